@@ -1,0 +1,90 @@
+"""Arguments that several commands share."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+STDIN = Path("-")
+
+ModelFile = Annotated[Path, Parameter(help="The model file.")]
+DataFiles = Annotated[
+    list[Path],
+    Parameter(help="Tables with one sample in each row; - reads text from standard input."),
+]
+NewModel = Annotated[
+    Path | None,
+    Parameter(
+        name=["--output", "-o"], help="Write the model here instead of updating it in place."
+    ),
+]
+CreatedModel = Annotated[Path, Parameter(name=["--output", "-o"], help="The model file to write.")]
+Results = Annotated[
+    Path | None,
+    Parameter(
+        name=["--output", "-o"],
+        help="A .csv, .tsv, .csv.gz, .parquet or .npy file; by default CSV on standard output.",
+    ),
+]
+Force = Annotated[
+    bool,
+    Parameter(help="Let -o replace a model that has been updated, or a file that is no model."),
+]
+Alpha = Annotated[
+    float, Parameter(help="The rate of false alarms that each limit aims at.", show_default=True)
+]
+NewFeatures = Annotated[
+    Literal["error", "zero", "unknown"] | None,
+    Parameter(help="What a column first seen in later rows was in the earlier ones."),
+]
+
+
+@Parameter(name="*", group="Reading files")
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """How to read data files.
+
+    Parameters
+    ----------
+    key
+        Column that identifies a sample; repeat it for a key of several columns.
+    exclude
+        Column that is not a feature; may be repeated.
+    include
+        Column to use although the model remembers excluding it.
+    na
+        Value that means "missing", such as -200; may be repeated.
+    weights
+        Column that says how many times each row counts.
+    date_format
+        How the key's dates are written, such as %d/%m/%Y.
+    transpose
+        The file holds one sample in each column.
+    header
+        Number of the row with the column names; 0 if there is none.
+    separator
+        Character between fields, or "tab" or "space".
+    decimal
+        Decimal mark.
+    encoding
+        Encoding of text files, such as cp1252 or utf-16.
+    sheet
+        Name of the workbook's sheet.
+    """
+
+    key: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    include: tuple[str, ...] = ()
+    na: Annotated[tuple[str, ...], Parameter(allow_leading_hyphen=True)] = ()
+    weights: str | None = None
+    date_format: str | None = None
+    transpose: bool = False
+    header: int | None = None
+    separator: str | None = None
+    decimal: Literal[".", ","] | None = None
+    encoding: str = "utf-8-sig"
+    sheet: str | None = None
+
+
+DEFAULT_READING = Reading()

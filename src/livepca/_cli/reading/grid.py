@@ -1,0 +1,157 @@
+"""Deciding which columns of a grid of text are features and which are labels."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from livepca._cli.console import say
+from livepca._cli.options import Reading
+from livepca._cli.reading.batch import Batch, positional_names
+from livepca._cli.reading.header import Header
+from livepca._cli.reading.names import Expected, refuse_repeats, respelled
+from livepca._cli.reading.numbers import decimal_mark, parse_numbers
+
+ROW_NAMES = "sample"
+_ROWS_NEAR_TOP = 3
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Consecutive rows as text, and where each stands in the file."""
+
+    frame: pl.DataFrame
+    rows: NDArray[np.int64]
+
+
+def grid_batches(
+    blocks: Iterable[Cells], header: Header, source: str, options: Reading, expected: Expected
+) -> Iterator[Batch]:
+    grid = _Grid(header, source, options, expected)
+    sums = np.zeros(1)
+    for block in map(_without_empty_rows, blocks):
+        if len(block.rows):
+            batch = grid.batch(block)
+            with np.errstate(invalid="ignore", over="ignore"):
+                sums = sums + np.nansum(batch.values, axis=0)
+            yield _without_totals(batch, sums)
+
+
+class _Grid:
+    """Gives each column a role on seeing the first rows, and holds later rows to it."""
+
+    def __init__(self, header: Header, source: str, options: Reading, expected: Expected) -> None:
+        self.header, self.source, self.na, self.expected = header, source, options.na, expected
+        self.decimal: str | None = options.decimal
+        self.names: dict[int, str] = {}  # of every column but the empty, unnamed ones
+        self.features: list[int] = []
+        self.labels: list[int] = []
+        self.blanks: list[int] = []
+
+    def batch(self, cells: Cells) -> Batch:
+        numbers, words = self._parse(cells.frame)
+        if not self.names:
+            self._assign_roles(cells.frame, numbers, words)
+        self._refuse_strays(cells, words)
+        self._refuse_late_columns(cells, words | ~np.isnan(numbers))
+        labels = [cells.frame.to_series(c).alias(self.names[c]) for c in self.labels]
+        return Batch(
+            source=self.source,
+            rows=cells.rows,
+            values=np.ascontiguousarray(numbers[:, self.features]),
+            features=[self.names[c] for c in self.features],
+            labels=pl.DataFrame(labels),
+            order=list(self.names.values()),
+            named=self.header.names is not None,
+        )
+
+    def _parse(self, frame: pl.DataFrame) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+        # One long column costs the same however many columns the table has.
+        flat = pl.concat(frame.get_columns())
+        self.decimal = self.decimal or decimal_mark(flat, self.source)
+        numbers, words = parse_numbers(flat, self.decimal, self.na)
+        return numbers.reshape(frame.width, -1).T, words.reshape(frame.width, -1).T
+
+    def _assign_roles(
+        self, frame: pl.DataFrame, numbers: NDArray[np.float64], words: NDArray[np.bool_]
+    ) -> None:
+        has_words = np.asarray(words.any(axis=0))
+        self._name_columns(frame, used=has_words | ~np.isnan(numbers).all(axis=0))
+        features = set(self.expected.features if self.header.names else ())
+        labels = set(self.expected.labels)
+        for c, name in self.names.items():
+            is_row_names = c == 0 and self.header.names is not None and not self.header.names[0]
+            is_text = has_words[c] and _is_text(frame.to_series(c), numbers[:, c], words[:, c])
+            is_label = name in labels or (name not in features and (is_row_names or is_text))
+            (self.labels if is_label else self.features).append(c)
+
+    def _name_columns(self, frame: pl.DataFrame, used: NDArray[np.bool_]) -> None:
+        given = self.header.names
+        if given is None:
+            # An empty column is padding, unless the model has a feature for it.
+            written = [c for c in range(frame.width) if used[c] or _has_text(frame.to_series(c))]
+            fits_model = frame.width == len(self.expected.features)
+            kept = list(range(frame.width)) if fits_model else written
+            names = positional_names(len(kept))
+        else:
+            kept = [c for c in range(frame.width) if given[c] or used[c]]
+            names = [given[c] or (f"x{c}" if c else ROW_NAMES) for c in kept]
+        refuse_repeats(names, self.source)
+        self.names = dict(zip(kept, respelled(names, self.expected.names), strict=True))
+        self.blanks = [c for c in range(frame.width) if c not in self.names]
+
+    def _refuse_strays(self, cells: Cells, words: NDArray[np.bool_]) -> None:
+        strays = words[:, self.features]
+        if not strays.any():
+            return
+        row, at = map(int, np.argwhere(strays)[0])
+        word, name = cells.frame.item(row, self.features[at]), self.names[self.features[at]]
+        near_top = cells.rows[row] <= self.header.skip + _ROWS_NEAR_TOP
+        raise ValueError(
+            f"{self.source}, row {cells.rows[row]}, column {name!r}: {word[:60]!r} is not a "
+            "number. Correct it, name it with --na if it means missing, or --exclude the column."
+            + (" If this row holds the names, pass its number as --header." if near_top else "")
+        )
+
+    def _refuse_late_columns(self, cells: Cells, filled: NDArray[np.bool_]) -> None:
+        for row, at in np.argwhere(filled[:, self.blanks])[:1]:
+            raise ValueError(
+                f"{self.source}, row {cells.rows[row]}: column {self.blanks[at] + 1} has a value "
+                "but no name, and was empty until here. Name it in a header row."
+            )
+
+
+def _is_text(cells: pl.Series, numbers: NDArray[np.float64], words: NDArray[np.bool_]) -> bool:
+    """Counts distinct cells, since a sensor may say "offline" more often than it gives a number."""
+    return cells.filter(words).n_unique() > len(np.unique(numbers[~np.isnan(numbers)]))
+
+
+def _has_text(cells: pl.Series) -> bool:
+    return bool(cells.str.contains(r"\S").any())
+
+
+def _without_empty_rows(cells: Cells) -> Cells:
+    empty = np.arange(len(cells.rows))
+    for column in cells.frame.iter_columns():
+        filled = column.gather(empty).str.contains(r"\S").fill_null(False).to_numpy()
+        empty = empty[~filled]
+        if not len(empty):
+            return cells
+    keep = np.ones(len(cells.rows), dtype=bool)
+    keep[empty] = False
+    return Cells(cells.frame.filter(keep), cells.rows[keep])
+
+
+def _without_totals(batch: Batch, sums: NDArray[np.float64]) -> Batch:
+    """Leave out a closing row that is labelled as a total and does add up the others."""
+    labels = batch.labels.row(-1) if batch.labels.width and batch.n_rows > 2 else ()
+    if not any(re.match(r"(?i)\s*(grand )?(total|sum)", label or "") for label in labels):
+        return batch
+    last = batch.values[-1]
+    if not np.any(np.isclose(2 * last, sums, rtol=1e-4, atol=0) & (last != 0)):
+        return batch
+    say(f"{batch.source}: passed over the totals in row {batch.rows[-1]}.")
+    return batch.where(batch.rows != batch.rows[-1])

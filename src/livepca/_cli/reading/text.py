@@ -1,0 +1,190 @@
+"""Delimited text, read a block of lines at a time."""
+
+import codecs
+import csv
+import gzip
+import io
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from itertools import chain, islice
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+import polars as pl
+
+from livepca._cli.options import STDIN, Reading
+from livepca._cli.reading.batch import Batch
+from livepca._cli.reading.grid import Cells, grid_batches
+from livepca._cli.reading.header import HEAD_ROWS, Header, Row, find_header
+from livepca._cli.reading.names import Expected
+from livepca._cli.reading.numbers import looks_numeric
+
+BLOCK_BYTES = 16 << 20
+LONGEST_LINE = 64 << 20
+# In order of preference, should two find as many numbers.
+_SEPARATORS = "\t;|, "
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+_CHARACTERS_TO_JUDGE = 2000
+
+
+def read_text(
+    path: Path, source: str, options: Reading, expected: Expected, live: bool
+) -> Iterator[Batch]:
+    """With `live`, hand over rows as soon as they have arrived."""
+    with _open(path) as stream:
+        pieces = _whole_lines(_decoded(stream, source, options.encoding, live), source)
+        start = _until_first_number(pieces)
+        head_rows = HEAD_ROWS + (options.header or 0)
+        lines = list(islice(io.StringIO(start), head_rows))
+        separator = _chosen(options.separator) if options.separator else _likeliest(lines)
+        head = list(_records(lines, separator))
+        header = find_header([row for _, row in head], source, options, expected)
+        skipped = head[header.skip - 1][0] if header.skip else 0
+        body = chain([start[sum(map(len, lines[:skipped])) :]], pieces)
+        blocks = _blocks(
+            _whole_records(body, separator, source), separator, header, skipped, source
+        )
+        yield from grid_batches(blocks, header, source, options, expected)
+
+
+def _open(path: Path) -> AbstractContextManager[io.BufferedIOBase]:
+    if path == STDIN:
+        return nullcontext(cast(io.BufferedIOBase, sys.stdin.buffer))
+    return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
+
+
+def _decoded(stream: io.BufferedIOBase, source: str, encoding: str, live: bool) -> Iterator[str]:
+    read = stream.read1 if live else stream.read
+    try:
+        decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), True)
+        while data := read(BLOCK_BYTES):
+            yield decoder.decode(data)
+        yield decoder.decode(b"", final=True)
+    except (UnicodeError, LookupError) as error:
+        raise ValueError(
+            f"{source} cannot be read as {encoding.removesuffix('-sig')} text ({error}). If it is "
+            "text, name its encoding: Windows programs write --encoding cp1252 or utf-16."
+        ) from error
+
+
+def _whole_lines(pieces: Iterable[str], source: str) -> Iterator[str]:
+    rest = ""
+    for piece in pieces:
+        lines, newline, rest = (rest + piece).rpartition("\n")
+        if len(rest) > LONGEST_LINE:
+            raise ValueError(f"{source} has a line longer than {LONGEST_LINE >> 20} MB.")
+        if newline:
+            yield lines + newline
+    if rest:
+        yield rest + "\n"
+
+
+def _until_first_number(pieces: Iterator[str]) -> str:
+    """Enough text to find the header in: a pipe may bring that a line at a time."""
+    start = ""
+    for piece in pieces:
+        start += piece
+        lines = start[: HEAD_ROWS * _CHARACTERS_TO_JUDGE].splitlines()
+        numbers = max(_count_numbers(lines[-1:], separator) for separator in _SEPARATORS)
+        if numbers or len(lines) >= HEAD_ROWS or len(start) >= BLOCK_BYTES // 2:
+            break
+    return start
+
+
+def _chosen(separator: str) -> str:
+    separator = _SEPARATOR_NAMES.get(separator, separator)
+    if len(separator.encode()) != 1 or separator in '"\r\n':
+        raise ValueError(f"--separator takes one character, tab or space, not {separator!r}.")
+    return separator
+
+
+def _likeliest(lines: list[str]) -> str:
+    """The separator that frees the most numbers."""
+    filled = [line for line in lines if line.strip()]
+    later = filled[len(filled) // 2 :]
+    present = [s for s in _SEPARATORS if 2 * sum(s in line.strip() for line in later) > len(later)]
+    return max(present, key=lambda separator: _count_numbers(later, separator), default=",")
+
+
+def _count_numbers(lines: list[str], separator: str) -> int:
+    records = _records((line[:_CHARACTERS_TO_JUDGE] for line in lines), separator)
+    return sum(looks_numeric(cell.strip()) for _, row in records for cell in row)
+
+
+def _records(lines: Iterable[str], separator: str) -> Iterator[tuple[int, Row]]:
+    """Each record, with the number of the line that it ends on."""
+    if separator == " ":
+        lines = (line.replace("\t", " ").strip() for line in lines)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    for row in reader:
+        yield reader.line_num, row
+
+
+def _whole_records(pieces: Iterable[str], separator: str, source: str) -> Iterator[str]:
+    """Join pieces that end inside a quoted cell."""
+    text = ""
+    for piece in pieces:
+        text += piece
+        if text and not _ends_inside_quotes(text, separator):
+            yield text
+            text = ""
+    if text:
+        raise ValueError(f'{source} has a quotation mark (") that is never closed.')
+
+
+def _ends_inside_quotes(text: str, separator: str) -> bool:
+    if text.count('"') % 2 == 0:
+        return False
+    # The odd mark may be an inch sign; only an open cell swallows a blank line.
+    *_, (_, last) = _records(io.StringIO(text + "\n"), separator)
+    return bool(last)
+
+
+def _blocks(
+    texts: Iterable[str], separator: str, header: Header, lines_above: int, source: str
+) -> Iterator[Cells]:
+    schema = dict.fromkeys(map(str, range(header.width)), pl.String)
+    for text in texts:
+        n_lines = text.count("\n")
+        frame = _regular_block(text, n_lines, separator, schema)
+        if frame is None:
+            records = _records(io.StringIO(text), separator)
+            rows = {lines_above + n: row for n, row in records if any(map(str.strip, row))}
+            cells = [_fitted(row, header, f"{source}, row {n}") for n, row in rows.items()]
+            frame = pl.DataFrame(list(zip(*cells, strict=True)) or None, schema, orient="col")
+            yield Cells(frame, np.fromiter(rows, np.int64))
+        else:
+            yield Cells(frame, lines_above + 1 + np.arange(n_lines))
+        lines_above += n_lines
+
+
+def _regular_block(
+    text: str, n_lines: int, separator: str, schema: dict[str, type[pl.String]]
+) -> pl.DataFrame | None:
+    """Polars's reading of a block in which every line is one full record, or else None.
+
+    Polars is many times faster than `csv`, but pads a short row without a word.
+    """
+    if text.count(separator) != n_lines * (len(schema) - 1) or ('"' in text and ' "' in text):
+        return None
+    try:
+        frame = pl.read_csv(text.encode(), has_header=False, separator=separator, schema=schema)
+    except pl.exceptions.PolarsError:
+        return None
+    has_padding = separator == " " and any(frame.null_count().row(0))
+    return frame if frame.height == n_lines and not has_padding else None
+
+
+def _fitted(row: Row, header: Header, place: str) -> Row:
+    """`row` at the table's width, which it may miss only by empty, unnamed cells."""
+    if len(row) == header.width:
+        return row
+    lacks_cells = any(header.names[len(row) :]) if header.names else len(row) < header.width
+    if lacks_cells or any(map(str.strip, row[header.width :])):
+        raise ValueError(
+            f"{place} has {len(row)} fields where the table has {header.width}. "
+            "Mend the row, or check --separator and --header."
+        )
+    return (row + [""] * header.width)[: header.width]

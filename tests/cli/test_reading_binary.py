@@ -1,0 +1,108 @@
+"""Workbooks, Parquet and matrices give the numbers that were written."""
+
+import datetime
+
+import numpy as np
+import pandas as pd
+import pytest
+import xlsxwriter
+from scipy import io, sparse
+
+from livepca._cli.options import Reading
+from livepca._cli.reading import batch as batch_module
+from livepca._cli.reading.batch import stacked
+from livepca._cli.reading.files import read_file
+from livepca._cli.reading.names import Expected
+
+TABLE = np.array([[1.5, 0, 1e-12], [0, 1 / 3, 4], [7, 0, 0], [0, -2, 5]])
+
+
+def read(path, **options):
+    return stacked(list(read_file(path, Reading(**options), Expected())))
+
+
+def dense(batch):
+    return batch.values.toarray() if batch.is_sparse else batch.values
+
+
+WRITERS = {
+    "t.npy": np.save,
+    "t.npz": lambda path, table: sparse.save_npz(path, sparse.csc_array(table)),
+    "t.mtx": lambda path, table: io.mmwrite(path, sparse.coo_array(table)),
+    "t.parquet": lambda path, table: pd.DataFrame(table).add_prefix("c").to_parquet(path),
+    "t.xlsx": lambda path, table: pd.DataFrame(table).add_prefix("c").to_excel(path),
+    "t.txt": np.savetxt,
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+@pytest.mark.parametrize("transpose", [False, True])
+def test_each_format_round_trips(tmp_path, monkeypatch, name, transpose):
+    monkeypatch.setattr(batch_module, "CELLS_PER_BATCH", 4)
+    WRITERS[name](tmp_path / name, TABLE)
+    batch = read(tmp_path / name, transpose=transpose)
+    np.testing.assert_allclose(dense(batch), TABLE.T if transpose else TABLE, rtol=1e-15)
+
+
+@pytest.mark.parametrize("name", [*WRITERS, "t.csv.gz"])
+def test_a_damaged_file_is_named(tmp_path, name):
+    (tmp_path / name).write_bytes(b"\x89\xff nothing of the kind")
+    with pytest.raises(ValueError, match=name):
+        read(tmp_path / name)
+
+
+def test_an_array_of_objects_is_never_unpickled(tmp_path):
+    np.save(tmp_path / "t.npy", np.array([[{}, 1]], dtype=object))
+    with pytest.raises(ValueError, match="numbers"):
+        read(tmp_path / "t.npy")
+
+
+def test_an_absurd_sparse_shape_is_refused(tmp_path):
+    header = "%%MatrixMarket matrix coordinate real general\n"
+    (tmp_path / "t.mtx").write_text(header + "9000000000 3 1\n1 1 2\n")
+    with pytest.raises(ValueError, match="the limits are"):
+        read(tmp_path / "t.mtx")
+
+
+def test_the_index_that_pandas_stored_is_no_feature(tmp_path):
+    pd.DataFrame(TABLE, [7, 3, 9, 4], list("abc")).to_parquet(tmp_path / "t.parquet")
+    assert read(tmp_path / "t.parquet").features == list("abc")
+
+
+@pytest.mark.parametrize("transpose", [False, True])
+def test_10x_name_files_orient_the_matrix(tmp_path, transpose):
+    io.mmwrite(tmp_path / "matrix.mtx", sparse.coo_array(TABLE.T))
+    (tmp_path / "features.tsv").write_text("g1\tA\ng2\tB\ng3\tB\n")
+    (tmp_path / "barcodes.tsv").write_text("AA\nAC\nAG\nAT\n")
+    batch = read(tmp_path, transpose=transpose)
+    assert batch.features == ["g1", "g2", "g3"]
+    assert batch.labels["barcode"].to_list() == ["AA", "AC", "AG", "AT"]
+    np.testing.assert_array_equal(dense(batch), TABLE)
+
+
+def write_workbook(path, sheets):
+    with xlsxwriter.Workbook(path, {"default_date_format": "dd/mm/yy"}) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for number, row in enumerate(rows):
+                sheet.write_row(number + 2, 1, row)
+
+
+DAYS = [[datetime.date(2024, 3, day), day * day, 0.5] for day in (1, 2, 3)]
+
+
+def test_a_workbook_with_notes_a_title_and_dates(tmp_path):
+    rows = [["March"], [], ["day", "a", "b"], *DAYS]
+    write_workbook(tmp_path / "t.xlsx", {"notes": [["From the lab"]], "data": rows})
+    batch = read(tmp_path / "t.xlsx")
+    assert batch.labels["day"].to_list() == ["2024-03-01", "2024-03-02", "2024-03-03"]
+    assert batch.rows.tolist() == [6, 7, 8]
+    np.testing.assert_array_equal(batch.values, [[1, 0.5], [4, 0.5], [9, 0.5]])
+
+
+def test_two_sheets_of_data_need_a_choice(tmp_path):
+    sheets = {"one": [["day", "a", "b"], *DAYS], "two": [["day", "c", "d"], *DAYS]}
+    write_workbook(tmp_path / "t.xlsx", sheets)
+    assert read(tmp_path / "t.xlsx", sheet="two").features == ["c", "d"]
+    with pytest.raises(ValueError, match="--sheet"):
+        read(tmp_path / "t.xlsx")
