@@ -1,0 +1,1 @@
+"""The scikit-learn face of a model. Only this package imports scikit-learn."""

@@ -1,0 +1,55 @@
+"""Read memory maps, very large arrays and iterables of chunks a piece at a time."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from livepca._model import Table, as_table
+from livepca._model.table import as_weights
+from livepca._types import Array
+
+_PIECE_CELLS = 1 << 19
+_LEAST_ROWS = 256
+
+
+def comes_in_pieces(X: Any) -> bool:
+    """Tell whether `X` is an array on disk, or yields chunks rather than rows."""
+    if type(X) is np.ndarray:
+        return X.base is not None and isinstance(X.base, np.memmap) and _is_long(X)
+    if isinstance(X, np.memmap) or hasattr(X, "read_direct"):
+        return _is_long(X)
+    if isinstance(X, list | tuple):
+        return bool(X) and len(getattr(X[0], "shape", ())) == 2
+    is_table = hasattr(X, "shape") or hasattr(X, "__array__") or isinstance(X, str | Mapping)
+    return isinstance(X, Iterable) and not is_table
+
+
+def read_pieces(
+    X: Any, names: Iterable[Any] | None, weights: Any, batch_size: int | None
+) -> Iterator[tuple[Table, Array | None]]:
+    """Yield each piece with its share of the weights, which cover all of `X`."""
+    names = None if names is None else list(names)
+    constant = weights is None or np.ndim(weights) == 0
+    start = 0
+    for chunk in _chunks(X, batch_size):
+        if np.shape(chunk)[:1] == (0,):
+            continue
+        table = as_table(chunk, names, ignore_keys=True, first_row=start)
+        share = weights if constant else np.asarray(weights[start : start + len(table)])
+        yield table, as_weights(share, len(table))
+        start += len(table)
+    if not constant and start != len(weights):
+        raise ValueError(f"Got {len(weights)} weights for {start} samples; give one for each.")
+
+
+def _is_long(X: Any) -> bool:
+    return len(X.shape) == 2 and X.shape[0] > _LEAST_ROWS and X.shape[1] > 0
+
+
+def _chunks(X: Any, batch_size: int | None) -> Iterable[Any]:
+    if not hasattr(X, "shape"):
+        chunks: Iterable[Any] = X
+        return chunks
+    step = batch_size or max(_LEAST_ROWS, _PIECE_CELLS // X.shape[1])
+    return (np.asarray(X[start : start + step]) for start in range(0, X.shape[0], step))

@@ -1,0 +1,170 @@
+"""Orthonormal vectors that are too long to rotate at every update (Brand 2006)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from livepca._kernels.blocks import Block, multiply_into
+from livepca._kernels.dense import squared_norms
+from livepca._types import Array
+
+SPARE = 64
+"""Vectors that may be appended to a store before the rotations are folded into it."""
+
+_WEAR_LIMIT = 256.0
+
+
+@dataclass(slots=True)
+class _Store:
+    """Rows that are only ever appended, so that earlier bases can share them."""
+
+    rows: Array
+    used: int
+
+    @classmethod
+    def with_room(cls, count: int, length: int) -> "_Store":
+        return cls(np.empty((count + min(SPARE, length), length)), count)
+
+
+class Basis:
+    """The vectors `[mix @ stored, tail]`, one to a row.
+
+    A rotation touches only the small `mix`, a new coordinate joins the `tail`, and a new vector
+    joins the store. A basis is a value: `fold` alone changes it, and then only its form.
+    """
+
+    __slots__ = ("_debt", "_mix", "_store", "_stored", "_tail", "_wear")
+
+    def __init__(self, vectors: Array) -> None:
+        self._hold(_Store(vectors, len(vectors)))
+        # Rounding in units of eps since orthogonality was last restored.
+        self._wear = 0.0
+
+    @classmethod
+    def empty(cls, length: int) -> "Basis":
+        return cls(np.empty((0, length)))
+
+    @classmethod
+    def from_product(cls, coefficients: Array, block: Block) -> "Basis":
+        """Return the basis `coefficients @ block`, with room to grow."""
+        store = _Store.with_room(len(coefficients), block.shape[1])
+        multiply_into(store.rows[: store.used], coefficients, block)
+        basis = cls(store.rows)
+        basis._hold(store)
+        return basis
+
+    def __len__(self) -> int:
+        return len(self._tail)
+
+    def __reduce__(self) -> tuple[type["Basis"], tuple[Array]]:
+        """Pickle the vectors alone, and leave this basis as it is."""
+        return Basis, (self.combine(np.eye(len(self))) if self._mix is not None else self._stored,)
+
+    @property
+    def length(self) -> int:
+        return int(self._stored.shape[1] + self._tail.shape[1])
+
+    def vectors(self, count: int | None = None) -> Array:
+        """Return the first `count` vectors, or all of them, not to be written to."""
+        if count is not None and 2 * count < len(self):
+            return self.combine(np.eye(count, len(self)))
+        self.fold()
+        return self._stored[:count]
+
+    def coordinates(self, block: Array, start: int = 0) -> Array:
+        """Return `block @ vectors[:, start:].T`."""
+        stored = self._stored[:, start:]
+        split = stored.shape[1]
+        product: Array = (stored @ block[:, :split].T).T
+        if self._mix is not None:
+            product = product @ self._mix.T
+        if split < block.shape[1]:
+            product += block[:, split:] @ self._tail[:, split - block.shape[1] :].T
+        return product
+
+    def combine(self, coefficients: Array) -> Array:
+        """Return `coefficients @ vectors`."""
+        head = self.on_store(coefficients) @ self._stored
+        return np.hstack([head, coefficients @ self._tail]) if self._tail.shape[1] else head
+
+    def on_store(self, coefficients: Array) -> Array:
+        """Restate coefficients of the vectors as coefficients of the stored rows."""
+        return coefficients if self._mix is None else coefficients @ self._mix
+
+    def rotated(self, rotation: Array) -> "Basis":
+        """Return `rotation @ vectors`."""
+        if self._wear > _WEAR_LIMIT and self._mix is None:
+            self.fold()
+        other = Basis.__new__(Basis)
+        other._store, other._stored = self._store, self._stored
+        other._mix, other._tail = self.on_store(rotation), rotation @ self._tail
+        other._wear, other._debt = self._wear + 1, self._debt + self._tail.shape[1]
+        return other
+
+    def lengthened(self, rotation: Array, extra: "Basis") -> "Basis":
+        """Return `[rotation @ vectors, extra]`."""
+        if self.length == 0:
+            return extra
+        # Fold once carrying the tail has cost as much as a fold does.
+        if self._debt > self._stored.shape[1]:
+            self.fold()
+        other = self.rotated(rotation)
+        other._tail = np.hstack([other._tail, extra.vectors()])
+        return other
+
+    def joined(self, rotation: Array, coefficients: Array, block: Array) -> "Basis":
+        """Return `rotation @ vectors + coefficients @ block`."""
+        count, length = self._stored.shape
+        if len(block) <= min(SPARE, length) and not self._has_room(len(block)):
+            self.fold(room=True)
+            count, length = self._stored.shape
+        other = self.rotated(rotation)
+        norms = np.sqrt(squared_norms(block))
+        norms[norms == 0] = 1.0
+        scaled = coefficients * norms
+        other._wear += float(squared_norms(scaled).max(initial=0.0))
+        if not self._has_room(len(block)):
+            return other._plus(coefficients, block)
+        # Unit rows let the size of `mix` show how much cancellation it relies on.
+        self._store.used += len(block)
+        other._stored = self._store.rows[: self._store.used]
+        np.divide(block[:, :length], norms[:, None], out=other._stored[count:])
+        assert other._mix is not None
+        other._mix = np.hstack([other._mix, scaled])
+        other._tail += coefficients @ block[:, length:]
+        return other
+
+    def fold(self, *, room: bool = False) -> None:
+        """Apply the gathered rotations, and restore orthogonality if rounding has worn it."""
+        if self._mix is not None or room:
+            store, length = _Store.with_room(len(self), self.length), self._stored.shape[1]
+            vectors = store.rows[: len(self)]
+            if self._mix is None:
+                vectors[:] = self._stored
+            else:
+                np.matmul(self._mix, self._stored, out=vectors[:, :length])
+                vectors[:, length:] = self._tail
+            self._hold(store)
+        if self._wear > _WEAR_LIMIT:
+            # One Newton–Schulz step squares the distance from orthogonality.
+            repair = 1.5 * np.eye(len(self)) - 0.5 * (self._stored @ self._stored.T)
+            self._hold(Basis.from_product(repair, self._stored)._store)
+            self._wear = 0.0
+
+    def _plus(self, coefficients: Array, block: Array) -> "Basis":
+        """Add `coefficients @ block` to a basis that nothing else refers to yet."""
+        wear, self._wear = self._wear, 0.0
+        self.fold()
+        self._stored += coefficients @ block
+        self._wear = wear
+        return self
+
+    def _has_room(self, count: int) -> bool:
+        store = self._store
+        return store.used == len(self._stored) and store.used + count <= len(store.rows)
+
+    def _hold(self, store: _Store) -> None:
+        self._store, self._stored = store, store.rows[: store.used]
+        self._mix: Array | None = None
+        self._tail = np.empty((store.used, 0))
+        self._debt = 0

@@ -1,0 +1,121 @@
+"""Blocks of a table: dense arrays, and matrices whose centring is only implied."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from livepca._types import Array, Matrix
+
+
+@dataclass(frozen=True, slots=True)
+class Shifted:
+    """`matrix − outer(column, row)`, never formed: it would be dense, or a copy of a large table.
+
+    It takes part in products as an array does.
+    """
+
+    matrix: Matrix
+    column: Array
+    row: Array
+
+    __array_ufunc__ = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.column), len(self.row)
+
+    @property
+    def T(self) -> "Shifted":
+        return Shifted(self.matrix.T, self.row, self.column)
+
+    def __len__(self) -> int:
+        return len(self.column)
+
+    def __getitem__(self, rows: slice) -> "Shifted":
+        return Shifted(self.matrix[rows], self.column[rows], self.row)
+
+    def __matmul__(self, other: Array) -> Array:
+        return (other.T @ self.T).T
+
+    def __rmatmul__(self, other: Array) -> Array:
+        product: Array = other @ self.matrix
+        _subtract_outer(product, other @ self.column, self.row)
+        return product
+
+
+Block: TypeAlias = Array | Shifted
+
+
+def is_sparse(block: Block | Matrix) -> bool:
+    """Tell without importing SciPy, which a command would notice."""
+    return hasattr(block.matrix if isinstance(block, Shifted) else block, "toarray")
+
+
+def dense(block: Block | Matrix) -> Array:
+    """Return the block's cells; a dense array is not copied."""
+    if not isinstance(block, Shifted):
+        cells: Array = block.toarray() if is_sparse(block) else block
+        return cells
+    cells = block.matrix.toarray() if is_sparse(block) else block.matrix.copy()
+    _subtract_outer(cells, block.column, block.row)
+    return cells
+
+
+def stack(blocks: Sequence[Matrix]) -> Matrix:
+    """Put matrices under one another; the result is sparse if any of them is."""
+    if len(blocks) == 1:
+        return blocks[0]
+    if not any(map(is_sparse, blocks)):
+        return np.concatenate(blocks)
+    import scipy.sparse
+
+    return scipy.sparse.vstack([scipy.sparse.csr_array(block) for block in blocks], format="csr")
+
+
+def side_by_side(left: Matrix, right: Matrix) -> Matrix:
+    """Put matrices next to each other; the result is sparse if either is."""
+    joined = stack([left.T, right.T]).T
+    return joined.tocsr() if is_sparse(joined) else joined
+
+
+def scale_columns(block: Block, factors: Array) -> Block:
+    """Return the block with each column multiplied by its factor."""
+    if not isinstance(block, Shifted):
+        return block * factors
+    matrix = block.matrix * factors
+    return Shifted(
+        matrix.tocsr() if is_sparse(block) else matrix, block.column, block.row * factors
+    )
+
+
+def gram(block: Block) -> Array:
+    """Return `block @ block.T`."""
+    if not isinstance(block, Shifted):
+        return block @ block.T
+    product = dense(block.matrix @ block.matrix.T)
+    half = block.matrix @ block.row - 0.5 * (block.row @ block.row) * block.column
+    _subtract_outer(product, half, block.column)
+    _subtract_outer(product, block.column, half)
+    return product
+
+
+def multiply_into(target: Array, coefficients: Array, block: Block) -> None:
+    """Write `coefficients @ block` into `target`."""
+    if not isinstance(block, Shifted):
+        np.matmul(coefficients, block, out=target)
+    elif is_sparse(block):
+        target[:] = coefficients @ block
+    else:
+        np.matmul(coefficients, block.matrix, out=target)
+        _subtract_outer(target, coefficients @ block.column, block.row)
+
+
+def _subtract_outer(target: Array, column: Array, row: Array) -> None:
+    """Subtract in pieces that stay in the cache."""
+    if not target.flags.c_contiguous:
+        target, column, row = target.T, row, column
+    step = max(1, (1 << 15) // max(1, len(row)))
+    for start in range(0, len(column), step):
+        target[start : start + step] -= column[start : start + step, None] * row

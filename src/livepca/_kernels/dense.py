@@ -1,0 +1,65 @@
+"""Decompositions of matrices small enough for LAPACK.
+
+They go through NumPy. SciPy's wheel brings a second BLAS whose threads fight with NumPy's, so it
+serves only when NumPy's divide-and-conquer drivers do not converge.
+"""
+
+import numpy as np
+
+from livepca._types import EPS, Array
+
+GRAM_ORTHOGONAL = 1e-5
+"""Least λ/λ₁ at which the vectors derived from a Gram matrix stay orthogonal to about 1e-11."""
+
+GRAM_EXACT = 1e-10
+"""Least λ/λ₁ at which a Gram matrix still gives √λ to within 1e-10·√λ₁."""
+
+
+def svd(matrix: Array) -> tuple[Array, Array, Array]:
+    """Return `left, values, right` with `matrix = left.T @ diag(values) @ right`."""
+    try:
+        left, values, right = np.linalg.svd(matrix, full_matrices=False)
+    except np.linalg.LinAlgError:
+        import scipy.linalg
+
+        left, values, right = scipy.linalg.svd(matrix, full_matrices=False, lapack_driver="gesvd")
+    return left.T, values, right
+
+
+def eigh(gram: Array) -> tuple[Array, Array]:
+    """Return a positive semi-definite matrix's eigenvalues, largest first, and eigenvectors."""
+    try:
+        values, vectors = np.linalg.eigh(gram)
+    except np.linalg.LinAlgError:
+        import scipy.linalg
+
+        values, vectors = scipy.linalg.eigh(gram, driver="ev")
+    return np.maximum(values[::-1], 0.0), np.ascontiguousarray(vectors.T[::-1])
+
+
+def gram_root(gram: Array) -> Array:
+    """Return rows `R` with `R.T @ R = gram`, as accurate for small columns as for large ones."""
+    norms = np.sqrt(gram.diagonal())
+    divisors = np.where(norms > 0, norms, 1.0)
+    values, vectors = eigh(gram / divisors / divisors[:, None])
+    real = values > 16 * EPS * values[0]
+    root: Array = np.sqrt(values[real, None]) * vectors[real] * norms
+    return root
+
+
+def complete_basis(vectors: Array, count: int) -> Array:
+    """Extend orthonormal `vectors` to `count` of them, the same way every time."""
+    missing = count - len(vectors)
+    if missing <= 0:
+        return vectors
+    extra = np.random.default_rng(0).standard_normal((missing, vectors.shape[1]))
+    for _ in range(2):
+        extra -= (extra @ vectors.T) @ vectors
+        extra = np.linalg.qr(extra.T)[0].T
+    return np.concatenate([vectors, extra])
+
+
+def squared_norms(vectors: Array) -> Array:
+    """Return each row's sum of squares."""
+    norms: Array = np.einsum("ij,ij->i", vectors, vectors)
+    return norms

@@ -1,0 +1,37 @@
+"""Subspace iteration to convergence, for tables too large both ways to decompose directly."""
+
+import numpy as np
+
+from livepca._kernels.blocks import Block
+from livepca._kernels.orthogonalise import NEGLIGIBLE
+from livepca._kernels.truncation import Truncation, served_by
+from livepca._kernels.update import SVD, sweep
+
+_MAX_SWEEPS = 200
+
+
+def polish(
+    estimate: SVD, block: Block, energy: float, truncation: Truncation, tolerance: float
+) -> tuple[SVD, float]:
+    """Iterate from `estimate` to the block's leading SVD; also return the energy left out.
+
+    It stops when the leading vectors can gain no more than `tolerance` of their squared error.
+    """
+    width = block.shape[1]
+    start = estimate.right.vectors()
+    rank = min(max(truncation.limit(estimate.values), len(start)), *block.shape)
+    probes = np.random.default_rng(0).standard_normal((rank - len(start), width))
+    start = np.concatenate([start, probes])
+    nothing = SVD.empty(width, with_left=estimate.left is not None)
+    error, gain = energy, np.inf
+    for _ in range(_MAX_SWEEPS):
+        step = sweep(nothing, block, start)
+        start, leading = step.right.vectors(), step.values[: served_by(rank)]
+        previous_gain, gain = gain, error - (energy - leading @ leading)
+        error -= gain
+        # The gains shrink geometrically, so their ratio tells how much is still to come.
+        to_come = gain / max(1 - gain / previous_gain, 1e-3)
+        if to_come <= tolerance * error or gain <= NEGLIGIBLE * energy:
+            break
+    lost = max(0.0, energy - step.values @ step.values) + NEGLIGIBLE * energy
+    return SVD(step.new_left, step.values, step.right), lost

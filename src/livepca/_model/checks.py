@@ -1,0 +1,96 @@
+"""Tell whether a table that a user passes again is the one that the model learned."""
+
+import numpy as np
+
+from livepca._kernels.blocks import dense
+from livepca._model.ledger import Store
+from livepca._model.table import Table
+from livepca._model.window import Window
+from livepca._summaries.moments import Moments
+from livepca._types import Array, Indices
+from livepca._unknown.history import History
+
+_TOLERANCE = 1e-6
+"""Loose enough for a table that has been through float32 or a text file."""
+
+
+def require_same_table(store: Store, table: Table, weights: Array | None) -> None:
+    """Refuse a table that differs from the store's in its cells or in the order of its samples."""
+    if cause := _difference(store, table, weights):
+        raise ValueError(
+            f"This is not the table that the model holds: {cause}. Pass the current table, with "
+            "its rows in the model's order and the same sample_weight, or call fit to start afresh."
+        )
+
+
+def require_same_rows(store: Store, samples: Indices, table: Table) -> None:
+    """Refuse values that cannot be those of these samples."""
+    if len(table) != len(samples) or not _rows_agree(store, samples, dense(table.values)):
+        raise ValueError(
+            f"X does not hold the values of the {len(samples)} samples being removed. Pass those "
+            "rows alone, in the order in which they are named."
+        )
+
+
+def _difference(store: Store, table: Table, weights: Array | None) -> str | None:
+    if len(table) != store.count:
+        return f"it has {len(table)} rows, not {store.count}"
+    values = dense(table.values) if table.incomplete else table.values
+    unknown = np.count_nonzero(np.isnan(values), axis=0) if table.incomplete else 0
+    if (store.n_known != len(table) - unknown).any():
+        return "its unknown cells differ"
+    if isinstance(store, History) and (cause := _summary_difference(store, values, weights)):
+        return cause
+    if isinstance(store, Window) or store.policy.keeps_samples:
+        samples = np.arange(0, store.count, 1 + store.count // 1000)
+        if not _rows_agree(store, samples, dense(values[samples])):
+            return "its rows differ, or are in another order"
+    return None
+
+
+def _summary_difference(store: History, values: Array, weights: Array | None) -> str | None:
+    """Compare the features that have no unknown cell, whose moments the model holds exactly."""
+    first = store.stages[0]
+    whole = np.flatnonzero(store.n_known[first.columns] == store.count)
+    if not np.array_equal(first.columns[whole], np.arange(values.shape[1])):
+        values = values[:, first.columns[whole]]
+    ours = first.summary.moments.take(whole)
+    theirs, block = Moments.empty(len(whole)).absorb(values, weights)
+    spread = np.sqrt(ours.variance)
+    allowed = _TOLERANCE * (spread + np.abs(ours.mean) / 8 + 1e-3 * spread.max(initial=0.0))
+    for name, gap in (
+        ("means", theirs.mean - ours.mean),
+        ("variances", np.sqrt(theirs.variance) - spread),
+    ):
+        if (np.abs(gap) > allowed).any():
+            return f"its {name} differ"
+    svd = first.summary.svd
+    if len(whole) < len(first.columns) or not len(svd.values):
+        return None
+    count = min(len(svd.values), 8)
+    images = (svd.right.vectors(count) / first.summary.scale) @ block.T
+    slack = (
+        first.summary.bound.norm
+        + float(np.linalg.norm(allowed / first.summary.scale)) * ours.weight**0.5
+    )
+    if (np.abs(np.linalg.norm(images, axis=1) - svd.values[:count]) > slack).any():
+        return "its correlations differ"
+    if svd.left is not None:
+        errors = images - svd.values[:count, None] * svd.left.vectors(count)
+        if np.linalg.norm(errors, axis=1).max() > slack:
+            return "its rows are in another order"
+    return None
+
+
+def _rows_agree(store: Store, samples: Indices, values: Array) -> bool:
+    held, summary = store.cells(samples), store.estimate().summary
+    if (np.isnan(held) != np.isnan(values)).any():
+        return False
+    moments = summary.moments
+    allowed = _TOLERANCE * np.linalg.norm(np.abs(moments.mean) + np.sqrt(moments.squares))
+    errors = np.linalg.norm(np.nan_to_num(values - held), axis=1)
+    if isinstance(store, History):
+        truncated = sum(stage.summary.bound.norm for stage in store.stages) * summary.scale.max()
+        errors *= np.sqrt(store.weights[samples])
+        allowed += truncated
+    return bool((errors <= allowed).all())

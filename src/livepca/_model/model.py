@@ -1,0 +1,316 @@
+"""The model: a store of the table, the labels of its rows and columns, and every way to change it.
+
+Stores are values. Each change works out the new one first and commits last, so one that raises
+leaves the model as it was.
+"""
+
+import threading
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from livepca._model import matching, merging
+from livepca._model.checks import require_same_rows, require_same_table
+from livepca._model.keys import Keys
+from livepca._model.ledger import Ledger, Store, aged
+from livepca._model.replacing import replace_rows
+from livepca._model.settings import Settings
+from livepca._model.spectrum import SignMemory, Spectrum
+from livepca._model.table import Table, as_weights
+from livepca._model.window import Window
+from livepca._model.wording import listed
+from livepca._types import Array, Indices
+from livepca._unknown.history import History
+
+_FIT_TOLERANCE = 1e-5
+_REFINE_TOLERANCE = 1e-10
+_ADJUSTABLE = ("whiten", "new_features", "signs", "batch_size", "n_components")
+
+# Reading finishes deferred work, so two threads must not be the first to read at once.
+_FIRST_READ = threading.RLock()
+
+
+class Model:
+    """`wanted` is the number or share of components; it parts from the settings' on growth."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        store: Store,
+        n_features: int,
+        wanted: int | float | None,
+        names: Array | None = None,
+        keys: Array | None = None,
+    ) -> None:
+        self.settings, self.wanted = settings, wanted
+        self.single = False
+        """Whether every table so far was float32."""
+        self.notes: dict[str, Any] = {}
+        """Free for the caller; saved with the model as JSON."""
+        self.memory = SignMemory()
+        self._keys = None if keys is None else Keys(keys)
+        self._commit(store, n_features, names)
+
+    @classmethod
+    def start(cls, settings: Settings, table: Table, first_batch: int | None = None) -> "Model":
+        """Return an empty model for tables like this one."""
+        width, wanted = table.values.shape[1], settings.n_components
+        if wanted is None and settings.streaming:
+            wanted = min(first_batch or len(table), width)
+            wanted = min(wanted, settings.rank) if isinstance(settings.rank, int) else wanted
+        policy = settings.policy(wanted)
+        store: Store = History.empty(policy, width)
+        if settings.window is not None:
+            store = Window.holding(policy, settings.window, np.empty((0, width)), np.empty(0))
+        model = cls(settings, store, width, wanted, table.names)
+        model.single = True
+        return model
+
+    @classmethod
+    def fit(
+        cls, settings: Settings, table: Table, weights: Any = None, first_batch: int | None = None
+    ) -> "Model":
+        """Return the batch PCA of a table."""
+        weights = as_weights(weights, len(table))
+        if weights is not None and settings.halflife is None and weights.sum() <= 1 + 1e-12:
+            raise ValueError(
+                f"The sum of weights is {weights.sum():g}, but weights are frequencies and "
+                "variances divide by their sum minus 1. Scale sample_weight up; not all may be zero."
+            )
+        model = cls.start(settings, table, min(first_batch or len(table), len(table)))
+        model._append(table, weights, warn=True)
+        store = model.store
+        if isinstance(store, History) and store.complete and not store.exact and not store.sharp:
+            weights = aged(weights, np.arange(len(table))[::-1], settings.halflife)
+            model._commit(store.refitted(table.values, weights, _FIT_TOLERANCE))
+        return model
+
+    @property
+    def store(self) -> Store:
+        return self._ledger.current()
+
+    @property
+    def n_samples(self) -> int:
+        return self._ledger.count
+
+    @property
+    def n_known(self) -> Indices:
+        return self.store.n_known
+
+    @property
+    def keys(self) -> Array | None:
+        return None if self._keys is None else self._keys.array
+
+    @property
+    def spectrum(self) -> Spectrum:
+        if self._spectrum is None:
+            with _FIRST_READ:
+                self._spectrum = self._spectrum or Spectrum(
+                    self.store.estimate(), self.n_features, self.wanted, self.settings, self.memory
+                )
+        return self._spectrum
+
+    @property
+    def can_encode(self) -> bool:
+        return self.n_samples > self.settings.whiten
+
+    def __copy__(self) -> "Model":
+        """Return a model that can be changed on its own; the store, a value, is shared."""
+        other = Model.__new__(Model)
+        vars(other).update(vars(self), memory=SignMemory(self.memory.components))
+        other._keys = self._keys and Keys(self._keys.array)
+        other._commit(self.store)
+        return other
+
+    def matched(self, table: Table) -> Table:
+        """Return the table's cells for the model's features, for a call that only reads."""
+        mode = self.settings.new_features
+        by_name = self.names is not None and table.names is not None
+        sources = matching.column_sources(
+            table, self.names, self.n_features, mode if by_name else "error"
+        )
+        if sources is None:
+            return table
+        return matching.take_columns(table, sources[: self.n_features], mode)
+
+    def add_samples(self, table: Table, weights: Any = None, on_duplicate: str = "error") -> None:
+        if on_duplicate not in ("error", "skip", "replace"):
+            raise ValueError(
+                f'on_duplicate must be "error", "skip" or "replace"; got {on_duplicate!r}.'
+            )
+        if weights is not None:
+            weights = as_weights(weights, len(table))
+        mode = self.settings.new_features
+        sources = matching.column_sources(table, self.names, self.n_features, mode)
+        if sources is None and self._keys is None:
+            self._append(table, weights)
+            return
+        before = dict(vars(self))
+        try:
+            if sources is not None:
+                self._widen(table.names, sources)
+                table = matching.take_columns(table, sources, mode)
+            self._append(*self._without_held(table, weights, on_duplicate))
+        except BaseException:
+            vars(self).update(before)
+            raise
+
+    def add_features(self, table: Table, grow: bool = False) -> None:
+        self._require_samples("add_features")
+        added, wanted = table.values.shape[1], self.wanted
+        names = matching.joined_names(self.names, self.n_features, table.names, added)
+        store = self._ledger.settled()
+        if grow and isinstance(wanted, float):
+            raise ValueError(
+                "grow=True cannot be combined with a share of variance as n_components, which "
+                "already sets the count. Leave grow out."
+            )
+        if grow and wanted is not None:
+            wanted += added
+            store = store.with_policy(self.settings.policy(wanted))
+        positions = matching.sample_positions(table, self._keys, store.count)
+        table = matching.place_rows(table, positions, store.count)
+        store = store.add_columns(table.values, table.incomplete)
+        self._commit(store, self.n_features + added, names)
+        self.wanted, self.single = wanted, self.single and table.values.dtype == np.float32
+
+    def remove_features(self, which: Any) -> None:
+        gone = matching.find_features(which, self.names, self.n_features)
+        kept = _all_but(gone, self.n_features, "feature")
+        names = None if self.names is None else self.names[kept]
+        self._commit(self._ledger.settled().take_columns(kept), len(kept), names)
+        if (read := self.memory.components) is not None:
+            self.memory = SignMemory(read[:, kept[kept < read.shape[1]]])
+
+    def remove_samples(self, which: Any, table: Table | None = None) -> None:
+        self._require_samples("remove_samples")
+        store = self._ledger.settled()
+        gone = matching.find_samples(which, self._keys, store.count)
+        kept, values = _all_but(gone, store.count, "sample"), None
+        if not len(gone):
+            return
+        if table is not None:
+            table = self.matched(table)
+            if self._keys is not None and table.keys is not None:
+                named = Keys(self._keys.conform(table.keys)).locate(self._keys.array[np.sort(gone)])
+                gone, table = np.sort(gone), table.take_rows(named[named >= 0])
+            require_same_rows(store, gone, table)
+            values = table.values[np.argsort(gone)]
+        elif not store.exact:
+            raise ValueError(
+                "This model is truncated, so it needs the values of the rows being removed to "
+                "keep its means and variances exact. Pass them as X."
+            )
+        self._commit(store.take_rows(kept, values))
+        self._keys = self._keys and Keys(self._keys.array[kept])
+
+    def merge(self, other: "Model", axis: str = "samples") -> None:
+        if axis not in ("samples", "features"):
+            raise ValueError(f'axis must be "samples" or "features"; got {axis!r}.')
+        merged = (merging.by_samples if axis == "samples" else merging.by_features)(self, other)
+        self._commit(merged.store, merged.n_features, merged.names)
+        self._keys = None if merged.keys is None else Keys(merged.keys)
+        self.single = self.single and other.single
+
+    def refine(self, table: Table, weights: Any = None) -> None:
+        store, table = self._ledger.settled(), self.matched(table)
+        weights = as_weights(weights, len(table))
+        if not self.settings.streaming and len(table) == store.count:
+            positions = matching.sample_positions(table, self._keys, store.count)
+            table = matching.place_rows(table, positions, store.count)
+        if self.settings.streaming and self.settings.window is None:
+            weights = aged(weights, np.arange(len(table))[::-1], self.settings.halflife)
+        else:
+            weights = None if (store.weights == 1).all() else store.weights
+        require_same_table(store, table, weights)
+        if table.incomplete and isinstance(store, History):
+            empty = History.empty(store.policy, self.n_features)
+            self._commit(empty.add_rows(table.values, weights, True, warn=True))
+        else:
+            self._commit(store.refitted(table.values, weights, _REFINE_TOLERANCE))
+
+    def reconfigure(self, **changes: Any) -> None:
+        """Change the settings that do not alter what has been learned."""
+        if fixed := [name for name in changes if name not in _ADJUSTABLE]:
+            raise ValueError(f"{listed(fixed)} cannot change once a model is fitted; call fit.")
+        settings, store = replace(self.settings, **changes), self._ledger.settled()
+        if "n_components" in changes:
+            self.wanted = settings.n_components
+            store = store.with_policy(settings.policy(self.wanted))
+        self.settings = settings
+        self._commit(store)
+
+    def _commit(
+        self, store: Store, n_features: int | None = None, names: Array | None = None
+    ) -> None:
+        if n_features is not None:
+            self.n_features, self.names = n_features, names
+        self._ledger = Ledger(store, self.n_features, self.settings.halflife)
+        self._spectrum: Spectrum | None = None
+
+    def _append(self, table: Table, weights: Array | None, *, warn: bool = False) -> None:
+        if not table.values.shape[0]:
+            return
+        keyed = table.keys is not None and not self.settings.streaming
+        first = keyed and self.n_samples == 0
+        self._ledger.add(table, weights, warn=warn)
+        self._spectrum = None
+        if self.single and table.values.dtype != np.float32:
+            self.single = False
+        if table.keys is not None and (first or self._keys is not None):
+            self._keys = self._keys or Keys(table.keys[:0])
+            self._keys.append(table.keys, self.settings.window)
+
+    def _widen(self, names: Array | None, sources: Indices) -> None:
+        """Make room for the columns that a batch brings for the first time."""
+        if count := len(sources) - self.n_features:
+            added = None if names is None or self.names is None else names[sources[-count:]]
+            joined = matching.joined_names(self.names, self.n_features, added, count)
+            known = self.settings.new_features == "zero"
+            self._commit(self.store.add_constant_columns(count, known), len(sources), joined)
+
+    def _without_held(
+        self, table: Table, weights: Array | None, on_duplicate: str
+    ) -> tuple[Table, Array | None]:
+        """Deal with the rows whose keys the model holds, and return the others."""
+        if self._keys is None:
+            return table, weights
+        if table.keys is None:
+            raise ValueError(
+                "The model's samples have keys, so new ones need them too. Pass a frame with an "
+                "index, or keys=."
+            )
+        keys = self._keys.conform(table.keys)
+        table, held = replace(table, keys=keys), self._keys.holds(keys)
+        if not held.any():
+            return table, weights
+        if on_duplicate == "error":
+            raise ValueError(
+                f"The model already holds samples with these keys: {listed(keys[held])}. Set "
+                'on_duplicate="skip" to pass over them, or "replace" to correct them.'
+            )
+        positions = self._keys.locate(keys)
+        held = positions >= 0
+        if on_duplicate == "replace":
+            store, given = self._ledger.settled(), None
+            if weights is not None:
+                given = aged(
+                    weights[held], store.count - 1 - positions[held], self.settings.halflife
+                )
+            self._commit(replace_rows(store, positions[held], table.take_rows(held), given))
+        fresh = np.flatnonzero(~held)
+        return table.take_rows(fresh), None if weights is None else weights[fresh]
+
+    def _require_samples(self, call: str) -> None:
+        if self.settings.streaming:
+            raise ValueError(
+                f"{call} needs an AutoAssociator: a streaming model (IncrementalPCA) keeps nothing "
+                "of each sample. Use new_features= for new columns, or window= to forget rows."
+            )
+
+
+def _all_but(gone: Indices, count: int, what: str) -> Indices:
+    if len(gone) == count:
+        raise ValueError(f"That would remove every {what}; keep at least one, or call fit.")
+    return np.delete(np.arange(count), gone)

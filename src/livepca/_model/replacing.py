@@ -1,0 +1,34 @@
+"""Correct samples in their place."""
+
+import numpy as np
+
+from livepca._kernels.blocks import dense
+from livepca._model.ledger import Store
+from livepca._model.table import Table, has_nan
+from livepca._model.window import Window
+from livepca._types import Array, Indices
+from livepca._unknown.history import History
+
+
+def replace_rows(store: Store, samples: Indices, table: Table, weights: Array | None) -> Store:
+    """Return the store with new values for these samples; they keep their weights by default."""
+    weights = store.weights[samples] if weights is None else weights
+    if isinstance(store, Window):
+        return store.replace_rows(samples, table.values, weights)
+    if not store.exact:
+        raise ValueError(
+            'on_duplicate="replace" needs the old values, which a truncated model does not hold. '
+            'Call remove_samples(keys, X=old_rows) and then partial_fit, or fit with rank="full".'
+        )
+    if table.incomplete or not store.complete:
+        # An exact model holds every known cell, and the others all depend on the corrected ones.
+        cells, every_weight = store.cells(np.arange(store.count)), store.weights.copy()
+        if len(others := np.delete(np.arange(store.count), samples)):
+            store.take_rows(others)  # Refuses if the old values have drowned the others.
+        cells[samples], every_weight[samples] = dense(table.values), weights
+        empty = History.empty(store.policy, cells.shape[1])
+        return empty.add_rows(cells, every_weight, has_nan(cells))
+    order = np.arange(store.count)
+    order[samples] = store.count + np.arange(len(samples))
+    whole = store.with_policy(store.policy.uncut())
+    return whole.add_rows(table.values, weights, False).take_rows(order).with_policy(store.policy)

@@ -1,0 +1,77 @@
+"""The options of a model, checked once."""
+
+import math
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any, Literal
+
+import numpy as np
+
+from livepca._summaries.policy import Policy
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    """The estimators' parameters; `streaming` is true for an `IncrementalPCA`."""
+
+    streaming: bool = False
+    n_components: int | float | None = None
+    rank: int | Literal["auto", "full"] = "auto"
+    standardize: bool = False
+    whiten: bool = False
+    new_features: str = "error"
+    halflife: float | None = None
+    window: int | None = None
+    signs: str = "stable"
+    batch_size: int | None = None
+
+    def __post_init__(self) -> None:
+        for name in self.__slots__:
+            if isinstance(value := getattr(self, name), np.generic):
+                object.__setattr__(self, name, value.item())
+        wanted, rank = self.n_components, self.rank
+        self._require(
+            "n_components",
+            wanted is None or _is_count(wanted) or (isinstance(wanted, float) and 0 < wanted < 1),
+            "a positive integer, a share of variance between 0 and 1, or None",
+        )
+        self._require(
+            "rank",
+            _is_count(rank) or rank in ("auto", "full"),
+            'a positive integer, "auto" or "full"',
+        )
+        for name in ("standardize", "whiten"):
+            self._require(name, isinstance(getattr(self, name), bool), "True or False")
+        self._require(
+            "new_features",
+            self.new_features in ("error", "zero", "unknown"),
+            '"error", "zero" or "unknown"',
+        )
+        self._require("signs", self.signs in ("stable", "largest"), '"stable" or "largest"')
+        halflife = self.halflife
+        self._require(
+            "halflife",
+            halflife is None or (isinstance(halflife, Real) and 0 < halflife < math.inf),
+            "a positive number of samples, or None",
+        )
+        self._require(
+            "window", self.window is None or _is_count(self.window, 2), "at least 2, or None"
+        )
+        self._require(
+            "batch_size", self.batch_size is None or _is_count(self.batch_size), "positive, or None"
+        )
+        if isinstance(rank, int) and isinstance(wanted, int) and rank < wanted:
+            raise ValueError(f"rank={rank} cannot hold n_components={wanted}; raise rank.")
+
+    def policy(self, n_components: int | float | None) -> Policy:
+        """Return what the summary must keep. A window keeps the samples itself."""
+        keeps_samples = not self.streaming and self.window is None
+        return Policy(keeps_samples, self.standardize, n_components, self.rank)
+
+    def _require(self, name: str, holds: bool, expected: str) -> None:
+        if not holds:
+            raise ValueError(f"{name} must be {expected}; got {getattr(self, name)!r}.")
+
+
+def _is_count(value: Any, least: int = 1) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least

@@ -1,0 +1,190 @@
+"""Everything that can be read from a model, worked out once after each change."""
+
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from livepca._kernels.dense import complete_basis
+from livepca._model.settings import Settings
+from livepca._summaries.summary import Summary
+from livepca._types import EPS, Array, Indices
+from livepca._unknown.gaussian import Gaussian
+from livepca._unknown.stage import Stage
+
+
+@dataclass(slots=True)
+class SignMemory:
+    """The components as they were last read."""
+
+    components: Array | None = None
+
+
+class Spectrum:
+    """The leading components of an estimate, over all of a model's features, in float64."""
+
+    def __init__(
+        self,
+        estimate: Stage,
+        n_features: int,
+        wanted: int | float | None,
+        settings: Settings,
+        memory: SignMemory,
+    ) -> None:
+        self.summary: Summary = estimate.summary
+        self.columns: Indices = estimate.columns
+        """The model's features that the summary has, in its order."""
+        self.n_features = n_features
+        self._wanted, self._settings, self._memory = wanted, settings, memory
+
+    @cached_property
+    def count(self) -> int:
+        most = min(self.summary.moments.count, len(self.columns))
+        if isinstance(self._wanted, float):
+            return min(self._count_for_share(self._wanted), most)
+        rank = self._settings.rank
+        return min(self._wanted or (rank if isinstance(rank, int) else most), most)
+
+    @cached_property
+    def singular_values(self) -> Array:
+        values, held = np.zeros(self.count), self.summary.svd.values[: self.count]
+        values[: len(held)] = held
+        return values
+
+    @cached_property
+    def components(self) -> Array:
+        """Shape (count, features), read-only."""
+        vectors = self._unsigned * self.signs[:, None]
+        vectors.flags.writeable = False
+        self._memory.components = vectors
+        del self._unsigned
+        return vectors
+
+    @cached_property
+    def signs(self) -> Array:
+        """What the summary's vectors are multiplied by."""
+        vectors, before = self._unsigned, self._memory.components
+        leaning = np.zeros(len(vectors))
+        if before is not None and self._settings.signs == "stable":
+            count, width = min(len(before), len(vectors)), before.shape[1]
+            leaning[:count] = np.einsum("ij,ij->i", before[:count], vectors[:count, :width])
+        for start in range(0, len(vectors), 64):
+            if not (some := leaning[start : start + 64]).all():
+                rows = vectors[start : start + 64]
+                largest = rows[np.arange(len(rows)), np.abs(rows).argmax(axis=1)]
+                np.copyto(some, largest, where=some == 0)
+        return np.copysign(1.0, leaning)
+
+    @cached_property
+    def variances(self) -> Array:
+        return self.singular_values**2 / self.degrees_of_freedom
+
+    @cached_property
+    def ratios(self) -> Array:
+        return self.singular_values**2 / (self.energy or 1.0)
+
+    @cached_property
+    def mean(self) -> Array:
+        return self._spread(self.summary.moments.mean)
+
+    @cached_property
+    def var(self) -> Array:
+        return self._spread(self.summary.moments.variance)
+
+    @cached_property
+    def scale(self) -> Array:
+        return self._spread(self.summary.scale, fill=1.0)
+
+    @cached_property
+    def energy(self) -> float:
+        """The sum of all squared singular values, held or not."""
+        return float((self.summary.moments.squares / self.summary.scale**2).sum())
+
+    @cached_property
+    def noise_variance(self) -> float:
+        moments, values = self.summary.moments, self.summary.svd.values
+        others = min(max(moments.count, moments.weight), len(self.columns)) - self.count
+        if others <= 0:
+            return 0.0
+        # Summing the small values is more accurate than subtracting the large, if all are held.
+        rest = max(0.0, self.energy - values @ values - 64 * EPS * self.energy)
+        return float(rest + (values[self.count :] ** 2).sum()) / others / self.degrees_of_freedom
+
+    @cached_property
+    def error_bound(self) -> Array:
+        return self.summary.bound.limits(self.singular_values, self.energy)
+
+    @cached_property
+    def degrees_of_freedom(self) -> float:
+        moments = self.summary.moments
+        spent = 1.0 if self._settings.halflife is None else moments.squared_weight / moments.weight
+        if moments.weight <= spent * (1 + 64 * EPS):
+            raise ValueError(
+                f"Variances need more than 1 sample, but the sum of weights is {moments.weight:g}. "
+                "Add samples, or scale sample_weight up: weights are frequencies."
+            )
+        return moments.weight - spent
+
+    @cached_property
+    def code_scale(self) -> Array:
+        """What the codes are divided by: when whitening, their standard deviations."""
+        if not self._settings.whiten:
+            return np.ones(self.count)
+        # A component of no variance has codes of rounding noise, which must not be blown up.
+        return np.where(self.variances > 0, np.sqrt(self.variances), 1.0)
+
+    @cached_property
+    def encoder(self) -> Array:
+        """Shape (count, features): the codes are `(X − mean) @ encoder.T`."""
+        return self._weighted(np.divide)
+
+    @cached_property
+    def decoder(self) -> Array:
+        """Shape (count, features): the patterns are `codes @ decoder + mean`."""
+        return self._weighted(np.multiply)
+
+    @cached_property
+    def gaussian(self) -> Gaussian:
+        """The distribution of the summary's `columns`."""
+        return Gaussian.of(self.summary)
+
+    @cached_property
+    def _unsigned(self) -> Array:
+        vectors = self.summary.svd.right.vectors(min(self.count, len(self.summary.svd.values)))
+        return self._spread(complete_basis(vectors, self.count))
+
+    @cached_property
+    def in_order(self) -> bool:
+        return (
+            len(self.columns) == self.n_features
+            and not (self.columns[1:] < self.columns[:-1]).any()
+        )
+
+    def _weighted(self, operation: np.ufunc) -> Array:
+        weights = self.components
+        if self._settings.standardize:
+            weights = operation(weights, self.scale)
+        if self._settings.whiten:
+            weights = operation(weights, self.code_scale[:, None])
+        return weights
+
+    def _spread(self, values: Array, fill: float = 0.0) -> Array:
+        """Move the last axis from the summary's columns to the model's features."""
+        if self.in_order:
+            return values
+        spread = np.full((*values.shape[:-1], self.n_features), fill)
+        spread[..., self.columns] = values
+        return spread
+
+    def _count_for_share(self, share: float) -> int:
+        held = np.cumsum(self.summary.svd.values**2)
+        count = int(held.searchsorted(share * self.energy, side="right")) + 1
+        if count <= len(held) or self.summary.bound.exact:
+            return max(1, min(count, len(held)))
+        warnings.warn(
+            f"The {len(held)} components that the model holds explain {held[-1] / self.energy:.1%} "
+            f"of the variance, short of the share n_components={share}. Raise rank, or call refine.",
+            stacklevel=2,
+        )
+        return len(held)

@@ -1,0 +1,164 @@
+"""The last rows of a stream, kept so that nothing is ever subtracted and nothing can drift."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from livepca._kernels.blocks import dense, is_sparse, side_by_side, stack
+from livepca._model.table import has_nan
+from livepca._summaries.policy import Policy
+from livepca._types import Array, Indices, Matrix
+from livepca._unknown.history import History
+from livepca._unknown.stage import Stage
+
+
+@dataclass(frozen=True, slots=True)
+class _Core:
+    """A summary of rows `start` to `stop`, whose weights have since faded by `decay`.
+
+    It leaves out the oldest rows, so it stays true until those have left the window.
+    """
+
+    history: History
+    start: int
+    stop: int
+    decay: float = 1.0
+
+
+@dataclass(slots=True)
+class Window:
+    """Offers the same operations as `History`, on the rows themselves."""
+
+    policy: Policy
+    size: int
+    chunks: tuple[Matrix, ...]
+    weights: Array
+    incomplete_until: int = 0
+    """No row from this one on has an unknown cell."""
+    _core: _Core | None = None
+    _whole: History | None = field(default=None, init=False)
+
+    exact = True
+
+    @classmethod
+    def holding(cls, policy: Policy, size: int, rows: Matrix, weights: Array) -> "Window":
+        return cls(policy, size, (rows,), weights, len(weights) if has_nan(rows) else 0)
+
+    @property
+    def count(self) -> int:
+        return len(self.weights)
+
+    @property
+    def rows(self) -> Matrix:
+        self.chunks = (stack(self.chunks),)
+        return self.chunks[0]
+
+    @property
+    def n_known(self) -> Indices:
+        return self._history().n_known
+
+    def estimate(self) -> Stage:
+        return self._history().estimate()
+
+    def cells(self, samples: Indices) -> Array:
+        return dense(self.rows[samples])
+
+    def add_rows(
+        self, values: Matrix, weights: Array | None, incomplete: bool, *, warn: bool = False
+    ) -> "Window":
+        values = values[-self.size :].astype(np.float64)
+        count = values.shape[0]
+        weights = np.concatenate(
+            [self.weights, np.ones(count) if weights is None else weights[-count:]]
+        )
+        gone = max(0, len(weights) - self.size)
+        chunks = (*_between(self.chunks, gone, self.count), values)
+        until = len(weights) if incomplete else self.incomplete_until
+        core = self._core
+        if core is not None:
+            core = _Core(core.history, core.start - gone, core.stop - gone, core.decay)
+        return Window(self.policy, self.size, chunks, weights[gone:], max(0, until - gone), core)
+
+    def add_columns(self, values: Matrix, incomplete: bool) -> "Window":
+        return self._of(side_by_side(self.rows, values), self.weights)
+
+    def add_constant_columns(self, count: int, known: bool) -> "Window":
+        shape = self.count, count
+        if known and is_sparse(self.rows):
+            return self.add_columns(type(self.rows)(shape), False)
+        return self.add_columns(np.full(shape, 0.0 if known else np.nan), not known)
+
+    def take_columns(self, features: Indices) -> "Window":
+        return self._of(self.rows[:, features], self.weights)
+
+    def take_rows(self, samples: Indices, removed: Array | None = None) -> "Window":
+        return self._of(self.rows[samples], self.weights[samples])
+
+    def replace_rows(self, samples: Indices, values: Matrix, weights: Array) -> "Window":
+        order = np.arange(self.count)
+        order[samples] = self.count + np.arange(len(samples))
+        return self._of(
+            stack([self.rows, values])[order], np.concatenate([self.weights, weights])[order]
+        )
+
+    def refitted(self, values: Matrix, weights: Array | None, tolerance: float) -> "Window":
+        window = self._of(self.rows, self.weights)
+        if not self.incomplete_until:
+            window._whole = self._history().refitted(
+                self.rows, self._weights(slice(None)), tolerance
+            )
+        return window
+
+    def decayed(self, factor: float) -> "Window":
+        core = self._core and replace(self._core, decay=self._core.decay * factor)
+        return replace(self, weights=np.maximum(self.weights * factor, 1e-150), _core=core)
+
+    def with_policy(self, policy: Policy) -> "Window":
+        return replace(self, policy=policy, _core=None)
+
+    def _of(self, rows: Matrix, weights: Array) -> "Window":
+        return Window.holding(self.policy, self.size, rows, weights)
+
+    def _history(self) -> History:
+        if self._whole is None:
+            self._whole = self._summarise(0) if self.incomplete_until else self._around_core()
+        return self._whole
+
+    def _around_core(self) -> History:
+        # This margin balances rebuilding the core against adding the other rows at every read.
+        margin = math.isqrt(self.count * self.chunks[-1].shape[0])
+        core = self._core
+        if core is None or core.start < 0 or core.stop < self.count - 2 * margin:
+            start = margin if 4 * margin < self.count else 0
+            core = self._core = _Core(self._summarise(start), start, self.count)
+        history = core.history if core.decay == 1 else core.history.decayed(max(core.decay, 1e-150))
+        rest = _between(self.chunks, 0, core.start) + _between(self.chunks, core.stop, self.count)
+        if not rest:
+            return history
+        weights = self._weights(np.r_[: core.start, core.stop : self.count])
+        return history.add_rows(stack(rest), weights, False)
+
+    def _summarise(self, start: int) -> History:
+        rows = self.rows[start:]
+        empty = History.empty(self.policy, rows.shape[1])
+        return empty.add_rows(
+            rows, self._weights(slice(start, None)), self.incomplete_until > start
+        )
+
+    def _weights(self, samples: Indices | slice) -> Array | None:
+        weights = self.weights[samples]
+        return None if (weights == 1).all() else weights
+
+
+def _between(chunks: tuple[Matrix, ...], start: int, stop: int) -> list[Matrix]:
+    """Return the parts of the chunks that hold rows `start` to `stop`."""
+    parts = []
+    for chunk in chunks:
+        count = chunk.shape[0]
+        if start <= 0 and count <= stop and count:
+            parts.append(chunk)
+        elif max(start, 0) < min(stop, count):
+            parts.append(chunk[max(start, 0) : stop])
+        start, stop = start - count, stop - count
+    return parts

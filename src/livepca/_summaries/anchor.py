@@ -1,0 +1,70 @@
+"""Keep the sample-side vectors of a centred table orthogonal to the roots of the weights."""
+
+import math
+
+import numpy as np
+
+from livepca._kernels.basis import Basis
+from livepca._kernels.update import SVD, Side, decompose
+from livepca._types import Array, Indices
+
+LIGHT = 1e-150
+"""The least weight of a sample. It counts for nothing, yet its code can be recovered."""
+
+
+def anchor(weights: Array) -> Array:
+    """Return the unit vector that centring projects out."""
+    unit: Array = np.sqrt(weights / weights.sum())
+    return unit
+
+
+def light_side(weights: Array, side: Side) -> Side | None:
+    """Return `side` if some weights are so small that absolute errors would swamp their codes."""
+    return side if len(weights) and weights.min() < 1e-6 * weights.max() else None
+
+
+def recentre_on_join(samples: Basis, old: Array, new: Array) -> Basis:
+    """Turn the left vectors of `[old rows; block]` into those of the table centred as a whole.
+
+    The block's mean carries the gap between the two groups (see `Moments.absorb`), so the
+    direction "all new samples" becomes the contrast "new against old". That is an isometry.
+    """
+    if not len(old) or not len(samples):
+        return samples
+    total, among_new = old.sum() + new.sum(), anchor(new)
+    old_share, new_share = math.sqrt(old.sum() / total), math.sqrt(new.sum() / total)
+    turn = np.concatenate([new_share * anchor(old), new_share**2 / (1 + old_share) * among_new])
+    along = samples.coordinates(among_new[None], start=len(old))
+    return samples.joined(np.eye(len(samples)), -along.T, turn[None])
+
+
+def anchored(matrix: SVD, weights: Array) -> SVD:
+    """Remove the anchor from the vectors of tiny singular values, where rounding lets it in."""
+    if matrix.left is None or not len(matrix.values) or matrix.values[-1] > 1e-3 * matrix.norm:
+        return matrix
+    unit = anchor(weights)[None]
+    leak = matrix.left.coordinates(unit).T
+    size = float(np.vdot(leak, leak))
+    if size < 1e-26:
+        return matrix
+    if size > 0.5:
+        return anchored(take_samples(matrix, weights, np.arange(len(weights)))[0], weights)
+    stretch = 1 / math.sqrt(1 - size)
+    rotation = np.eye(len(leak)) + stretch**2 / (1 + stretch) * (leak @ leak.T)
+    return matrix._replace(left=matrix.left.joined(rotation, -stretch * leak, unit))
+
+
+def take_samples(matrix: SVD, weights: Array, samples: Indices) -> tuple[SVD, Array]:
+    """Return the SVD of some samples, centred anew, and how far their mean lies from the old."""
+    assert matrix.left is not None
+    codes = matrix.left.vectors().take(samples, axis=1)
+    codes *= matrix.values[:, None]
+    unit, shift = anchor(weights[samples]), np.zeros(len(codes))
+    for _ in range(2):
+        along = codes @ unit
+        codes -= along[:, None] * unit
+        shift += along
+    mean = matrix.right.combine(shift[None])[0] / math.sqrt(weights[samples].sum())
+    small = decompose(codes, light=light_side(weights[samples], "columns"))
+    assert small.left is not None
+    return SVD(small.right, small.values, matrix.right.rotated(small.left.vectors())), mean

@@ -1,0 +1,269 @@
+"""A table held as the thin SVD of its centred, weighted and perhaps standardised cells."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from livepca._kernels.basis import Basis
+from livepca._kernels.blocks import Block, scale_columns
+from livepca._kernels.dense import GRAM_EXACT, squared_norms
+from livepca._kernels.iteration import polish
+from livepca._kernels.truncation import Truncation
+from livepca._kernels.update import DIRECT_LIMIT, SVD, Update, append, decompose
+from livepca._summaries import anchor
+from livepca._summaries.bound import Bound
+from livepca._summaries.cancellation import resolved
+from livepca._summaries.moments import Moments
+from livepca._summaries.policy import Policy
+from livepca._types import EPS, Array, Indices, Matrix
+
+_NO_WEIGHTS = np.empty(0)
+_CANCELLATION_LIMIT = 1e5
+
+
+@dataclass(frozen=True, slots=True)
+class Factors:
+    """The left vectors run over the samples and the right ones over the features.
+
+    A stream keeps neither left vectors nor `weights`.
+    """
+
+    policy: Policy
+    moments: Moments
+    svd: SVD
+    weights: Array
+    bound: Bound
+    peak: Array
+    """The largest σ₁ so far, in each feature's units: rounding errors are of eps times that."""
+
+    @classmethod
+    def empty(cls, policy: Policy, n_features: int) -> "Factors":
+        svd = SVD.empty(n_features, with_left=policy.keeps_samples)
+        return cls(
+            policy, Moments.empty(n_features), svd, _NO_WEIGHTS, Bound(), np.zeros(n_features)
+        )
+
+    @classmethod
+    def from_root(cls, policy: Policy, moments: Moments, root: Array, bound: Bound) -> "Factors":
+        """Return a stream's summary from rows that have its scatter."""
+        empty = replace(cls.empty(policy, root.shape[1]), moments=moments, bound=bound)
+        return empty._with_rows(moments, Update(empty._in_own_units(root, moments)), _NO_WEIGHTS)
+
+    @property
+    def scale(self) -> Array:
+        return self.policy.scale(self.moments)
+
+    def root(self) -> Array:
+        """Return rows with the table's scatter, in the user's units."""
+        return self.svd.rows() * self.scale
+
+    def codes(self, samples: Indices | slice, count: int | None = None) -> Array:
+        """Return some samples' multiples of the first `count` rows of `root()`."""
+        assert self.svd.left is not None
+        vectors = self.svd.left.vectors(count)
+        codes: Array = vectors[:, samples].T / np.sqrt(self.weights[samples, None])
+        return codes
+
+    def cells(self, samples: Indices | slice, columns: Indices | slice = slice(None)) -> Array:
+        """Return part of the table, as far as the factors hold it."""
+        cells: Array = self.codes(samples) @ self.root()[:, columns] + self.moments.mean[columns]
+        return cells
+
+    def scatter(self) -> Array:
+        root = self.root()
+        return root.T @ root
+
+    def without_samples(self) -> "Factors":
+        policy = replace(self.policy, keeps_samples=False)
+        return replace(self, policy=policy, svd=self.svd._replace(left=None), weights=_NO_WEIGHTS)
+
+    def add_rows(self, values: Matrix, weights: Array | None) -> "Factors":
+        moments, block = self.moments.absorb(values, weights)
+        block = self._in_own_units(block, moments)
+        new = self._kept_weights(weights, len(block))
+        gained = self._energy(moments, moments.squares - self.moments.squares)
+        light = anchor.light_side(np.concatenate([self.weights, new]), "rows")
+        update = Update(block, energy=gained, light=light)
+        if self.moments.count == 0 and min(block.shape) <= DIRECT_LIMIT and not light:
+            return self._fitted_directly(moments, update, new)
+        return self._with_rows(moments, update, new)
+
+    def refitted(self, values: Matrix, weights: Array | None, *, tolerance: float) -> "Factors":
+        """Given the table again, reach its batch SVD."""
+        empty = Factors.empty(self.policy, values.shape[1])
+        truncation = self._truncation(self.moments)
+        if min(values.shape) <= DIRECT_LIMIT or not truncation.cuts:
+            return empty.add_rows(values, weights)
+        moments, block = empty.moments.absorb(values, weights)
+        energy = self._energy(moments, moments.squares)
+        block = self._in_own_units(block, moments)
+        svd, lost = polish(self.svd, block, energy, truncation, tolerance)
+        # Subspace iteration never enlarges the residual's norm.
+        before = self.bound.limits(self.svd.values, energy)
+        bound = Bound(0.0, min(lost, self.bound.norm**2), "rows", before)
+        return empty._with(moments, svd, bound, weights=self._kept_weights(weights, len(block)))
+
+    def merge_rows(self, other: "Factors") -> "Factors":
+        moments, gap = self.moments.merge(other.moments)
+        scale = self.policy.scale(moments)
+        other = other._rescaled(moments, scale)
+        svd = anchor.anchored(other.svd, other.weights)
+        rows = np.vstack([svd.rows(), gap / scale])
+        if self.svd.left is None or svd.left is None:
+            return self._with_rows(moments, Update(rows), _NO_WEIGHTS, other)
+        frame = np.vstack([svd.left.vectors(), anchor.anchor(other.weights)])
+        light = anchor.light_side(np.concatenate([self.weights, other.weights]), "rows")
+        return self._with_rows(moments, Update(rows, frame, light=light), other.weights, other)
+
+    def add_columns(self, values: Matrix) -> "Factors":
+        unweighted = self.moments.weight == self.moments.squared_weight == self.moments.count
+        weights = None if unweighted else self.weights
+        added, block = Moments.empty(values.shape[1]).absorb(values, weights)
+        light = None if unweighted else anchor.light_side(self.weights, "columns")
+        energy = self._energy(added, added.squares)
+        update = Update(self._in_own_units(block, added).T, energy=energy, light=light)
+        return self._with_columns(added, update, self.bound, np.zeros(values.shape[1]))
+
+    def merge_columns(self, other: "Factors", order: Indices) -> "Factors":
+        """Take in other features of the same samples; `other` has sample i at `order[i]`."""
+        other = other._rescaled(other.moments, self.policy.scale(other.moments))
+        block = other.svd.T.rows().take(order, axis=1)
+        light = anchor.light_side(self.weights, "columns")
+        update = Update(block, other.svd.right.vectors(), light=light)
+        bound = self.bound.joined(other.bound, "columns")
+        return self._with_columns(other.moments, update, bound, other.peak)
+
+    def add_zero_columns(self, count: int) -> "Factors":
+        zeros = Basis(np.zeros((len(self.svd.values), count)))
+        right = self.svd.right.lengthened(np.eye(len(zeros)), zeros)
+        return replace(
+            self,
+            moments=self.moments.beside(Moments.empty(count)),
+            svd=self.svd._replace(right=right),
+            peak=np.concatenate([self.peak, np.zeros(count)]),
+        )
+
+    def take_columns(self, features: Indices) -> "Factors":
+        moments, peak = self.moments.take(features), self.peak[features]
+        if len(features) == len(self.peak):
+            svd = self.svd._replace(right=Basis(self.svd.right.vectors()[:, features]))
+            return replace(self, moments=moments, svd=svd, peak=peak)
+        if moments.varies.any():
+            # These variances are exact; the question is whether the factors still resolve them.
+            trusted = peak / math.sqrt(moments.weight) / _CANCELLATION_LIMIT
+            resolved(moments, np.zeros(len(peak)), trusted, each=self.policy.standardize)
+        svd = self._redecomposed(self.svd.rows()[:, features] * moments.varies)
+        return replace(self, moments=moments, svd=svd, bound=self.bound.along("rows"), peak=peak)
+
+    def take_rows(self, samples: Indices, removed: Moments | None = None) -> "Factors":
+        """Keep some samples. A truncated summary needs the moments of the others to stay exact."""
+        svd, shift = anchor.take_samples(self.svd, self.weights, samples)
+        weights, scale = self.weights[samples], self.scale
+        noise = 2e3 * EPS * self.peak / math.sqrt(weights.sum())
+        trusted = noise / (2e3 * EPS * _CANCELLATION_LIMIT)
+        if self.bound.exact or removed is None:
+            squares = squared_norms(svd.rows().T) * scale**2
+            if not self.bound.exact:
+                beyond = self.moments.squares - squared_norms(self.root().T)
+                squares += np.maximum(beyond, 0.0) * weights.sum() / self.moments.weight
+            moments = self.moments.moved(shift * scale, squares * self.moments.varies, weights)
+        else:
+            moments = self.moments.without(removed, weights)
+            before = np.sqrt(self.moments.squares / weights.sum())
+            noise, trusted = np.maximum(noise, 2e-7 * before), np.maximum(trusted, 1e-4 * before)
+        if len(samples) == 1:
+            moments = replace(moments, squares=np.zeros(len(scale)))
+        moments = resolved(moments, noise, trusted, each=self.policy.standardize)
+        if not moments.varies.any():
+            svd = SVD(Basis.empty(len(samples)), np.empty(0), Basis.empty(len(scale)))
+        taken = replace(self, svd=svd, weights=weights, bound=self.bound.along("columns"))
+        return taken._rescaled(moments, self.policy.scale(moments))
+
+    def decayed(self, factor: float) -> "Factors":
+        """Multiply every weight by `factor`."""
+        root, weights = math.sqrt(factor), self.weights * factor
+        svd = self.svd._replace(values=self.svd.values * root)
+        if svd.left is not None and weights.min(initial=1.0) < 1e-40 * anchor.LIGHT:
+            lifted = np.maximum(weights, anchor.LIGHT)
+            svd = svd._replace(left=Basis(svd.left.vectors() * np.sqrt(lifted / weights)))
+            weights = lifted
+        moments, bound = self.moments.decayed(factor), self.bound.scaled(root)
+        return Factors(self.policy, moments, svd, weights, bound, self.peak * root)
+
+    def _fitted_directly(self, moments: Moments, update: Update, weights: Array) -> "Factors":
+        """The paper's Algorithm 1, from the Gram matrix of the shorter side."""
+        (count, width), truncation = update.block.shape, self._truncation(moments)
+        if count >= width:
+            svd, lost = append(self.svd, update, truncation)
+        else:
+            svd, lost = append(SVD.empty(count), Update(update.block.T), truncation)
+            svd = SVD(svd.right if self.policy.keeps_samples else None, *svd.T[1:])
+        sharp = svd.values**2 > GRAM_EXACT * svd.norm**2
+        bound = Bound(0.0, lost, None, np.zeros(np.count_nonzero(sharp)))
+        return self._with(moments, svd, bound, weights=weights)
+
+    def _with_rows(
+        self, moments: Moments, update: Update, weights: Array, other: "Factors | None" = None
+    ) -> "Factors":
+        current = self._rescaled(moments, self.policy.scale(moments))
+        svd = anchor.anchored(current.svd, self.weights)
+        svd, lost = append(svd, update, self._truncation(moments))
+        if svd.left is not None:
+            svd = svd._replace(left=anchor.recentre_on_join(svd.left, self.weights, weights))
+        bound, peak = current.bound, self.peak
+        if other is not None:
+            bound, peak = bound.joined(other.bound, "rows"), np.maximum(peak, other.peak)
+        weights = np.concatenate([self.weights, weights])
+        return self._with(moments, svd, bound.along("rows", lost), weights=weights, peak=peak)
+
+    def _with_columns(self, added: Moments, update: Update, bound: Bound, peak: Array) -> "Factors":
+        moments = self.moments.beside(added)
+        svd, lost = append(self.svd.T, update, self._truncation(moments))
+        peak = np.concatenate([self.peak, peak])
+        bound = bound.along("columns", lost)
+        return self._with(moments, svd.T, bound, weights=self.weights, peak=peak)
+
+    def _with(
+        self, moments: Moments, svd: SVD, bound: Bound, *, weights: Array, peak: Array | None = None
+    ) -> "Factors":
+        reach = svd.norm * self.policy.scale(moments) * (moments.squares > 0)
+        peak = reach if peak is None else np.maximum(peak, reach)
+        return Factors(self.policy, moments, svd, weights, bound, peak)
+
+    def _rescaled(self, moments: Moments, scale: Array) -> "Factors":
+        """Restate the factors in units of `scale`, for a table that now has these `moments`."""
+        factors = self.scale / scale
+        if (factors == 1).all() or not len(self.svd.values):
+            return replace(self, moments=moments)
+        factors *= self.moments.varies & moments.varies
+        svd = self._redecomposed(self.svd.rows() * factors)
+        bound = self.bound.along("rows").scaled(float(factors.max()))
+        return replace(self, moments=moments, svd=svd, bound=bound)
+
+    def _redecomposed(self, rows: Array) -> SVD:
+        """Return the SVD that results when `svd.rows()` is replaced by `rows`."""
+        small = decompose(rows, with_left=self.svd.left is not None)
+        if self.svd.left is None or small.left is None:
+            return small
+        return small._replace(left=self.svd.left.rotated(small.left.vectors()))
+
+    def _truncation(self, moments: Moments) -> Truncation:
+        missing = 0.0
+        if isinstance(self.policy.n_components, float):
+            held = float(self.svd.values @ self.svd.values)
+            missing = max(0.0, self._energy(self.moments, self.moments.squares) - held)
+        return self.policy.truncation(moments.count, len(moments.mean), missing)
+
+    def _kept_weights(self, weights: Array | None, count: int) -> Array:
+        if not self.policy.keeps_samples:
+            return _NO_WEIGHTS
+        return np.ones(count) if weights is None else weights
+
+    def _energy(self, moments: Moments, squares: Array) -> float:
+        return float((squares / self.policy.scale(moments) ** 2).sum())
+
+    def _in_own_units(self, block: Block, moments: Moments) -> Block:
+        if not self.policy.standardize:
+            return block
+        return scale_columns(block, moments.varies / moments.deviation)

@@ -1,0 +1,193 @@
+"""Weighted means and variances, and the centring that makes appended rows exact."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from livepca._kernels.blocks import Block, Shifted, is_sparse
+from livepca._types import EPS, Array, Indices, Mask, Matrix
+
+_IMPLICIT_CELLS = 1 << 19
+_OFFSET_SHARE = 0.94
+"""A column whose mean holds more of its energy than this must be shifted before it is squared."""
+
+
+@dataclass(frozen=True, slots=True)
+class Moments:
+    """The mean is `mean + remainder`: at a large offset one float cannot place it well enough."""
+
+    count: int
+    weight: float
+    squared_weight: float
+    mean: Array
+    remainder: Array
+    squares: Array
+    """Each feature's weighted sum of squared deviations."""
+
+    @classmethod
+    def empty(cls, n_features: int) -> "Moments":
+        zeros = np.zeros(n_features)
+        return cls(0, 0.0, 0.0, zeros, zeros, zeros)
+
+    @property
+    def variance(self) -> Array:
+        return self.squares / self.weight if self.weight else self.squares
+
+    @property
+    def effective_count(self) -> float:
+        """How many equally weighted samples would give as good a mean."""
+        return self.weight**2 / self.squared_weight if self.squared_weight else 0.0
+
+    @property
+    def varies(self) -> Mask:
+        mask: Mask = self.variance > np.maximum((0.25 * EPS * self.mean) ** 2, 1e-100)
+        return mask
+
+    @property
+    def deviation(self) -> Array:
+        """The standard deviations, and 1 for a constant feature."""
+        return np.where(self.varies, np.sqrt(self.variance), 1.0)
+
+    def absorb(self, values: Matrix, weights: Array | None) -> tuple["Moments", Block]:
+        """Add rows, and return as many rows again whose scatter is all that the table gains.
+
+        They are centred on a point between the old mean and their own, which accounts for the
+        move of the mean without the usual extra row.
+        """
+        count = values.shape[0]
+        weight = float(count if weights is None else weights.sum())
+        squared_weight = float(count if weights is None else weights @ weights)
+        origin, offset, squares, rest = _measure(values, weights, weight)
+        other = Moments(count, weight, squared_weight, origin, offset, squares)
+        merged, gap = self.merge(other)
+        if rest is None:
+            return merged, gap[None]
+        lead = gap / math.sqrt(weight)
+        roots = np.ones(count) if weights is None else np.sqrt(weights)
+        if rest is values or is_sparse(rest):
+            weighted = rest if weights is None else (rest * roots[:, None]).tocsr()
+            return merged, Shifted(weighted, roots, offset - lead)
+        rest += lead
+        if weights is not None:
+            rest *= roots[:, None]
+        return merged, rest
+
+    def merge(self, other: "Moments") -> tuple["Moments", Array]:
+        """Return the moments of both, and the row by which their scatter exceeds the parts'."""
+        weight = self.weight + other.weight
+        difference = self._distance_to(other)
+        # Moving from the heavier part keeps a far-off, nearly forgotten one from costing digits.
+        base, share = (self, other.weight) if self.weight > other.weight else (other, -self.weight)
+        gap = math.sqrt(self.weight * (other.weight / weight)) * difference
+        merged = Moments(
+            self.count + other.count,
+            weight,
+            self.squared_weight + other.squared_weight,
+            *_two_sum(base.mean, base.remainder + (share / weight) * difference),
+            self.squares + other.squares + gap * gap,
+        )
+        return merged, gap
+
+    def without(self, part: "Moments", weights: Array) -> "Moments":
+        """Undo a merge, leaving samples of these `weights`. The squares may be mostly rounding."""
+        weight = float(weights.sum())
+        difference = self._distance_to(part)
+        squares = self.squares - part.squares - part.weight * self.weight / weight * difference**2
+        return self.moved(-part.weight / weight * difference, np.maximum(squares, 0.0), weights)
+
+    def moved(self, shift: Array, squares: Array, weights: Array) -> "Moments":
+        """Return the moments of samples of these `weights` whose mean lies `shift` from this."""
+        mean = _two_sum(self.mean, self.remainder + shift)
+        return Moments(len(weights), float(weights.sum()), float(weights @ weights), *mean, squares)
+
+    def decayed(self, factor: float) -> "Moments":
+        return replace(
+            self,
+            weight=self.weight * factor,
+            squared_weight=self.squared_weight * factor**2,
+            squares=self.squares * factor,
+        )
+
+    def take(self, features: Indices) -> "Moments":
+        return self._with(self.mean[features], self.remainder[features], self.squares[features])
+
+    def beside(self, other: "Moments") -> "Moments":
+        """Return the moments of these features followed by `other`'s, on the same samples."""
+        return self._with(
+            np.concatenate([self.mean, other.mean]),
+            np.concatenate([self.remainder, other.remainder]),
+            np.concatenate([self.squares, other.squares]),
+        )
+
+    def _with(self, mean: Array, remainder: Array, squares: Array) -> "Moments":
+        return Moments(self.count, self.weight, self.squared_weight, mean, remainder, squares)
+
+    def _distance_to(self, other: "Moments") -> Array:
+        distance: Array = (other.mean - self.mean) + (other.remainder - self.remainder)
+        return distance
+
+
+def moments_of(values: Matrix, weights: Array | None) -> Moments:
+    return Moments.empty(values.shape[1]).absorb(values, weights)[0]
+
+
+def _measure(
+    values: Matrix, weights: Array | None, weight: float
+) -> tuple[Array, Array, Array, Matrix | None]:
+    """Return an origin, the mean's offset from it, the squared deviations, and rows to centre.
+
+    The rows are a new array, centred, or else are measured from the origin and must not be changed.
+    """
+    count, width = values.shape
+    zeros = np.zeros(width)
+    if count == 1 and not is_sparse(values):
+        return values[0].astype(np.float64), zeros, zeros, None
+    heaviest = 0 if weights is None else int(weights.argmax())
+    shares = np.ones(count) if weights is None else weights
+
+    if is_sparse(values):
+        return _measure_sparse(values.astype(np.float64, copy=False), shares, weight, heaviest)
+    if weights is None and values.size >= _IMPLICIT_CELLS and _can_stay_uncentred(values):
+        mean = shares @ values / weight
+        energy = np.einsum("ij,ij->j", values, values)
+        if (weight * mean**2 <= _OFFSET_SHARE * energy).all():
+            return zeros, mean, energy - weight * mean**2, values
+
+    # An actual row as the origin makes a constant column exactly zero.
+    origin = values[heaviest].astype(np.float64)
+    rest = values - origin
+    offset = shares @ rest / weight
+    rest -= offset
+    if weights is None:
+        return origin, offset, np.einsum("ij,ij->j", rest, rest), rest
+    return origin, offset, np.einsum("i,ij,ij->j", weights, rest, rest), rest
+
+
+def _can_stay_uncentred(values: Array) -> bool:
+    """Look at a few rows, to spare tables with large offsets a wasted pass."""
+    if values.dtype != np.float64 or values.itemsize not in values.strides:
+        return False
+    sample = values[:32]
+    return bool((sample.mean(axis=0) ** 2 <= 0.99 * (sample**2).mean(axis=0)).all())
+
+
+def _measure_sparse(
+    values: Matrix, shares: Array, weight: float, heaviest: int
+) -> tuple[Array, Array, Array, Matrix]:
+    import scipy.sparse
+
+    origin, mean, energy = np.zeros(values.shape[1]), shares @ values / weight, shares @ values**2
+    offset_columns = weight * mean**2 > _OFFSET_SHARE * energy
+    if offset_columns.any():
+        # Such columns are nearly full, so shifting them stores little more.
+        origin = values[[heaviest]].toarray()[0] * offset_columns
+        ones = scipy.sparse.csr_array(np.ones((len(shares), 1)))
+        values = values - ones @ scipy.sparse.csr_array(origin[None])
+        mean, energy = shares @ values / weight, shares @ values**2
+    return origin, mean, np.maximum(energy - weight * mean**2, 0.0), values
+
+
+def _two_sum(large: Array, small: Array) -> tuple[Array, Array]:
+    total = large + small
+    return total, small - (total - large)

@@ -1,0 +1,163 @@
+"""A stream held as its whole scatter matrix: exact, and decomposed only when read."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from livepca._kernels.basis import Basis
+from livepca._kernels.blocks import Block, dense, gram
+from livepca._kernels.dense import GRAM_EXACT, eigh, gram_root
+from livepca._kernels.truncation import Truncation
+from livepca._kernels.update import SVD, Update, append, decompose
+from livepca._summaries.bound import Bound
+from livepca._summaries.moments import Moments
+from livepca._summaries.policy import Policy
+from livepca._types import EPS, Array, Indices, Matrix
+
+_EXACT = Bound()
+_ALL = Truncation()
+
+
+@dataclass(slots=True)
+class Scatter:
+    """The scatter is `gram + rows.T @ rows`, in the user's units.
+
+    Squaring is fastest but blurs singular values below 1e-5·σ₁, so rows join `gram` only while
+    the wanted ones are known to lie above that. Otherwise they stay in `rows`, shortened by QR.
+    """
+
+    policy: Policy
+    moments: Moments
+    gram: Array | None
+    rows: Array
+    headroom: Array | None = None
+    """Squaring is known to be safe until some feature's squares pass its entry here."""
+    retry_at: int = 0
+    """The sample count at which to ask again, after squaring was found unsafe."""
+    _svd: SVD | None = field(default=None, init=False)
+
+    bound = _EXACT
+
+    @classmethod
+    def empty(cls, policy: Policy, n_features: int) -> "Scatter":
+        return cls(policy, Moments.empty(n_features), None, np.empty((0, n_features)))
+
+    @property
+    def scale(self) -> Array:
+        return self.policy.scale(self.moments)
+
+    @property
+    def svd(self) -> SVD:
+        if self._svd is None:
+            self._svd = self._decompose()
+        return self._svd
+
+    def root(self) -> Array:
+        """Return rows with the table's scatter, in the user's units."""
+        return self.rows if self.gram is None else np.vstack([gram_root(self.gram), self.rows])
+
+    def scatter(self) -> Array:
+        return gram(self.rows.T) + (0.0 if self.gram is None else self.gram)
+
+    def add_rows(self, values: Matrix, weights: Array | None) -> "Scatter":
+        moments, block = self.moments.absorb(values, weights)
+        grown = self._with(moments, self.gram, block)
+        if len(block) == 1 and self._svd is not None and not self.policy.standardize:
+            # Read after every row: following the last answer is cheaper than solving again.
+            grown._svd = append(self._svd, Update(block), _ALL)[0]
+        return grown
+
+    def merge_rows(self, other: "Scatter") -> "Scatter":
+        moments, gap = self.moments.merge(other.moments)
+        grams = [part for part in (self.gram, other.gram) if part is not None]
+        return self._with(
+            moments, np.sum(grams, 0) if grams else None, np.vstack([other.rows, gap])
+        )
+
+    def add_zero_columns(self, count: int) -> "Scatter":
+        padded = None if self.gram is None else np.pad(self.gram, (0, count))
+        moments = self.moments.beside(Moments.empty(count))
+        return Scatter(self.policy, moments, padded, np.pad(self.rows, ((0, 0), (0, count))))
+
+    def take_columns(self, features: Indices) -> "Scatter":
+        taken = None if self.gram is None else self.gram[np.ix_(features, features)]
+        return Scatter(self.policy, self.moments.take(features), taken, self.rows[:, features])
+
+    def decayed(self, factor: float) -> "Scatter":
+        """Multiply every weight by `factor`."""
+        faded = replace(
+            self,
+            moments=self.moments.decayed(factor),
+            gram=None if self.gram is None else self.gram * factor,
+            rows=self.rows * math.sqrt(factor),
+            headroom=None if self.headroom is None else self.headroom * factor,
+        )
+        if self._svd is not None:
+            faded._svd = self._svd._replace(values=self._svd.values * math.sqrt(factor))
+        return faded
+
+    def _with(self, moments: Moments, squared: Array | None, block: Block) -> "Scatter":
+        width, headroom, retry_at = block.shape[1], self.headroom, self.retry_at
+        few = squared is None and 4 * (len(self.rows) + len(block)) <= width
+        if width and not few and moments.count >= retry_at:
+            total = gram(block.T)
+            if squared is not None:
+                total += squared
+            if len(self.rows):
+                total += gram(self.rows.T)
+            if headroom is None or (moments.squares > headroom).any():
+                headroom = self._headroom(total, moments)
+            if headroom is not None:
+                return Scatter(self.policy, moments, total, self.rows[:0].copy(), headroom)
+            retry_at = 2 * moments.count
+        return Scatter(self.policy, moments, squared, _shortened(self.rows, block), None, retry_at)
+
+    def _headroom(self, total: Array, moments: Moments) -> Array | None:
+        """Return how far the squares may grow before squaring could blur a wanted value.
+
+        More rows never lower σₖ, and any few columns give a lower limit for it by interlacing.
+        """
+        scale = self.policy.scale(moments)
+        energies = moments.squares / scale**2
+        by_energy = np.argsort(-energies)[: np.count_nonzero(moments.varies)]
+        wanted = min(self._wanted, len(by_energy))
+        if wanted == 0:
+            return moments.squares
+        for count in sorted({min(2 * wanted + 8, len(by_energy)), len(by_energy)}):
+            some = by_energy[:count]
+            part = total[np.ix_(some, some)] / scale[some] / scale[some, None]
+            margin = eigh(part)[0][wanted - 1] / (GRAM_EXACT * energies.sum())
+            if margin >= 1:
+                headroom: Array = margin * moments.squares
+                return headroom
+        return None
+
+    @property
+    def _wanted(self) -> int:
+        wanted = self.policy.n_components
+        # A share of the variance never reaches down to the values that squaring blurs.
+        return 1 if isinstance(wanted, float) else wanted or len(self.moments.mean)
+
+    def _decompose(self) -> SVD:
+        scale = self.scale if self.policy.standardize else None
+        if self.gram is not None and not len(self.rows):
+            squares, vectors = eigh(
+                self.gram if scale is None else self.gram / scale / scale[:, None]
+            )
+            wanted = min(self._wanted, np.count_nonzero(self.moments.squares))
+            if wanted and squares[wanted - 1] >= GRAM_EXACT * squares[0]:
+                real = np.count_nonzero(squares > 4 * EPS * squares[0])
+                return SVD(None, np.sqrt(squares[:real]), Basis(vectors[:real]))
+        return decompose(self.root() if scale is None else self.root() / scale, with_left=False)
+
+
+def _shortened(rows: Array, block: Block) -> Array:
+    """Stack the block under the rows, and keep at most twice as many rows as columns."""
+    width = block.shape[1]
+    step = max(4 * width, 4096)
+    for start in range(0, len(block), step):
+        rows = np.concatenate([rows, dense(block[start : start + step])])
+        if len(rows) > 2 * width:
+            rows = np.linalg.qr(rows, mode="r")
+    return rows

@@ -1,0 +1,1 @@
+"""Tables with unknown cells: holes are filled by expectation, late starts by regression."""

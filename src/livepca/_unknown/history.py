@@ -1,0 +1,323 @@
+"""A table's whole history: one summary if it is complete, and a staircase of them if not."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from livepca._kernels.blocks import dense, is_sparse, side_by_side, stack
+from livepca._summaries.factors import Factors
+from livepca._summaries.moments import moments_of
+from livepca._summaries.policy import Policy
+from livepca._summaries.summary import empty_summary, merge_rows
+from livepca._types import Array, Indices, Mask, Matrix
+from livepca._unknown import holes, late
+from livepca._unknown.stage import Stage, add_doubt, share_doubt, take_doubt
+
+MOST_STAGES = 12
+
+_MATURE = 0.9
+"""A late feature joins the stage before once it has this share of that stage's weight."""
+
+_MOST_CODES = 64
+
+
+@dataclass(frozen=True, slots=True)
+class History:
+    """The first stage has every row, and each later one has fewer rows and more features.
+
+    A feature with no known value is in no stage. `unknown` marks every unknown cell, in a sparse
+    matrix; only a model that keeps its samples has it, and only once there is such a cell.
+    """
+
+    stages: tuple[Stage, ...]
+    n_known: Indices
+    unknown: Matrix | None = None
+
+    @classmethod
+    def empty(cls, policy: Policy, n_features: int) -> "History":
+        return cls((_empty_stage(policy, np.arange(0)),), np.zeros(n_features, dtype=np.int64))
+
+    @property
+    def policy(self) -> Policy:
+        return self.stages[0].summary.policy
+
+    @property
+    def count(self) -> int:
+        return self.stages[0].count
+
+    @property
+    def weights(self) -> Array:
+        return self.stages[0].factors.weights
+
+    @property
+    def exact(self) -> bool:
+        """Whether nothing has been truncated."""
+        return all(stage.summary.bound.exact for stage in self.stages)
+
+    @property
+    def sharp(self) -> bool:
+        """Whether the leading values are the batch result, though others were cut."""
+        return self.stages[0].summary.bound.known is not None
+
+    @property
+    def complete(self) -> bool:
+        """Whether the first summary alone is the table."""
+        first = self.stages[0]
+        return first.doubt is None and len(first.columns) == len(self.n_known)
+
+    def estimate(self) -> Stage:
+        return late.estimate(self.stages)
+
+    def cells(self, samples: Indices) -> Array:
+        """Return some samples' rows, as far as the factors hold them, with NaN where unknown."""
+        cells = np.full((len(samples), len(self.n_known)), np.nan)
+        for stage in reversed(self.stages):
+            start = self.count - stage.count
+            inside = np.flatnonzero(samples >= start)
+            cells[np.ix_(inside, stage.columns)] = stage.factors.cells(samples[inside] - start)
+        if self.unknown is not None:
+            cells[self.unknown[samples].nonzero()] = np.nan
+        return cells
+
+    def add_rows(
+        self, values: Matrix, weights: Array | None, incomplete: bool, *, warn: bool = False
+    ) -> "History":
+        """Add rows, which hold NaN if `incomplete`; `warn` if their filling does not converge."""
+        count = values.shape[0]
+        if not incomplete and len(self.stages) == 1 and self.complete and self.unknown is None:
+            first = self.stages[0].add_rows(values, weights, None)
+            return History((first,), self.n_known + count)
+
+        known = ~np.isnan(dense(values)) if incomplete else None
+        stages, starts = self._with_new_stages(known, count)
+        if known is None:
+            added = [stage.add_rows(values, weights, None) for stage in stages]
+        else:
+            added = holes.fill(stages, starts, dense(values), weights, warn=warn).into(stages)
+        n_known = self.n_known + (count if known is None else np.count_nonzero(known, axis=0))
+        unknown = self._marking(known, values.shape, lambda old, new: stack([old, new]))
+        return History(_settled(added), n_known, unknown)
+
+    def add_columns(self, values: Matrix, incomplete: bool) -> "History":
+        """Add features, with a value or NaN for every sample."""
+        width, stages = values.shape[1], list(self.stages)
+        columns = len(self.n_known) + np.arange(width)
+        known = ~np.isnan(dense(values)) if incomplete else None
+        if known is None:
+            stages = [_add_recent(stage, values, columns, None) for stage in stages]
+        else:
+            fresh = np.flatnonzero(known.any(axis=0))
+            existing = [self.count - stage.count for stage in stages]
+            for start, group in _group_by_start(known, fresh, existing):
+                stages = _add_incomplete(stages, dense(values)[start:, group], columns[group])
+        n_known = np.full(width, self.count) if known is None else np.count_nonzero(known, axis=0)
+        unknown = self._marking(known, values.shape, side_by_side)
+        return History(_settled(stages), np.concatenate([self.n_known, n_known]), unknown)
+
+    def add_constant_columns(self, count: int, known: bool) -> "History":
+        """Add features that have been 0 in every row if `known`, and else unknown in every row."""
+        stages, shape = self.stages, (self.count, count)
+        if known:
+            columns = len(self.n_known) + np.arange(count)
+            stages = tuple(stage.add_zero_columns(columns) for stage in stages)
+        marks = np.zeros(shape, dtype=bool) if self.policy.keeps_samples and not known else None
+        n_known = np.concatenate([self.n_known, np.full(count, self.count if known else 0)])
+        return History(stages, n_known, self._marking(marks, shape, side_by_side))
+
+    def take_columns(self, features: Indices) -> "History":
+        """Keep these features, in this order."""
+        renumbered = np.full(len(self.n_known), -1)
+        renumbered[features] = np.arange(len(features))
+        stages = [stage.take_columns(renumbered >= 0) for stage in self.stages]
+        stages = [replace(stage, columns=renumbered[stage.columns]) for stage in stages]
+        unknown = None if self.unknown is None else self.unknown[:, features]
+        return History(_settled(stages), self.n_known[features], unknown)._tidied()
+
+    def take_rows(self, samples: Indices, removed: Array | None = None) -> "History":
+        """Keep these samples; `removed` holds the values of the others, in their order.
+
+        Only a complete table's samples may be given out of order.
+        """
+        gone = np.setdiff1d(np.arange(self.count), samples)
+        stages = []
+        for stage in self.stages:
+            start = self.count - stage.count
+            kept, inside = samples[samples >= start], gone >= start
+            if len(kept) == stage.count and len(gone):
+                stages.append(stage)
+            elif len(kept):
+                values = None if removed is None else removed[inside][:, stage.columns]
+                before, after = (self._holes(rows, stage) for rows in (slice(start, None), kept))
+                summary = _take_rows(stage.factors, kept - start, gone[inside] - start, values)
+                stages.append(
+                    Stage(summary, stage.columns, share_doubt(stage.doubt, after, before))
+                )
+        unknown = None if self.unknown is None else self.unknown[samples]
+        n_known = np.full(len(self.n_known), len(samples))
+        if unknown is not None:
+            n_known -= unknown.sum(axis=0)
+            stages = [stage.take_columns(n_known > 0) for stage in stages]
+        return History(_settled(stages), n_known, unknown)._tidied()
+
+    def merge_rows(self, other: "History") -> "History":
+        """Take in the rows of a history that knows every feature that this one does."""
+        (theirs,), stages = _settled(other.stages, most=1), []
+        for stage in self.stages:
+            part = theirs.reordered(theirs.positions(stage.columns))
+            summary = merge_rows(stage.summary, part.summary)
+            stages.append(Stage(summary, stage.columns, add_doubt(stage.doubt, part.doubt)))
+        if len(theirs.columns) > len(stages[-1].columns):
+            stages.append(theirs)
+        unknown = None
+        if self.unknown is not None or (other.unknown is not None and self.policy.keeps_samples):
+            unknown = stack([self._marks(), other._marks()])
+        merged = History(_settled(stages), self.n_known + other.n_known, unknown)
+        return merged.with_policy(self.policy)
+
+    def merge_columns(self, other: "History", order: Indices) -> "History":
+        """Take in a complete history of other features, which has sample i at `order[i]`."""
+        (ours,), (theirs,) = self.stages, other.stages
+        summary = ours.factors.merge_columns(theirs.factors, order)
+        stage = ours.widened(summary, len(self.n_known) + theirs.columns)
+        return History((stage,), np.concatenate([self.n_known, other.n_known]))
+
+    def refitted(self, values: Matrix, weights: Array | None, tolerance: float) -> "History":
+        """Given a complete table again, reach its batch SVD from the current estimate."""
+        first = self.stages[0]
+        if isinstance(first.summary, Factors) and self.complete:
+            first = first.reordered(np.argsort(first.columns))
+            summary = first.factors.refitted(values, weights, tolerance=tolerance)
+            return History((Stage(summary, first.columns),), self.n_known)
+        return History.empty(self.policy, len(self.n_known)).add_rows(values, weights, False)
+
+    def decayed(self, factor: float) -> "History":
+        return replace(self, stages=tuple(stage.decayed(factor) for stage in self.stages))
+
+    def with_policy(self, policy: Policy) -> "History":
+        def governed(stage: Stage) -> Stage:
+            summary = stage.summary
+            if isinstance(summary, Factors) and not policy.keeps_samples:
+                summary = summary.without_samples()
+            return replace(stage, summary=replace(summary, policy=policy))
+
+        return replace(self, stages=tuple(map(governed, self.stages)))
+
+    def _with_new_stages(self, known: Mask | None, count: int) -> tuple[list[Stage], list[int]]:
+        """Open a stage for the features that first become known in `count` new rows."""
+        stages = list(self.stages)
+        starts = [0] * len(stages)
+        fresh = np.setdiff1d(np.arange(len(self.n_known)), stages[-1].columns)
+        groups = [(0, fresh)] if len(fresh) else []
+        if known is not None:
+            groups = _group_by_start(known, fresh[known[:, fresh].any(axis=0)], [0])
+        for start, group in groups:
+            stage = _empty_stage(self.policy, np.union1d(stages[-1].columns, group))
+            if self.count == start == 0:
+                stages, starts = [], []
+            stages.append(stage)
+            starts.append(start)
+        return stages, starts
+
+    def _marking(
+        self, known: Mask | None, shape: tuple[int, int], join: Callable[[Matrix, Matrix], Matrix]
+    ) -> Matrix | None:
+        """Return `unknown` joined with the marks of a new block."""
+        if not self.policy.keeps_samples or (known is None and self.unknown is None):
+            return None
+        from scipy.sparse import csr_array
+
+        return join(self._marks(), csr_array(shape if known is None else ~known, dtype=bool))
+
+    def _marks(self) -> Matrix:
+        from scipy.sparse import csr_array
+
+        if self.unknown is None:
+            return csr_array((self.count, len(self.n_known)), dtype=bool)
+        return self.unknown
+
+    def _holes(self, samples: Indices | slice, stage: Stage) -> Array:
+        if self.unknown is None:
+            return np.zeros(len(stage.columns))
+        counts: Array = self.unknown[samples].sum(axis=0)[stage.columns]
+        return counts
+
+    def _tidied(self) -> "History":
+        """Forget the doubt once a removal has taken the last unknown cell with it."""
+        if (self.n_known < self.count).any():
+            return self
+        return History(tuple(replace(stage, doubt=None) for stage in self.stages), self.n_known)
+
+
+def _empty_stage(policy: Policy, columns: Indices) -> Stage:
+    return Stage(empty_summary(policy, len(columns)), columns)
+
+
+def _settled(stages: Sequence[Stage], most: int = MOST_STAGES) -> tuple[Stage, ...]:
+    """Drop the stages that add no feature; freeze those that are mature, or too many."""
+    kept = [stages[0]]
+    kept += [new for old, new in pairwise(stages) if len(new.columns) > len(old.columns)]
+    while len(kept) > 1:
+        weights = np.array([stage.summary.moments.weight for stage in kept])
+        shares = weights[1:] / weights[:-1]
+        index = int(shares.argmax())
+        if shares[index] < _MATURE and len(kept) <= most:
+            break
+        kept[index : index + 2] = [late.freeze(kept[index], kept[index + 1])]
+    return tuple(kept)
+
+
+def _group_by_start(
+    known: Mask, features: Indices, existing: Sequence[int]
+) -> list[tuple[int, Indices]]:
+    """Group features by their first known row. A short wait after an earlier start is only holes."""
+    firsts, starts = known[:, features].argmax(axis=0), sorted(existing)
+    for first in np.unique(firsts).tolist():
+        before = max(start for start in starts if start <= first)
+        if len(known) - first < _MATURE * (len(known) - before):
+            starts = sorted([*starts, first])
+    snapped = np.array(starts)[np.searchsorted(starts, firsts, side="right") - 1]
+    return [(start, features[snapped == start]) for start in np.unique(snapped).tolist()]
+
+
+def _add_recent(stage: Stage, values: Matrix, columns: Indices, doubt: Array | None) -> Stage:
+    """Add columns to a stage, which needs only their last rows."""
+    recent = values if values.shape[0] == stage.count else values[-stage.count :]
+    return stage.widened(stage.factors.add_columns(recent), columns, doubt)
+
+
+def _add_incomplete(stages: list[Stage], values: Array, columns: Indices) -> list[Stage]:
+    """Add columns that cover the last rows, and open a stage for those rows if there is none."""
+    earlier = [stage for stage in stages if stage.count > len(values)]
+    later = stages[len(earlier) :]
+    if not later or later[0].count < len(values):
+        wider = earlier[-1]
+        summary = wider.factors.take_rows(np.arange(wider.count - len(values), wider.count))
+        doubt = None if wider.doubt is None else wider.doubt * (len(values) / wider.count)
+        later.insert(0, Stage(summary, wider.columns, doubt))
+    unknown, doubt = np.isnan(values), None
+    if unknown.any():
+        values, doubt = _fill_from_codes(later[0].factors, values)
+    for stage in later:
+        share = share_doubt(doubt, unknown[-stage.count :].sum(axis=0), unknown.sum(axis=0))
+        earlier.append(_add_recent(stage, values, columns, share))
+    return earlier
+
+
+def _fill_from_codes(factors: Factors, values: Array) -> tuple[Array, Array | None]:
+    """Fill new columns from each other and from the samples' leading codes."""
+    known = int(np.median(np.count_nonzero(~np.isnan(values), axis=0)))
+    count = min(len(factors.svd.values), _MOST_CODES, max(known // 5, 1))
+    table = np.hstack([factors.codes(slice(None), count), values])
+    stage = _empty_stage(Policy(standardize=True, n_components=count), np.arange(table.shape[1]))
+    filled = holes.fill([stage], [0], table, factors.weights)
+    return filled.values[:, count:], take_doubt(filled.doubts[0], stage.columns[count:])
+
+
+def _take_rows(factors: Factors, kept: Indices, gone: Indices, values: Matrix | None) -> Factors:
+    if values is None or factors.bound.exact:
+        return factors.take_rows(kept)
+    if not is_sparse(values) and np.isnan(values).any():
+        values = np.where(np.isnan(values), factors.cells(gone), values)
+    return factors.take_rows(kept, moments_of(values, factors.weights[gone]))

@@ -1,0 +1,1 @@
+"""What a model is used for, as functions of it."""

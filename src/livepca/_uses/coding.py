@@ -1,0 +1,119 @@
+"""From patterns to hidden codes and back."""
+
+from collections.abc import Iterator
+from copy import copy
+
+import numpy as np
+
+from livepca._kernels.blocks import dense, is_sparse
+from livepca._model import Model, Table
+from livepca._model.spectrum import Spectrum
+from livepca._model.window import Window
+from livepca._types import Array, Matrix
+
+_PIECE_CELLS = 1 << 20
+
+
+def pieces(count: int, width: int, cells: int = _PIECE_CELLS) -> Iterator[slice]:
+    """Cut rows into runs whose temporaries stay small."""
+    step = max(1, cells // width)
+    return (slice(start, min(start + step, count)) for start in range(0, count, step))
+
+
+def transform(model: Model, table: Table) -> Array:
+    """Return the rows' codes; those of a row with unknown cells are its completion's."""
+    table, spectrum = model.matched(table), model.spectrum
+    values = table.values
+    if type(values) is np.ndarray and not table.incomplete and values.size <= 1 << 14:
+        codes: Array = np.dot(values - spectrum.mean, spectrum.encoder.T)
+        return codes if values.dtype == codes.dtype else codes.astype(values.dtype)
+    if not table.incomplete and (is_sparse(values) or _offsets_are_harmless(spectrum, values)):
+        return _encode_uncentred(spectrum, values)
+    codes = np.empty((len(table), spectrum.count), values.dtype)
+    for rows in pieces(*values.shape, cells=_PIECE_CELLS if table.incomplete else 1 << 17):
+        cells = completed(spectrum, dense(values[rows])) if table.incomplete else values[rows]
+        codes[rows] = (cells - spectrum.mean) @ spectrum.encoder.T
+    return codes
+
+
+def inverse_transform(model: Model, table: Table) -> Array:
+    """Return the patterns that these codes stand for."""
+    spectrum, codes = model.spectrum, dense(table.values)
+    if codes.shape[1] != spectrum.count:
+        raise ValueError(
+            f"The codes have {codes.shape[1]} columns, but the model has {spectrum.count} "
+            "components. Pass codes from this model's transform."
+        )
+    patterns: Array = codes @ spectrum.decoder.astype(codes.dtype, copy=False)
+    patterns += spectrum.mean
+    return patterns
+
+
+def reconstruct(model: Model, table: Table) -> Array:
+    """Return the network's output, with the features in the model's order."""
+    return inverse_transform(model, Table(transform(model, table)))
+
+
+def completed(spectrum: Spectrum, values: Array, errors: Array | None = None) -> Array:
+    """Return the rows with their NaN filled, and write the standard errors into `errors`."""
+    gaussian, columns = spectrum.gaussian, spectrum.columns
+    filled = np.where(np.isnan(values), spectrum.mean, values)
+    known = values if spectrum.in_order else values[:, columns]
+    result = filled if spectrum.in_order else filled[:, columns]
+    holes = np.isnan(known)
+    for batch in gaussian.expect(gaussian.deviations(known, holes), holes, errors is not None):
+        gaussian.fill(result, batch)
+        if errors is not None and batch.covariances is not None:
+            spread = np.sqrt(np.maximum(batch.covariances, 0.0)) * gaussian.scale[batch.columns]
+            errors[batch.rows[:, :, None], columns[batch.columns][:, None]] = spread[:, None]
+    if not spectrum.in_order:
+        filled[:, columns] = result
+    return filled
+
+
+def sample_codes(model: Model) -> Array:
+    """Return the code of every sample that the model holds."""
+    store, spectrum = model.store, model.spectrum
+    if isinstance(store, Window) or not store.complete:
+        parts = (
+            store.cells(np.arange(store.count)[rows])
+            for rows in pieces(store.count, model.n_features)
+        )
+        return np.concatenate([transform(model, Table(cells, incomplete=True)) for cells in parts])
+    factors = store.stages[0].factors
+    held = min(spectrum.count, len(factors.svd.values))
+    codes = np.zeros((store.count, spectrum.count))
+    lengths = spectrum.singular_values * spectrum.signs / spectrum.code_scale
+    np.multiply(factors.codes(slice(None), held), lengths[:held], out=codes[:, :held])
+    return codes
+
+
+def walk_forward(model: Model, table: Table, step: int = 1) -> Array:
+    """Transform each `step` rows and then learn them. Codes that do not exist yet are NaN."""
+    if not isinstance(step, int | np.integer) or step < 1:
+        raise ValueError(f"step must be a positive integer; got {step!r}.")
+    trial, parts = copy(model), []
+    for start in range(0, len(table), step):
+        rows = table.take_rows(slice(start, start + step))
+        known = rows.leading_columns(trial.n_features) if trial.names is None else rows
+        parts.append(transform(trial, known) if trial.can_encode else np.empty((len(rows), 0)))
+        trial.add_samples(rows)
+    width = max(trial.spectrum.count, *(part.shape[1] for part in parts))
+    codes = np.full((len(table), width), np.nan, table.values.dtype)
+    for start, part in zip(range(0, len(table), step), parts, strict=True):
+        codes[start : start + step, : part.shape[1]] = part
+    vars(model).update(vars(trial))
+    return codes
+
+
+def _offsets_are_harmless(spectrum: Spectrum, values: Matrix) -> bool:
+    """Tell whether subtracting the mean after the product, which is faster, loses no accuracy."""
+    limit = 1e4 if values.dtype == np.float64 else 16.0
+    return bool((spectrum.mean**2 <= limit * spectrum.var).all())
+
+
+def _encode_uncentred(spectrum: Spectrum, values: Matrix) -> Array:
+    encoder = spectrum.encoder if is_sparse(values) else spectrum.encoder.astype(values.dtype)
+    codes: Array = values @ encoder.T
+    codes -= spectrum.encoder @ spectrum.mean
+    return codes.astype(values.dtype, copy=False)

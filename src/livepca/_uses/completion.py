@@ -1,0 +1,87 @@
+"""Give back a whole pattern from a part of it, or from a distorted copy."""
+
+import numpy as np
+
+from livepca._kernels.blocks import dense
+from livepca._model import Model, Table
+from livepca._model.matching import column_sources
+from livepca._model.spectrum import Spectrum
+from livepca._types import Array, Indices, Mask
+from livepca._uses.coding import completed, pieces
+
+_GROSS = 4.0
+"""A cell is grossly wrong when it lies this many standard errors from what the others imply."""
+
+_MOST_ROUNDS = 30
+
+
+def complete(model: Model, table: Table, return_std: bool = False) -> Array | tuple[Array, Array]:
+    """Return the table with its NaN filled, and perhaps each cell's standard error."""
+    spectrum, (ours, theirs) = model.spectrum, _shared_columns(model, table)
+    filled = np.empty(table.values.shape, table.values.dtype)
+    errors = np.zeros(filled.shape, filled.dtype) if return_std else None
+    # The model's own estimation error, from having fitted this many directions to this many rows.
+    fitted = (len(spectrum.gaussian.loadings) + 1) / (spectrum.summary.moments.effective_count + 1)
+    inflation = np.sqrt((1 + fitted) / (1 - min(fitted, 0.9)))
+    for rows in pieces(*filled.shape):
+        piece = table.take_rows(rows)
+        values = dense(model.matched(piece).values)
+        spread = None if errors is None else np.where(np.isnan(values), np.inf, 0.0)
+        if not isinstance(theirs, slice):
+            filled[rows] = dense(piece.values)
+        filled[rows, theirs] = completed(spectrum, values, spread)[:, ours]
+        if errors is not None and spread is not None:
+            errors[rows][np.isnan(filled[rows])] = np.inf
+            errors[rows, theirs] = spread[:, ours] * inflation
+    return filled if errors is None else (filled, errors)
+
+
+def denoise(model: Model, table: Table) -> Array:
+    """Return the reconstruction of each row from those of its cells that agree with each other."""
+    spectrum, (ours, theirs) = model.spectrum, _shared_columns(model, table)
+    clean = np.empty(table.values.shape, table.values.dtype)
+    for rows in pieces(*clean.shape):
+        piece = table.take_rows(rows)
+        values = dense(model.matched(piece).values).astype(np.float64)
+        known = values[:, spectrum.columns]
+        values[:, spectrum.columns] = np.where(_gross_cells(spectrum, known), np.nan, known)
+        codes = (completed(spectrum, values) - spectrum.mean) @ spectrum.encoder.T
+        clean[rows] = dense(piece.values)
+        clean[rows, theirs] = (codes @ spectrum.decoder + spectrum.mean)[:, ours]
+    return clean
+
+
+def _shared_columns(model: Model, table: Table) -> tuple[Indices | slice, Indices | slice]:
+    """Return where the model and the table have the features that both have."""
+    model.matched(table.take_rows(slice(1)))
+    sources = column_sources(table, model.names, model.n_features, model.settings.new_features)
+    if sources is None:
+        return slice(None), slice(None)
+    ours = np.flatnonzero(sources[: model.n_features] >= 0)
+    return ours, sources[ours]
+
+
+def _gross_cells(spectrum: Spectrum, values: Array) -> Mask:
+    """Set aside each row's worst cells until the rest agree; then take back any that now fit."""
+    gaussian, unknown = spectrum.gaussian, np.isnan(values)
+    gross, active = np.zeros(values.shape, dtype=bool), np.arange(len(values))
+    z = gaussian.deviations(values, unknown)
+    slack = np.maximum(1 - np.einsum("qj,qj->j", gaussian.loadings, gaussian.decoder), 1e-12)
+    errors = np.sqrt(slack * np.maximum(gaussian.residuals, gaussian.noise))
+    fitted = np.zeros(values.shape)
+    for _ in range(_MOST_ROUNDS):
+        holes = unknown[active] | gross[active]
+        rows = np.where(holes, 0.0, z[active])
+        for batch in gaussian.expect(rows, holes):
+            rows[batch.rows[:, :, None], batch.columns[:, None]] = batch.means
+        fitted[active] = rows
+        scores = np.abs(rows - rows @ gaussian.decoder.T @ gaussian.loadings) / errors * ~holes
+        worst = scores.max(axis=1, keepdims=True)
+        suspects = scores > np.maximum(_GROSS, 0.8 * worst)
+        # A row that would lose over a third of its cells is unusual, not distorted.
+        suspects &= 3 * (gross[active] | suspects).sum(axis=1, keepdims=True) <= z.shape[1]
+        gross[active] |= suspects
+        active = active[suspects.any(axis=1)]
+        if not len(active):
+            break
+    return gross & (np.abs(z - fitted) * slack > _GROSS * errors)

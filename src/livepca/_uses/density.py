@@ -1,0 +1,79 @@
+"""The probabilistic PCA model of the reported components (Tipping and Bishop 1999)."""
+
+import numpy as np
+
+from livepca._kernels.blocks import dense
+from livepca._kernels.dense import squared_norms
+from livepca._model import Model, Table
+from livepca._model.spectrum import Spectrum
+from livepca._types import EPS, Array
+from livepca._uses.coding import pieces
+
+
+def covariance(model: Model) -> Array:
+    """Return the model's covariance, in the user's units."""
+    spectrum = model.spectrum
+    noise, components = spectrum.noise_variance, spectrum.components
+    matrix = components.T * np.maximum(spectrum.variances - noise, 0.0) @ components
+    matrix += noise * np.eye(model.n_features)
+    return matrix * np.outer(spectrum.scale, spectrum.scale)
+
+
+def precision(model: Model) -> Array:
+    """Return the inverse of the model's covariance."""
+    spectrum = model.spectrum
+    (variances, noise), components = _variances(spectrum), spectrum.components
+    matrix = components.T / variances @ components
+    if spectrum.count < model.n_features:
+        matrix += (np.eye(model.n_features) - components.T @ components) / noise
+    result: Array = matrix / np.outer(spectrum.scale, spectrum.scale)
+    return result
+
+
+def log_likelihood(model: Model, table: Table) -> Array:
+    """Return the log-density of each row's known cells."""
+    table, spectrum = model.matched(table), model.spectrum
+    (variances, noise), columns = _variances(spectrum), spectrum.columns
+    components, scale = spectrum.components[:, columns], spectrum.scale[columns]
+    scores = np.empty(len(table), table.values.dtype)
+    for rows in pieces(len(table), len(columns) * (spectrum.count if table.incomplete else 1)):
+        z = ((dense(table.values[rows]) - spectrum.mean) / spectrum.scale)[:, columns]
+        known = ~np.isnan(z)
+        if known.all():
+            terms = _complete_terms(z, components, variances, noise)
+        else:
+            terms = _marginal_terms(np.nan_to_num(z), known, components, variances, noise)
+        scores[rows] = -0.5 * (terms + known @ np.log(2 * np.pi * scale**2))
+    return scores
+
+
+def _variances(spectrum: Spectrum) -> tuple[Array, float]:
+    """Return the variance along each component and across them, kept above rounding."""
+    floor = max(EPS**2 * spectrum.variances.max(initial=0.0), 1e-300)
+    noise = max(spectrum.noise_variance, floor)
+    variances = np.maximum(spectrum.variances, noise)
+    # With no direction left over any noise level gives the same model; this one is well scaled.
+    return variances, variances[-1] if 0 < spectrum.count == len(spectrum.columns) else noise
+
+
+def _complete_terms(z: Array, components: Array, variances: Array, noise: float) -> Array:
+    """Return the squared Mahalanobis distance plus the log-determinant."""
+    codes, others = z @ components.T, z.shape[1] - len(variances)
+    terms: Array = codes**2 @ (1 / variances) + np.log(variances).sum()
+    if others:
+        terms += squared_norms(z - codes @ components) / noise + others * np.log(noise)
+    return terms
+
+
+def _marginal_terms(
+    z: Array, known: Array, components: Array, variances: Array, noise: float
+) -> Array:
+    """The same over each row's known cells, by the matrix inversion lemma."""
+    noise = max(noise, 1e-13 * variances.max(initial=0.0))
+    loadings = components * np.sqrt(np.maximum(variances / noise - 1, 0.0))[:, None]
+    information = (loadings * known[:, None]) @ loadings.T + np.eye(len(loadings))
+    factors = np.linalg.solve(information, (z @ loadings.T)[:, :, None])[:, :, 0]
+    distances = squared_norms((z - factors @ loadings) * known) + squared_norms(factors)
+    terms: Array = distances / noise + known.sum(axis=1) * np.log(noise)
+    terms += np.linalg.slogdet(information)[1]
+    return terms

@@ -1,0 +1,97 @@
+"""The model file: an uncompressed `.npz` with a JSON header. docs/file-format.md describes it."""
+
+import hashlib
+import json
+import math
+import os
+import zipfile
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from livepca._model import Model
+from livepca._types import Array
+from livepca._uses.atomic import replacing
+from livepca._uses.schema import decode, encode
+
+FORMAT_VERSION = 1
+
+_HEADER = "livepca.json"
+
+
+class ModelFileError(ValueError):
+    """A file is damaged, is not a livepca model, or was written by a newer livepca."""
+
+
+def save(model: Model, path: str | os.PathLike[str]) -> None:
+    """Write the model; the old file stays whole until the new one is."""
+    description, arrays = encode(model)
+    header = {
+        "format": FORMAT_VERSION,
+        "model": description,
+        "sha256": _digest(description, arrays),
+    }
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header))
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, (1, 0), allow_pickle=False)
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Read a model. Nothing in the file is executed, and no array can outgrow the file."""
+    with Path(path).open("rb") as file:
+        start = file.read(30 + len(_HEADER))
+        try:
+            with zipfile.ZipFile(file) as archive:
+                return _read(archive, file, path)
+        except ModelFileError:
+            raise
+        except Exception as error:
+            if not start.endswith(_HEADER.encode()) and isinstance(error, _NOT_OURS):
+                raise ModelFileError(
+                    f"{path} is not a livepca model file. Make one with save() or `livepca fit`."
+                ) from None
+            raise ModelFileError(
+                f"{path} is damaged ({error}). Restore it from a copy, or fit the model again."
+            ) from None
+
+
+_NOT_OURS = (zipfile.BadZipFile, KeyError)
+
+
+def _read(archive: zipfile.ZipFile, file: BinaryIO, path: object) -> Model:
+    members = {member.filename: member for member in archive.infolist()}
+    described = members.pop(_HEADER)
+    if sum(member.file_size for member in archive.infolist()) > os.fstat(file.fileno()).st_size:
+        raise ValueError("it declares more data than it holds")
+    header = json.loads(archive.read(described))
+    if header["format"] > FORMAT_VERSION:
+        raise ModelFileError(
+            f"{path} has format version {header['format']}, from a newer livepca; this one reads "
+            f"up to version {FORMAT_VERSION}. Upgrade livepca."
+        )
+    arrays = {name.removesuffix(".npy"): _read_array(archive, members[name]) for name in members}
+    if _digest(header["model"], arrays) != header["sha256"]:
+        raise ValueError("its checksum does not match")
+    return decode(header["model"], arrays)
+
+
+def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Array:
+    with archive.open(member) as file:
+        np.lib.format.read_magic(file)
+        shape, _, dtype = np.lib.format.read_array_header_1_0(file)
+        if math.prod(shape) * dtype.itemsize > member.file_size:
+            raise ValueError(f"{member.filename} declares the absurd size {shape}")
+        file.seek(0)
+        array: Array = np.lib.format.read_array(file, allow_pickle=False)
+    return array
+
+
+def _digest(description: Any, arrays: dict[str, Array]) -> str:
+    digest = hashlib.sha256(json.dumps(description, sort_keys=True).encode())
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name} {array.dtype.str} {array.shape}".encode())
+        digest.update(array.reshape(-1).view(np.uint8).data)
+    return digest.hexdigest()

@@ -1,0 +1,62 @@
+"""Hotelling's T² and the squared prediction error (SPE), with control limits."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from livepca._kernels.blocks import dense
+from livepca._kernels.dense import squared_norms
+from livepca._model import Model, Table
+from livepca._types import Array, Mask
+from livepca._uses.coding import completed, pieces
+from livepca._uses.limits import control_limits, modelled_count
+
+
+@dataclass(frozen=True, eq=False)
+class Monitoring:
+    """One entry for each row. A row with nothing known has NaN statistics and no alarm."""
+
+    t2: Array
+    """How far the row lies from the mean along the components, in variances."""
+    spe: Array
+    """The squared distance from the row to its reconstruction."""
+    alarm: Mask
+    n_known: Array
+    contributions: Array
+    """Shape (samples, features): each feature's part of `spe`. They sum to it."""
+    t2_contributions: Array
+    """The same for `t2`; a part is negative where a feature pulls the row back."""
+    t2_limit: float
+    spe_limit: float
+
+
+def monitor(model: Model, table: Table, alpha: float = 0.01) -> Monitoring:
+    """Score the rows. Each limit aims at a false-alarm rate `alpha` on new data."""
+    if not 0 < alpha < 1:
+        raise ValueError(f"alpha is a false-alarm rate between 0 and 1, such as 0.01; got {alpha}.")
+    table, spectrum = model.matched(table), model.spectrum
+    count, dtype = modelled_count(spectrum), table.values.dtype
+    components, variances = spectrum.components[:count], spectrum.variances[:count]
+    t2_limit, spe_limit = control_limits(model, alpha)
+
+    t2, spe, n_known = np.empty(len(table)), np.empty(len(table)), np.empty(len(table), dtype=int)
+    parts, t2_parts = np.empty((2, *table.values.shape), dtype)
+    learned = np.isin(np.arange(model.n_features), spectrum.columns)
+    for rows in pieces(*table.values.shape):
+        values = dense(table.values[rows])
+        known = ~np.isnan(values) & learned
+        z = (
+            (completed(spectrum, values) if table.incomplete else values) - spectrum.mean
+        ) * learned
+        z /= spectrum.scale
+        codes = z @ components.T
+        residuals = (z - codes @ components) * np.isfinite(spe_limit)
+        parts[rows], t2_parts[rows] = residuals**2, z * (codes / variances @ components)
+        t2[rows], spe[rows] = codes**2 @ (1 / variances), squared_norms(residuals)
+        n_known[rows] = known.sum(axis=1)
+    t2[n_known == 0] = spe[n_known == 0] = parts[n_known == 0] = t2_parts[n_known == 0] = np.nan
+    alarm = (t2 > t2_limit) | (spe > spe_limit)
+    statistics = t2.astype(dtype), spe.astype(dtype)
+    if not np.isfinite(spe_limit):
+        parts = t2_parts
+    return Monitoring(*statistics, alarm, n_known, parts, t2_parts, t2_limit, spe_limit)
