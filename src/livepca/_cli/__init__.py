@@ -1,10 +1,11 @@
 """The `livepca` command."""
 
 import os
+import re
 import sys
 import warnings
 from collections.abc import Sequence
-from importlib.metadata import version
+from importlib import import_module
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -12,32 +13,48 @@ from livepca._cli.console import say, warn
 
 FAILED, MISUSED, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 
-# Each is imported only when it runs, so that no command waits for another's libraries.
+# Each command's module, imported only when needed so that none waits for another's libraries.
 _COMMANDS = {
-    "fit": "fit:fit",
-    "add-features": "features:add_features",
-    "add-samples": "samples:add_samples",
-    "refine": "refine:refine",
-    "remove-features": "features:remove_features",
-    "remove-samples": "samples:remove_samples",
-    "merge": "merge:merge",
-    "transform": "rows:transform",
-    "complete": "rows:complete",
-    "denoise": "rows:denoise",
-    "monitor": "monitor:monitor",
-    "info": "info:info",
-    "report": "report:report",
-    "export": "export:export",
-    "demo": "demo:demo",
+    "fit": "fit",
+    "add-features": "features",
+    "add-samples": "samples",
+    "refine": "refine",
+    "remove-features": "features",
+    "remove-samples": "samples",
+    "merge": "merge",
+    "transform": "rows",
+    "complete": "rows",
+    "denoise": "rows",
+    "monitor": "monitor",
+    "info": "info",
+    "report": "report",
+    "export": "export",
+    "demo": "demo",
+}
+
+# The library's messages name Python's calls and keywords; here the remedy is a command or option.
+_TERMS = {
+    r'\b(on_duplicate|new_features|axis|rank)="(\w+)"': r"--\1 \2",
+    r"--(on|new)_": r"--\1-",
+    r"\bpartial_fit\b": "add-samples",
+    r"\b(add|remove)_(features|samples)\b": r"\1-\2",
+    r"\bn_components\b": "-k",
+    r"\bsample_weight\b": "--weights",
+    r"\bgrow=True": "--grow",
+    r"Pass them as X\b": "Pass them with --data",
+    r"Pass a frame with an index, or keys=": "Use a file with a header, and --key",
+    r"; see sample_keys_": "",
+    r"^X (?=has|holds|does)": "The table ",
 }
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
+    arguments = sys.argv[1:] if arguments is None else arguments
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: warn(str(message))
-            return int(_app()(arguments, print_error=False, exit_on_error=False) or 0)
+            warnings.showwarning = lambda message, *_, **__: warn(_in_command_terms(str(message)))
+            return int(_app(arguments)(arguments, print_error=False, exit_on_error=False) or 0)
     except CycloptsError as error:
         say(f"Error: {' '.join(str(error).split())} See --help.")
         return MISUSED
@@ -52,17 +69,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return FAILED
 
 
-def _app() -> App:
+def _app(arguments: Sequence[str]) -> App:
     app = App(
         name="livepca",
         help="A PCA that stays current while features and samples arrive and leave.",
-        version=lambda: version("livepca"),
         default_parameter=Parameter(negative=(), show_default=False),
         result_action="return_value",
         suppress_keyboard_interrupt=False,
     )
-    for rank, (name, target) in enumerate(_COMMANDS.items()):
-        app.command(f"livepca._cli.commands.{target}", name=name, sort_key=rank)
+    named = [name for name in arguments[:1] if name in _COMMANDS]
+    for rank, name in enumerate(named or _COMMANDS):
+        module = import_module(f"livepca._cli.commands.{_COMMANDS[name]}")
+        app.command(getattr(module, name.replace("-", "_")), sort_key=rank)
     return app
 
 
@@ -71,4 +89,10 @@ def _explained(error: Exception) -> str:
         return f"out of memory. {error} For a long table, fit --streaming reads it in pieces."
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
-    return str(error)
+    return _in_command_terms(str(error))
+
+
+def _in_command_terms(message: str) -> str:
+    for python, command in _TERMS.items():
+        message = re.sub(python, command, message)
+    return message

@@ -76,7 +76,7 @@ class Reading:
     key: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     include: tuple[str, ...] = ()
-    na: Annotated[tuple[str, ...], Parameter(allow_leading_hyphen=True)] = ()
+    na: tuple[str, ...] = ()
     weights: str | None = None
     date_format: str | None = None
     transpose: bool = False

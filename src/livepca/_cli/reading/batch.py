@@ -6,7 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
+
+from livepca._types import Array, Indices, Mask
 
 # Readers of binary files cut them into batches of about this many cells.
 CELLS_PER_BATCH = 2_000_000
@@ -17,7 +18,7 @@ class Batch:
     """Consecutive rows of one file."""
 
     source: str
-    rows: NDArray[np.int64]  # where each row stands in the file, from 1
+    rows: Indices  # where each row stands in the file, from 1
     values: Any  # rows × features, an array or a SciPy CSR array
     features: list[str]
     labels: pl.DataFrame  # the columns that are carried along but not learned
@@ -32,11 +33,11 @@ class Batch:
     def is_sparse(self) -> bool:
         return not isinstance(self.values, np.ndarray)
 
-    def column(self, position: int) -> NDArray[Any]:
+    def column(self, position: int) -> Array:
         column = self.values[:, [position]]
         return np.ravel(column.toarray() if self.is_sparse else column)
 
-    def where(self, keep: NDArray[np.bool_]) -> Self:
+    def where(self, keep: Mask) -> Self:
         if keep.all():
             return self
         return replace(

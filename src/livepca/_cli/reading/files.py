@@ -111,5 +111,5 @@ def _refusing_infinity(batch: Batch) -> Batch:
     rows, columns = (abs(batch.values) == np.inf).nonzero()
     raise ValueError(
         f"{batch.source}, row {batch.rows[rows[0]]}, column {batch.features[columns[0]]!r} is "
-        "infinite. Correct it, or pass --na inf --na -inf if it means missing."
+        "infinite. Correct it, or pass --na=inf --na=-inf if it means missing."
     )

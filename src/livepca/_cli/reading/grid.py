@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from livepca._cli.console import say
 from livepca._cli.options import Reading
@@ -14,6 +13,7 @@ from livepca._cli.reading.batch import Batch, positional_names
 from livepca._cli.reading.header import Header
 from livepca._cli.reading.names import Expected, refuse_repeats, respelled
 from livepca._cli.reading.numbers import decimal_mark, parse_numbers
+from livepca._types import Array, Indices, Mask
 
 ROW_NAMES = "sample"
 _ROWS_NEAR_TOP = 3
@@ -24,7 +24,7 @@ class Cells:
     """Consecutive rows as text, and where each stands in the file."""
 
     frame: pl.DataFrame
-    rows: NDArray[np.int64]
+    rows: Indices
 
 
 def grid_batches(
@@ -68,27 +68,25 @@ class _Grid:
             named=self.header.names is not None,
         )
 
-    def _parse(self, frame: pl.DataFrame) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+    def _parse(self, frame: pl.DataFrame) -> tuple[Array, Mask]:
         # One long column costs the same however many columns the table has.
         flat = pl.concat(frame.get_columns())
         self.decimal = self.decimal or decimal_mark(flat, self.source)
         numbers, words = parse_numbers(flat, self.decimal, self.na)
         return numbers.reshape(frame.width, -1).T, words.reshape(frame.width, -1).T
 
-    def _assign_roles(
-        self, frame: pl.DataFrame, numbers: NDArray[np.float64], words: NDArray[np.bool_]
-    ) -> None:
+    def _assign_roles(self, frame: pl.DataFrame, numbers: Array, words: Mask) -> None:
         has_words = np.asarray(words.any(axis=0))
         self._name_columns(frame, used=has_words | ~np.isnan(numbers).all(axis=0))
         features = set(self.expected.features if self.header.names else ())
-        labels = set(self.expected.labels)
+        labels = self.expected.labels_among(self.names.values() if self.header.names else ())
         for c, name in self.names.items():
             is_row_names = c == 0 and self.header.names is not None and not self.header.names[0]
             is_text = has_words[c] and _is_text(frame.to_series(c), numbers[:, c], words[:, c])
             is_label = name in labels or (name not in features and (is_row_names or is_text))
             (self.labels if is_label else self.features).append(c)
 
-    def _name_columns(self, frame: pl.DataFrame, used: NDArray[np.bool_]) -> None:
+    def _name_columns(self, frame: pl.DataFrame, used: Mask) -> None:
         given = self.header.names
         if given is None:
             # An empty column is padding, unless the model has a feature for it.
@@ -103,7 +101,7 @@ class _Grid:
         self.names = dict(zip(kept, respelled(names, self.expected.names), strict=True))
         self.blanks = [c for c in range(frame.width) if c not in self.names]
 
-    def _refuse_strays(self, cells: Cells, words: NDArray[np.bool_]) -> None:
+    def _refuse_strays(self, cells: Cells, words: Mask) -> None:
         strays = words[:, self.features]
         if not strays.any():
             return
@@ -116,7 +114,7 @@ class _Grid:
             + (" If this row holds the names, pass its number as --header." if near_top else "")
         )
 
-    def _refuse_late_columns(self, cells: Cells, filled: NDArray[np.bool_]) -> None:
+    def _refuse_late_columns(self, cells: Cells, filled: Mask) -> None:
         for row, at in np.argwhere(filled[:, self.blanks])[:1]:
             raise ValueError(
                 f"{self.source}, row {cells.rows[row]}: column {self.blanks[at] + 1} has a value "
@@ -124,7 +122,7 @@ class _Grid:
             )
 
 
-def _is_text(cells: pl.Series, numbers: NDArray[np.float64], words: NDArray[np.bool_]) -> bool:
+def _is_text(cells: pl.Series, numbers: Array, words: Mask) -> bool:
     """Counts distinct cells, since a sensor may say "offline" more often than it gives a number."""
     return cells.filter(words).n_unique() > len(np.unique(numbers[~np.isnan(numbers)]))
 
@@ -145,7 +143,7 @@ def _without_empty_rows(cells: Cells) -> Cells:
     return Cells(cells.frame.filter(keep), cells.rows[keep])
 
 
-def _without_totals(batch: Batch, sums: NDArray[np.float64]) -> Batch:
+def _without_totals(batch: Batch, sums: Array) -> Batch:
     """Leave out a closing row that is labelled as a total and does add up the others."""
     labels = batch.labels.row(-1) if batch.labels.width and batch.n_rows > 2 else ()
     if not any(re.match(r"(?i)\s*(grand )?(total|sum)", label or "") for label in labels):

@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
+
+from livepca._types import Array, Indices
 
 _DAYS = [
     *(f"%Y{mark}%m{mark}%d" for mark in "-/."),
@@ -31,7 +30,12 @@ class KeyParser:
     date_format: str | None = None
     insist: bool = False  # the user gave the format, so no other may be tried
 
-    def parse(self, columns: pl.DataFrame, rows: NDArray[np.int64], source: str) -> NDArray[Any]:
+    def parse(self, columns: pl.DataFrame, rows: Indices, source: str) -> Array:
+        if self.kind == "O":
+            raise ValueError(
+                "The model's keys were made in Python and are not dates, whole numbers or text, "
+                "so a file cannot be matched to them. Update this model from Python."
+            )
         parts = [_Column(_as_text(column), rows, source) for column in columns]
         for part in parts:
             part.refuse(part.cells.fill_null("") == "", "is empty; every sample needs a key")
@@ -39,7 +43,7 @@ class KeyParser:
         self.kind = keys.dtype.kind
         return keys
 
-    def _single(self, column: "_Column") -> NDArray[Any]:
+    def _single(self, column: "_Column") -> Array:
         is_integer = column.cells.str.contains(_INTEGER)
         if self.kind == "i":
             column.refuse(~is_integer, "is not a whole number, as the model's keys are")
@@ -51,7 +55,7 @@ class KeyParser:
             column.refuse(column.cells.is_not_null(), "is not a date; check --date-format")
         return column.cells.to_numpy().astype(str)
 
-    def _joined(self, parts: list["_Column"]) -> NDArray[Any]:
+    def _joined(self, parts: list["_Column"]) -> Array:
         if self.kind in (None, "M"):
             for order in (parts, parts[::-1]):
                 whole = _Column(
@@ -101,7 +105,7 @@ class KeyParser:
 @dataclass(frozen=True)
 class _Column:
     cells: pl.Series
-    rows: NDArray[np.int64]
+    rows: Indices
     source: str
 
     def refuse(self, faulty: pl.Series, complaint: str) -> None:

@@ -15,10 +15,15 @@ class Expected:
 
     features: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()
+    closed: bool = False  # any other named column is a label, whatever it holds
 
     @property
     def names(self) -> tuple[str, ...]:
         return self.features + self.labels
+
+    def labels_among(self, names: Collection[str]) -> set[str]:
+        others = set(names).difference(self.features) if self.closed else set()
+        return others.union(self.labels)
 
 
 def folded(name: str) -> str:

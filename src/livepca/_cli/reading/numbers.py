@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
+
+from livepca._types import Array, Mask
 
 _MISSING_WORDS = ("", "na", "n/a", "#n/a", "nan", "null")
 _NUMBER_LIKE = re.compile(r"[-+−]?(\d+([,.\u00a0\u202f']\d{3})*([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
@@ -46,9 +47,7 @@ def decimal_mark(cells: pl.Series, source: str) -> str | None:
     return None
 
 
-def parse_numbers(
-    cells: pl.Series, decimal: str | None, na: Sequence[str]
-) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+def parse_numbers(cells: pl.Series, decimal: str | None, na: Sequence[str]) -> tuple[Array, Mask]:
     """Each cell's number or NaN, and which cells hold a word rather than a missing value."""
     spelled = _swap_marks(cells) if decimal == "," else cells
     numbers = spelled.cast(pl.Float64, strict=False)

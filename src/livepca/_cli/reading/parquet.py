@@ -17,7 +17,7 @@ def read_parquet(path: Path, source: str, expected: Expected) -> Iterator[Batch]
     names = respelled([name.strip() for name in schema], expected.names)
     refuse_repeats(names, source)
     types = dict(zip(names, schema.dtypes(), strict=True))
-    labels = {*expected.labels, *_pandas_index(path)}
+    labels = {*expected.labels_among(names), *_pandas_index(path)}
     features = [name for name in names if types[name].is_numeric() and name not in labels]
     if texts := set(expected.features).intersection(names).difference(features, labels):
         name = min(texts)

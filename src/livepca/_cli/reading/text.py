@@ -87,10 +87,16 @@ def _until_first_number(pieces: Iterator[str]) -> str:
     for piece in pieces:
         start += piece
         lines = start[: HEAD_ROWS * _CHARACTERS_TO_JUDGE].splitlines()
-        numbers = max(_count_numbers(lines[-1:], separator) for separator in _SEPARATORS)
-        if numbers or len(lines) >= HEAD_ROWS or len(start) >= BLOCK_BYTES // 2:
+        if len(lines) >= HEAD_ROWS or len(start) >= BLOCK_BYTES // 2 or _is_data(lines[-1]):
             break
     return start
+
+
+def _is_data(line: str) -> bool:
+    """Between spaces a number proves less, since titles and names have them too."""
+    if any(separator in line for separator in _SEPARATORS.strip(" ")):
+        return any(_count_numbers([line], separator) for separator in _SEPARATORS.strip(" "))
+    return 2 * _count_numbers([line], " ") > len(line[:_CHARACTERS_TO_JUDGE].split())
 
 
 def _chosen(separator: str) -> str:

@@ -1,0 +1,54 @@
+"""Warnings about tables that fit without an error and mislead all the same."""
+
+import numpy as np
+
+from livepca._cli.console import warn
+from livepca._cli.feed import Feed, feature_names
+from livepca._cli.reading.batch import Batch
+from livepca._model import Model
+from livepca._types import Array
+
+_NEARLY_ALL = 0.9
+_COLUMNS_TO_JUDGE = 40
+
+
+def warn_of_dominant_feature(model: Model) -> None:
+    if model.settings.standardize or model.n_features < 2:
+        return
+    variances = np.nan_to_num(model.spectrum.var)
+    largest = int(np.argmax(variances))
+    if variances[largest] > _NEARLY_ALL * variances.sum():
+        warn(
+            f"{feature_names(model)[largest]!r} holds {variances[largest] / variances.sum():.1%} "
+            "of the variance, so the first component is little more than that column. "
+            "If the columns have different units, fit with --standardize."
+        )
+
+
+def warn_of_missing_value_code(batch: Batch, feed: Feed) -> None:
+    if batch.is_sparse:
+        return
+    for extreme in (np.fmin, np.fmax):
+        code = _shared_outlier(batch.values, extreme.reduce(batch.values, axis=0))
+        if code is not None:
+            feed.say_once(
+                f"Warning: {code:.10g} stands far from all other values in several columns, as a "
+                f"code for a missing value would. If it is one, pass --na {code:.10g}."
+            )
+
+
+def _shared_outlier(values: Array, extremes: Array) -> float | None:
+    """The commonest of the columns' extremes, if it is cut off from the rest in several."""
+    candidates, counts = np.unique(extremes[np.abs(extremes) > 0], return_counts=True)
+    if counts.max(initial=0) < 2:
+        return None
+    code = float(candidates[np.argmax(counts)])
+    columns = np.flatnonzero(extremes == code)[:_COLUMNS_TO_JUDGE]
+    cut_off = sum(_is_cut_off(values[:, column], code) for column in columns)
+    return code if cut_off >= max(2, len(columns) / 5) else None
+
+
+def _is_cut_off(column: Array, code: float) -> bool:
+    """Whether the gap to `code` is wider than the range of the column's other values."""
+    others = np.unique(column[np.abs(column - code) > 0])
+    return len(others) >= 5 and bool(np.abs(others - code).min() > np.ptp(others))

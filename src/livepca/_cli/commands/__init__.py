@@ -1,0 +1,1 @@
+"""The commands; each function's docstring is its `--help`."""

@@ -1,0 +1,37 @@
+"""`livepca export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from livepca._cli.console import say
+from livepca._cli.options import ModelFile
+from livepca._cli.outputs import replacing
+from livepca._uses.export import to_onnx
+from livepca._uses.file import load
+from livepca._uses.network import network
+
+
+def export(
+    model: ModelFile,
+    /,
+    *,
+    output: Annotated[Path, Parameter(name=["--output", "-o"], help="The .onnx file to write.")],
+    align_to: Path | None = None,
+) -> None:
+    """Write the model's network as ONNX, with nothing in it about any one sample.
+
+    Example: `livepca export plant.pca -o plant.onnx`
+
+    Parameters
+    ----------
+    align_to
+        An older model file, whose codes the network should stay close to.
+    """
+    if output.suffix.lower() != ".onnx":
+        raise ValueError(f"export writes ONNX, so the name must end in .onnx, unlike {output}.")
+    older = None if align_to is None else network(load(align_to))
+    with replacing(output, [model]) as scratch:
+        to_onnx(network(load(model), align_to=older), scratch)
+    say(f"Wrote {output}.")

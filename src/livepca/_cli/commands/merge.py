@@ -1,0 +1,65 @@
+"""`livepca merge`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from livepca._cli.learner import REMEMBERED_FILES
+from livepca._cli.options import CreatedModel, Force
+from livepca._cli.store import Draft, open_draft, updating
+
+
+def merge(
+    models: Annotated[list[Path], Parameter(help="Two or more model files.")],
+    /,
+    *,
+    output: CreatedModel,
+    axis: Literal["samples", "features"] = "samples",
+    force: Force = False,
+) -> None:
+    """Join models into the model of all their data.
+
+    Example: `livepca merge north.pca south.pca -o both.pca`
+
+    Parameters
+    ----------
+    axis
+        Whether the models hold different rows (the default) or different columns.
+    """
+    first, *others = models
+    if not others or len({path.resolve() for path in models}) < len(models):
+        raise ValueError("merge takes two or more models, each named once.")
+    with updating(first, output, force, others) as draft:
+        for path in others:
+            other = open_draft(path)
+            if axis == "samples":
+                _join_histories(draft, other, path)
+            else:
+                _compare_row_orders(draft, other, path)
+            draft.model.merge(other.model, axis=axis)
+            for name in ("exclude", "na", "removed"):
+                both = getattr(draft.notes, name) + getattr(other.notes, name)
+                setattr(draft.notes, name, list(dict.fromkeys(both)))
+        # One model may have excluded what another has learned.
+        features = set(() if draft.model.names is None else draft.model.names)
+        draft.notes.exclude = [name for name in draft.notes.exclude if name not in features]
+        draft.notes.removed = [name for name in draft.notes.removed if name not in features]
+
+
+def _join_histories(draft: Draft, other: Draft, path: Path) -> None:
+    if draft.model.keys is None and set(draft.notes.learned) & set(other.notes.learned):
+        raise ValueError(
+            f"{path} has learned a file that an earlier model has too; its rows would count twice."
+        )
+    draft.notes.learned = [*draft.notes.learned, *other.notes.learned][-REMEMBERED_FILES:]
+    draft.notes.row_order = {}
+
+
+def _compare_row_orders(draft: Draft, other: Draft, path: Path) -> None:
+    for name, digest in other.notes.row_order.items():
+        if draft.notes.row_order.get(name, digest) != digest:
+            raise ValueError(
+                f"{path} was fitted to rows with another {name!r} column, and without a key "
+                f"rows go by position. Fit both models with --key {name!r}."
+            )

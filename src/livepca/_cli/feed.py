@@ -1,0 +1,167 @@
+"""Reading files for one model, with the options that it remembers."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from livepca._cli.console import listed, say, warn, with_progress
+from livepca._cli.notes import Notes
+from livepca._cli.options import STDIN, Reading
+from livepca._cli.reading.batch import Batch, positional_names, stacked
+from livepca._cli.reading.files import read_file
+from livepca._cli.reading.keys import KeyParser
+from livepca._cli.reading.names import Expected, folded
+from livepca._cli.reading.numbers import decimal_mark, parse_numbers
+from livepca._model import Model, Table, as_table
+from livepca._types import Array
+
+
+class Feed:
+    """Gives batches whose keys, weights and excluded columns are apart from the features."""
+
+    def __init__(
+        self,
+        paths: Sequence[Path],
+        given: Reading,
+        notes: Notes,
+        model: Model | None = None,
+        learning: bool = True,
+    ) -> None:
+        self.paths, self.given = paths, given
+        self.options = _with_remembered(given, notes)
+        self.features = [] if model is None else feature_names(model)
+        kind = None if model is None or model.keys is None else _key_kind(model.keys)
+        date_format = given.date_format or notes.date_format
+        self.key_parser = KeyParser(kind, date_format, insist=given.date_format is not None)
+        self._closed = not learning and model is not None and model.names is not None
+        self._unseen = {*given.exclude, *given.include}
+        self._files_left = len(paths)
+        self._said: set[str] = set()
+
+    def batches(self, path: Path, live: bool = False) -> Iterator[Batch]:
+        """With `live`, rows from a pipe come as they arrive."""
+        options = self.options
+        aside = (*options.key, *options.exclude, *filter(None, [options.weights]))
+        expected = Expected((*self.features, *options.include), aside, self._closed)
+        self._files_left -= 1
+        is_pipe = path == STDIN or path.is_fifo()
+        batches = read_file(path, options, expected, live and is_pipe)
+        for number, batch in enumerate(with_progress(batches, path.name)):
+            batch = batch.setting_aside(aside)
+            if number == 0:
+                self._introduce(batch)
+            yield batch
+
+    def all_batches(self, live: bool = False) -> Iterator[Batch]:
+        for path in self.paths:
+            yield from self.batches(path, live)
+
+    def whole(self, path: Path) -> Batch:
+        return stacked(list(self.batches(path)))
+
+    def weights(self, batch: Batch) -> Array | None:
+        name = self.options.weights
+        if name is None:
+            return None
+        if name not in batch.labels:
+            self.say_once(f"Warning: {batch.source} has no column {name!r}; its rows weigh 1.")
+            return np.ones(batch.n_rows)
+        cells = batch.labels[name].cast(pl.String)
+        mark = self.options.decimal or decimal_mark(cells, batch.source)
+        weights, _ = parse_numbers(cells, mark, ())
+        for at in np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))[:1]:
+            raise ValueError(
+                f"{batch.source}, row {batch.rows[at]}, column {name!r}: "
+                f"a weight must be a number, 0 or more, not {cells[int(at)] or ''!r}."
+            )
+        return weights
+
+    def keys(self, batch: Batch) -> Array | None:
+        """The keys of a whole file: one format must fit all of its dates."""
+        key = list(self.options.key)
+        if key and set(key) <= set(batch.labels.columns):
+            return self.key_parser.parse(batch.labels[key], batch.rows, batch.source)
+        if not key and self.key_parser.kind is None:
+            return None
+        if batch.named:
+            raise ValueError(
+                f"The model's samples have keys{f' ({listed(key)})' if key else ''}. Name their "
+                f"column in {batch.source} with --key; its columns are {listed(batch.order)}."
+            )
+        return None
+
+    def say_once(self, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            say(message)
+
+    def remember(self, notes: Notes) -> None:
+        """Keep the options that describe the columns just learned."""
+        options = self.options
+        notes.key = notes.key or list(options.key)
+        notes.weights = notes.weights or options.weights
+        notes.exclude = _without([*notes.exclude, *self.given.exclude], options.include)
+        notes.na = list(options.na)
+        notes.date_format = self.key_parser.date_format
+
+    def _introduce(self, batch: Batch) -> None:
+        """Check the options against a file's columns, and say how it is read."""
+        self._unseen.difference_update(batch.order)
+        needed = {*self.given.key, *filter(None, [self.given.weights])}
+        absent = needed.difference(batch.order) | (set() if self._files_left else self._unseen)
+        if absent:
+            raise ValueError(
+                f"{batch.source} has no column {listed(sorted(absent))}; "
+                f"its columns are {listed(batch.order)}."
+            )
+        if not batch.features and self._closed:
+            raise ValueError(
+                f"{batch.source} has none of the model's features {listed(self.features)}; "
+                f"its columns are {listed(batch.order)}."
+            )
+        if not batch.features:
+            raise ValueError(
+                f"{batch.source} has no column of numbers to use, only {listed(batch.order)}. "
+                "Check --separator and --header, or name a column with --include."
+            )
+        if batch.labels.width:
+            self.say_once(f"Set aside, not features: {listed(batch.labels.columns, most=20)}.")
+            if not batch.named:
+                warn(f"{batch.source} seems to have no header; if it has one, pass --header 1.")
+
+
+def feature_names(model: Model) -> list[str]:
+    if model.names is None:
+        return positional_names(model.n_features)
+    return [str(name) for name in model.names]
+
+
+def table_of(batch: Batch, keys: Array | None = None) -> Table:
+    return as_table(batch.values, batch.features if batch.named else None, keys)
+
+
+def _key_kind(keys: Array) -> str:
+    """As `KeyParser` names them, and O for what only Python can make, such as tuples."""
+    if keys.dtype.kind in "Miu":
+        return keys.dtype.kind.replace("u", "i")
+    return "U" if isinstance(keys[0], str) else "O"
+
+
+def _with_remembered(given: Reading, notes: Notes) -> Reading:
+    # A key that --key overrides is still no feature.
+    excluded = [*notes.exclude, *notes.removed, *(notes.key if given.key else ()), *given.exclude]
+    return replace(
+        given,
+        key=given.key or tuple(notes.key),
+        exclude=tuple(_without(excluded, (*given.include, *given.key))),
+        na=tuple(dict.fromkeys([*notes.na, *given.na])),
+        weights=given.weights or notes.weights,
+    )
+
+
+def _without(names: Sequence[str], others: Sequence[str]) -> list[str]:
+    unwanted = set(map(folded, others))
+    return [name for name in dict.fromkeys(names) if folded(name) not in unwanted]

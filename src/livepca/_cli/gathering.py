@@ -1,0 +1,54 @@
+"""Joining the rows of several files into one table, for commands that need all of it at once."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from livepca._cli.digest import RowsDigest
+from livepca._cli.feed import Feed
+from livepca._cli.matching import Features
+from livepca._cli.reading.batch import Batch, stacked
+from livepca._types import Array
+
+
+@dataclass(frozen=True)
+class Gathered:
+    batch: Batch
+    keys: Array | None
+    weights: Array | None
+    digests: list[str]
+
+
+def gather(files: Iterable[Batch], feed: Feed, new_features: str = "error") -> Gathered:
+    """Each file is held against the columns of those before it."""
+    batches: list[Batch] = []
+    digests: list[str] = []
+    keys, weights = [], []
+    for batch in files:
+        digests.append(_new_digest(batch, digests))
+        keys.append(feed.keys(batch))
+        weights.append(feed.weights(batch))
+        if batches:
+            batch = Features(feed.features, batches[0].named, new_features).to_learn(batch, feed)
+        feed.features = batch.features
+        batches.append(batch)
+    fill = 0.0 if new_features == "zero" else np.nan
+    widened = [batch.with_features(feed.features, fill) for batch in batches]
+    whole = replace(stacked(widened), source=" + ".join(batch.source for batch in batches))
+    return Gathered(whole, _joined(keys), _joined(weights), digests)
+
+
+def _new_digest(batch: Batch, earlier: list[str]) -> str:
+    digest = RowsDigest()
+    digest.update(batch)
+    if digest.hex() in earlier:
+        raise ValueError(f"{batch.source} has the same rows as an earlier file; name it once.")
+    return digest.hex()
+
+
+def _joined(parts: list[Array | None]) -> Array | None:
+    present = [part for part in parts if part is not None]
+    if present and len(present) < len(parts):
+        raise ValueError("Some of the files have the key column and some do not.")
+    return np.concatenate(present) if present else None

@@ -1,0 +1,99 @@
+"""Writing model files: under a lock, and never over something that would be missed."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from livepca._cli.console import counted, say
+from livepca._cli.notes import Notes
+from livepca._cli.outputs import check_destination
+from livepca._model import Model
+from livepca._uses.file import load, save
+
+
+@dataclass
+class Draft:
+    """A model being changed, and its notes."""
+
+    model: Model
+    notes: Notes
+
+    def save(self, path: Path, is_new_file: bool) -> None:
+        # Reading the components fixes their signs, which later updates will then keep.
+        self.model.spectrum.components  # noqa: B018
+        self.notes.created_as = _size(self.model) if is_new_file else []
+        self.notes.store(self.model)
+        save(self.model, path)
+        say(f"Wrote {path}: {summary(self.model)}.")
+
+
+def open_draft(path: Path) -> Draft:
+    model = load(path)
+    return Draft(model, Notes.of(model))
+
+
+@contextmanager
+def updating(
+    path: Path, output: Path | None = None, force: bool = False, inputs: Sequence[Path] = ()
+) -> Iterator[Draft]:
+    """Load a model, and save it if the block succeeds, holding the lock throughout."""
+    path.stat()  # A mistyped name should leave no lock file behind.
+    target = output or path
+    in_place = target.exists() and target.samefile(path)
+    with _locked(target) if in_place else creating(target, force, inputs):
+        draft = open_draft(path)
+        yield draft
+        draft.save(target, is_new_file=not in_place)
+
+
+@contextmanager
+def creating(path: Path, force: bool, inputs: Sequence[Path]) -> Iterator[None]:
+    """Hold the lock of a model file that is about to be written afresh."""
+    check_destination(path, inputs)
+    with _locked(path):
+        if not force and path.exists() and path.stat().st_size:
+            _refuse_unless_replaceable(path)
+        yield
+
+
+def summary(model: Model) -> str:
+    ratios = model.spectrum.ratios
+    return (
+        f"{counted(model.n_samples, 'sample')}, {counted(model.n_features, 'feature')}, "
+        f"{counted(len(ratios), 'component')} with {ratios.sum():.1%} of the variance"
+    )
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    # The model's own file is replaced on each save, so it cannot carry the lock.
+    real = path.resolve()
+    lock = FileLock(real.with_name(f".{real.name}.lock"))
+    try:
+        lock.acquire(timeout=1)
+    except Timeout:
+        say(f"Waiting for another command to finish with {path}.")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _refuse_unless_replaceable(path: Path) -> None:
+    """A model as a command made it can be made again; what it learned later may be gone."""
+    remedy = "Choose another name, or pass --force to replace it."
+    try:
+        old = open_draft(path)
+    except ValueError:
+        raise ValueError(f"{path} exists and is not a readable model. {remedy}") from None
+    if old.notes.created_as != _size(old.model):
+        raise ValueError(f"{path} holds a model that was updated, or made in Python. {remedy}")
+
+
+def _size(model: Model) -> list[float]:
+    """The sum of the means shows a change to a model whose window keeps its shape."""
+    return [model.n_samples, model.n_features, round(float(model.spectrum.mean.sum()), 6)]

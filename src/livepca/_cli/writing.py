@@ -1,0 +1,134 @@
+"""Writing a table of results a batch at a time."""
+
+import gzip
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from livepca._cli.console import listed, printable, warn
+from livepca._cli.options import STDIN
+from livepca._cli.outputs import replacing
+from livepca._cli.reading.batch import Batch, as_text
+from livepca._cli.reading.files import format_of
+from livepca._types import Array
+
+_SEPARATORS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t"}
+_FORMULA = r"^\s*[-=+@]|^[\t\r]"
+_SIGNED_NUMBER = r"^\s*[-+][\d.,]+([eE][-+]?\d+)?\s*$"
+_CONTROL_CODE = r"[\p{Cc}&&[^\t\n]]"
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a command has to say about a batch of rows."""
+
+    batch: Batch
+    columns: pl.DataFrame
+    in_file_order: bool = False  # the columns are features, and go back among the labels
+
+    def frame(self) -> pl.DataFrame:
+        taken = set(self.columns.columns)
+        labels = [c.alias(f"{c.name}_input") if c.name in taken else c for c in self.batch.labels]
+        columns = [*labels, *self.columns]
+        if self.in_file_order:
+            place = {name: i for i, name in enumerate(self.batch.order)}
+            columns.sort(key=lambda column: place.get(column.name, len(place)))
+        return pl.DataFrame(columns)
+
+
+def named_columns(values: Array, names: Sequence[str]) -> pl.DataFrame:
+    return pl.DataFrame(np.asarray(values), schema=list(names), orient="row")
+
+
+def write_results(results: Iterable[Result], path: Path | None, inputs: Sequence[Path]) -> None:
+    if path is None or path == STDIN:
+        for text in _delimited(_frames(results), ",", for_terminal=sys.stdout.isatty()):
+            sys.stdout.buffer.write(text)
+            sys.stdout.buffer.flush()
+        return
+    kind = format_of(path)
+    if kind not in _SEPARATORS and path.suffix.lower() not in (".parquet", ".npy"):
+        raise ValueError(f"Cannot write {path}: name it .csv, .tsv, .csv.gz, .parquet or .npy.")
+    with replacing(path, inputs) as scratch:
+        if kind == ".npy":
+            _write_npy(results, scratch)
+        elif kind == ".parquet":
+            _write_parquet(_frames(results), scratch)
+        else:
+            with (gzip.open if path.suffix.lower() == ".gz" else open)(scratch, "wb") as stream:
+                stream.writelines(_delimited(_frames(results), _SEPARATORS[kind]))
+
+
+def _frames(results: Iterable[Result]) -> Iterator[pl.DataFrame]:
+    """Every frame with the columns of the first, since files may differ in their labels."""
+    names: list[str] = []
+    dropped: set[str] = set()
+    for frame in map(Result.frame, results):
+        names = names or frame.columns
+        if frame.columns != names:
+            if lost := sorted(set(frame.columns).difference(names, dropped)):
+                warn(f"the first file lacks {listed(lost)}, so the output does too.")
+                dropped.update(lost)
+            empty = pl.Series([None] * frame.height, dtype=pl.String)
+            frame = pl.DataFrame([frame.get_column(n, default=empty.alias(n)) for n in names])
+        yield frame
+
+
+def _delimited(
+    frames: Iterable[pl.DataFrame], separator: str, for_terminal: bool = False
+) -> Iterator[bytes]:
+    for number, frame in enumerate(frames):
+        if number == 0:
+            names = _as_inert_text(pl.Series(frame.columns), for_terminal).to_frame().transpose()
+            yield names.write_csv(include_header=False, separator=separator).encode()
+        others = [c for c in frame if not c.dtype.is_numeric() and not _is_date(c)]
+        texts = [_as_inert_text(column, for_terminal) for column in as_text(pl.DataFrame(others))]
+        frame = frame.with_columns(texts) if texts else frame
+        yield frame.write_csv(include_header=False, separator=separator).encode()
+
+
+def _is_date(column: pl.Series) -> bool:
+    return column.dtype in (pl.Date, pl.Datetime, pl.Time)
+
+
+def _as_inert_text(cells: pl.Series, for_terminal: bool) -> pl.Series:
+    """Text that a spreadsheet will not run as a formula, nor a terminal obey."""
+    is_formula = cells.str.contains(_FORMULA) & ~cells.str.contains(_SIGNED_NUMBER)
+    cells = cells.zip_with(~is_formula.fill_null(False), "'" + cells)
+    if for_terminal and cells.str.contains(_CONTROL_CODE).any():
+        return pl.Series(cells.name, [cell and printable(cell) for cell in cells], pl.String)
+    return cells
+
+
+def _write_parquet(frames: Iterable[pl.DataFrame], path: Path) -> None:
+    """Polars cannot append, so each batch gets a file and they are joined as a stream."""
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        parts = []
+        for number, frame in enumerate(frames):
+            part = Path(folder, f"{number}.parquet")
+            frame.write_parquet(part, compression="uncompressed")
+            parts.append(pl.scan_parquet(part, glob=False))
+        pl.concat(parts, how="vertical_relaxed").sink_parquet(path)
+
+
+def _write_npy(results: Iterable[Result], path: Path) -> None:
+    """The numbers alone. NumPy pads its header so that the row count can be filled in last."""
+    header: dict[str, Any] = {}
+    with path.open("wb") as stream:
+        for result in results:
+            frame = result.frame()
+            wanted = {c.name for c in result.columns if c.dtype != pl.String}
+            values = frame[[name for name in frame.columns if name in wanted]].to_numpy()
+            if not header:
+                header = np.lib.format.header_data_from_array_1_0(np.array(values[:0], order="C"))
+                np.lib.format.write_array_header_1_0(stream, header)
+            stream.write(values.astype(header["descr"]).tobytes())
+            header["shape"] = (header["shape"][0] + len(values), values.shape[1])
+        stream.seek(0)
+        np.lib.format.write_array_header_1_0(stream, header)

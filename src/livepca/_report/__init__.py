@@ -1,0 +1,1 @@
+"""Figures of a model, and the page that gathers them."""

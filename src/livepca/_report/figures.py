@@ -1,0 +1,140 @@
+"""The drawing itself, from plain arrays. Each function fills one figure."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from livepca._extras import needs_extra
+from livepca._model import Model
+from livepca._types import Array, Indices
+
+with needs_extra("plot", "Plotting"):
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure as Figure
+    from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+_BLUE, _RED, _GREY = "#2b6cb0", "#c53030", "#4a5568"
+_WIDTH = 9.0
+_MOST_BARS = 50
+_MOST_NAMES = 12
+_LONGEST_NAME = 32
+# Beyond this many points a figure shows density or extremes, and so stays small.
+_MOST_POINTS = 4000
+
+
+def variance(model: Model, figure: Figure | None = None) -> Figure:
+    figure = _blank(figure, height=3.4)
+    spectrum, axes = model.spectrum, _tidy(figure.subplots())
+    ratios = spectrum.ratios[:_MOST_BARS]
+    numbers = 1 + np.arange(len(ratios))
+    axes.bar(numbers, ratios, color=_BLUE, label="each")
+    axes.plot(numbers, np.cumsum(ratios), ".-", color=_GREY, label="cumulative")
+    if spectrum.error_bound.any():
+        reach = _reach(ratios, spectrum.singular_values, spectrum.error_bound)
+        axes.errorbar(numbers, ratios, reach, fmt="none", color=_RED, label="error bound")
+    axes.set(xlabel="component", ylabel="share of variance", ylim=(0, 1.02))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.yaxis.set_major_formatter(PercentFormatter(1.0))
+    axes.legend(frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)
+    return figure
+
+
+def loadings(model: Model, components: Sequence[int], figure: Figure | None = None) -> Figure:
+    rows = {f"component {i + 1}": model.spectrum.components[i] for i in components}
+    return _ranked_bars(model, list(rows.items()), "loading", figure)
+
+
+def contributions(
+    model: Model, rows: Sequence[tuple[str, Array]], figure: Figure | None = None
+) -> Figure:
+    return _ranked_bars(model, rows, "contribution", figure)
+
+
+def codes(values: Array, components: Sequence[int], figure: Figure | None = None) -> Figure:
+    """`values` has a column for each of the one or two `components`."""
+    figure = _blank(figure, height=4.6)
+    axes = _tidy(figure.subplots())
+    titles = [f"component {i + 1}" for i in components]
+    order = 1 + np.arange(len(values))
+    x, y = values.T if len(titles) == 2 else (order, values[:, 0])
+    axes.set(xlabel=titles[0] if len(titles) == 2 else "sample", ylabel=titles[-1])
+    if len(values) <= _MOST_POINTS:
+        figure.colorbar(axes.scatter(x, y, c=order, s=12, linewidths=0), label="sample")
+    else:
+        cells = axes.hexbin(x, y, gridsize=70, bins="log", mincnt=1, linewidths=0.1)
+        figure.colorbar(cells, label="samples in the cell")
+    return figure
+
+
+def control_charts(charts: dict[str, tuple[Array, float]], figure: Figure | None = None) -> Figure:
+    """A chart for each statistic, given as its values and its limit."""
+    figure = _blank(figure, height=2.4 * len(charts))
+    panels = figure.subplots(len(charts), sharex=True, squeeze=False).ravel()
+    for axes, (title, (values, limit)) in zip(panels, charts.items(), strict=True):
+        shown = _extremes(values)
+        above = shown[values[shown] > limit]
+        _tidy(axes).plot(shown + 1, values[shown], color=_BLUE, linewidth=0.6)
+        axes.plot(above + 1, values[above], ".", color=_RED, markersize=3)
+        if np.isfinite(limit):
+            axes.axhline(limit, color=_RED, linestyle="--", linewidth=1)
+            axes.set_title(f"limit {limit:.4g}", loc="right", color=_RED, fontsize=9)
+        if limit > 0 and (values > 20 * limit).any():
+            axes.set_yscale("symlog", linthresh=limit)
+        axes.set(ylabel=title, ylim=(0, None))
+    panels[-1].set_xlabel("sample")
+    return figure
+
+
+def _blank(figure: Figure | None, height: float) -> Figure:
+    return Figure((_WIDTH, height), layout="constrained") if figure is None else figure
+
+
+def _tidy(axes: Axes) -> Axes:
+    axes.spines[["top", "right"]].set_visible(False)
+    return axes
+
+
+def _reach(ratios: Array, values: Array, bound: Array) -> Array:
+    """How far down and up each share may lie, given the bound on its singular value."""
+    values, bound = values[: len(ratios)], bound[: len(ratios)]
+    per_square = ratios[0] / values[0] ** 2 if values[0] else 0.0
+    low, high = per_square * np.maximum(values - bound, 0) ** 2, per_square * (values + bound) ** 2
+    return np.abs([ratios - low, np.minimum(high, 1) - ratios])
+
+
+def _ranked_bars(
+    model: Model, rows: Sequence[tuple[str, Array]], unit: str, figure: Figure | None
+) -> Figure:
+    """For each row of one number per feature, bars of the largest, two panels abreast."""
+    abreast = min(2, len(rows))
+    down = -(-len(rows) // abreast)
+    figure = _blank(figure, height=down * (1.0 + 0.2 * min(model.n_features, _MOST_NAMES)))
+    for place, (title, row) in enumerate(rows, start=1):
+        axes = _tidy(figure.add_subplot(down, abreast, place))
+        row = np.nan_to_num(row)
+        top = np.argsort(-np.abs(row), kind="stable")[:_MOST_NAMES][::-1]
+        names = [f"x{i}" if model.names is None else str(model.names[i]) for i in top]
+        axes.barh(range(len(top)), row[top], color=np.where(row[top] < 0, _RED, _BLUE))
+        axes.set_yticks(range(len(top)), map(_label, names), parse_math=False, fontsize=9)
+        axes.set_title(_label(title, 2 * _LONGEST_NAME), parse_math=False, fontsize=10)
+        axes.set_xlabel(unit)
+    return figure
+
+
+def _label(text: str, longest: int = _LONGEST_NAME) -> str:
+    """Control codes have no glyph, and make an SVG invalid."""
+    text = "".join(c if c.isprintable() else " " for c in text)
+    return text if len(text) <= longest else f"{text[: longest // 2]}…{text[-longest // 2 + 1 :]}"
+
+
+def _extremes(values: Array) -> Indices:
+    """Positions of the least and greatest value in each stretch, so that no spike is lost."""
+    if len(values) <= _MOST_POINTS:
+        return np.arange(len(values))
+    stretch = -(-2 * len(values) // _MOST_POINTS)
+    padded = np.pad(values, (0, -len(values) % stretch), constant_values=np.nan).reshape(
+        -1, stretch
+    )
+    least = np.where(np.isnan(padded), np.inf, padded).argmin(axis=1)
+    greatest = np.where(np.isnan(padded), -np.inf, padded).argmax(axis=1)
+    return np.unique(np.array([least, greatest]) + stretch * np.arange(len(padded)))

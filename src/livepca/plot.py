@@ -1,0 +1,90 @@
+"""The report's plots, for a fitted `AutoAssociator` or `IncrementalPCA`.
+
+Each function returns a Matplotlib figure: a new one, or the `figure` that it was given to draw
+on, such as `matplotlib.pyplot.figure()` for a window. Components and rows count from 0.
+They need the extra: `pip install 'livepca[plot]'`.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from livepca._model import Model, as_table
+from livepca._report import figures
+from livepca._report.alarms import blame
+from livepca._report.figures import Figure
+from livepca._uses.coding import sample_codes, transform
+
+__all__ = ["codes", "contributions", "control_charts", "loadings", "variance"]
+
+
+def variance(estimator: Any, *, figure: Figure | None = None) -> Figure:
+    """Each component's share of the variance, with the error bound."""
+    return figures.variance(_model_of(estimator), figure)
+
+
+def loadings(
+    estimator: Any, components: Sequence[int] | None = None, *, figure: Figure | None = None
+) -> Figure:
+    """The features that weigh most in each of `components`, by default the first four."""
+    model = _model_of(estimator)
+    return figures.loadings(model, _chosen(model, components, default=4), figure)
+
+
+def codes(
+    estimator: Any,
+    X: Any = None,
+    components: Sequence[int] | None = None,
+    *,
+    figure: Figure | None = None,
+) -> Figure:
+    """The rows of `X`, or else the model's own samples, on one or two components."""
+    model = _model_of(estimator)
+    chosen = _chosen(model, components, default=2)
+    if len(chosen) > 2:
+        raise ValueError(f"Codes are drawn on one or two components, not {len(chosen)}.")
+    if X is None and model.settings.streaming:
+        raise ValueError("An IncrementalPCA keeps no codes; pass the rows to draw as X.")
+    values = sample_codes(model) if X is None else transform(model, as_table(X))
+    return figures.codes(values[:, chosen], chosen, figure)
+
+
+def control_charts(
+    estimator: Any, X: Any, alpha: float = 0.01, *, figure: Figure | None = None
+) -> Figure:
+    """T² and SPE of each row of `X`, with their limits."""
+    scores = estimator.monitor(X, alpha=alpha)
+    charts = {"T²": (scores.t2, scores.t2_limit), "SPE": (scores.spe, scores.spe_limit)}
+    return figures.control_charts(charts, figure)
+
+
+def contributions(
+    estimator: Any,
+    X: Any,
+    rows: Sequence[int] = (0,),
+    alpha: float = 0.01,
+    *,
+    figure: Figure | None = None,
+) -> Figure:
+    """For some `rows` of `X`, the features behind whichever statistic is worse."""
+    if not len(rows):
+        raise ValueError("rows is empty; name at least one row of X.")
+    values = blame(estimator.monitor(X, alpha=alpha), np.asarray(rows))
+    panels = [(f"row {row}", parts) for row, parts in zip(rows, values, strict=True)]
+    return figures.contributions(_model_of(estimator), panels, figure)
+
+
+def _model_of(estimator: Any) -> Model:
+    if not hasattr(estimator, "_current"):
+        raise TypeError(f"Plots take one of livepca's estimators, not {type(estimator).__name__}.")
+    model: Model = estimator._current()
+    return model
+
+
+def _chosen(model: Model, components: Sequence[int] | None, default: int) -> list[int]:
+    count = len(model.spectrum.ratios)
+    chosen = list(range(min(default, count)) if components is None else components)
+    if not chosen or not all(0 <= component < count for component in chosen):
+        raise ValueError(f"components must lie between 0 and {count - 1}, not {chosen}.")
+    return chosen

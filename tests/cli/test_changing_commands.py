@@ -1,0 +1,242 @@
+"""Commands that make or change a model reach the batch PCA of the table that they describe."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.decomposition import PCA
+
+from livepca._cli.reading import text
+
+MODES = pytest.mark.parametrize("mode", ["", "--streaming", "--key day"])
+
+
+def facts(run, model="m"):
+    return json.loads(run(f"info {model} --json").out)
+
+
+@MODES
+def test_fit_keeps_the_count_that_explains_95_percent(run, plant, mode, assert_is_pca_of):
+    plant.to_csv("all.csv")
+    count = PCA(0.95).fit(plant).n_components_
+    outcome = run(f"fit all.csv -o m {mode}")
+    assert f"Keeping {count} component" in outcome.err
+    assert "'day'" in outcome.err
+    assert outcome.out == ""
+    assert facts(run)["settings"]["n_components"] == count
+    assert_is_pca_of("m", plant)
+
+
+@MODES
+def test_rows_from_several_files_in_several_blocks(run, plant, mode, monkeypatch, assert_is_pca_of):
+    monkeypatch.setattr(text, "BLOCK_BYTES", 1000)
+    plant[:30].to_csv("1.csv")
+    plant[30:60].rename(columns=str.upper).iloc[:, ::-1].to_csv("2.csv", sep=";", decimal=",")
+    plant[60:90].to_parquet("3.parquet")
+    plant[90:].to_csv("4.tsv.gz", sep="\t", date_format="%d.%m.%Y")
+    run(f"fit 1.csv 2.csv -o m -k 3 {mode}")
+    run("add-samples m 3.parquet 4.tsv.gz")
+    assert_is_pca_of("m", plant)
+
+
+def test_features_align_on_the_key(run, plant, assert_is_pca_of):
+    plant[list("abc")].to_csv("left.csv")
+    shuffled = plant.sample(frac=1, random_state=0)
+    shuffled[["d"]].to_csv("d.csv", date_format="%m/%d/%Y")
+    shuffled[["e", "f"]][:70].to_csv("ef1.csv")
+    shuffled[["e", "f"]][70:].to_csv("ef2.csv")
+    run("fit left.csv -o m -k 2 --key day")
+    run("add-features m d.csv ef1.csv ef2.csv -o grown --grow")
+    assert_is_pca_of("grown", plant)
+    assert_is_pca_of("m", plant[list("abc")])
+    assert facts(run, "grown")["n_components"] == 5
+
+
+def test_without_a_key_shuffled_features_are_refused(run, plant, assert_is_pca_of):
+    plant[list("abc")].to_csv("left.csv")
+    plant[list("def")].to_csv("right.csv")
+    plant[list("def")][::-1].to_csv("reversed.csv")
+    run("fit left.csv -o m -k 2")
+    assert "--key 'day'" in run("add-features m reversed.csv", status=1).err
+    run("add-features m right.csv")
+    assert_is_pca_of("m", plant)
+
+
+def test_arrays_go_by_position(run, plant, assert_is_pca_of):
+    values = plant.to_numpy()
+    np.save("a.npy", values[:100, :4])
+    np.save("b.npy", values[:100, 4:])
+    sparse.save_npz("c.npz", sparse.csr_array(values[100:]))
+    run("fit a.npy -o m -k 2")
+    run("add-features m b.npy")
+    run("add-samples m c.npz")
+    run("remove-features m x1 4")
+    run("remove-samples m 0 119")
+    assert_is_pca_of("m", np.delete(values[1:-1], [1, 4], axis=1))
+
+
+def test_removal_by_name_and_key(run, plant, assert_is_pca_of):
+    plant[:100].to_csv("old.csv")
+    plant[100:].to_csv("new.csv")
+    run("fit old.csv -o m -k 2 --key day")
+    run("remove-features m B")
+    run("remove-samples m 2024-01-01 2024-01-02")
+    run("add-samples m new.csv")
+    assert_is_pca_of("m", plant[2:].drop(columns="b"))
+
+
+def test_a_truncated_model_removes_with_the_values_and_refines(run, plant, assert_is_pca_of):
+    plant.to_csv("all.csv")
+    plant[1:].to_csv("rest.csv")
+    run("fit all.csv -o m -k 2 --rank 3 --key day")
+    run("remove-samples m 2024-01-01 --data all.csv")
+    run("refine m rest.csv")
+    assert_is_pca_of("m", plant[1:])
+
+
+def test_merging_on_either_axis(run, plant, assert_is_pca_of):
+    parts = {"top": plant[:50], "left": plant[50:][list("abc")], "right": plant[50:][list("def")]}
+    for name, part in parts.items():
+        part.to_csv(f"{name}.csv")
+        run(f"fit {name}.csv -o {name} -k 2 --key day")
+    run("merge left right -o bottom --axis features")
+    run("merge top bottom -o m")
+    assert_is_pca_of("m", plant)
+
+
+@MODES
+def test_weights_count_as_repeats(run, plant, mode, assert_is_pca_of):
+    counts = np.arange(120) % 3 + 1
+    plant.assign(n=counts)[:60].to_csv("1.csv")
+    plant.assign(n=counts)[60:].to_csv("2.csv")
+    run(f"fit 1.csv -o m -k 2 --weights n {mode}")
+    run("add-samples m 2.csv")
+    assert_is_pca_of("m", np.repeat(plant.to_numpy(), counts, axis=0))
+
+
+@MODES
+def test_a_window_keeps_the_latest_rows(run, plant, mode, assert_is_pca_of):
+    plant.to_csv("all.csv")
+    run(f"fit all.csv -o m -k 2 --window 40 {mode}")
+    assert_is_pca_of("m", plant[-40:])
+
+
+@MODES
+def test_a_new_column_needs_a_meaning(run, plant, mode, assert_is_pca_of):
+    plant[:60].drop(columns="f").to_csv("1.csv")
+    plant[60:].to_csv("2.csv")
+    run(f"fit 1.csv -o m -k 2 {mode}")
+    assert "--new-features" in run("add-samples m 2.csv", status=1).err
+    run("add-samples m 2.csv --new-features zero")
+    run(f"fit 1.csv 2.csv -o at-once -k 2 --new-features zero {mode}")
+    plant.iloc[:60, -1] = 0
+    assert_is_pca_of("m", plant)
+    assert_is_pca_of("at-once", plant)
+
+
+@MODES
+def test_a_file_is_never_learned_twice(run, plant, mode, assert_is_pca_of):
+    plant[:60].to_csv("1.csv")
+    plant[60:].to_csv("2.csv")
+    plant[60:].to_csv("resaved.csv", sep=";")
+    run(f"fit 1.csv -o m -k 2 {mode}")
+    run("add-samples m 1.csv", status=1)
+    run("add-samples m 2.csv")
+    run("add-samples m resaved.csv", status=1)
+    run("add-samples m 1.csv 2.csv --on-duplicate skip")
+    assert_is_pca_of("m", plant)
+
+
+def test_again_and_replace_are_ways_to_mean_it(run, plant, assert_is_pca_of):
+    plant.to_csv("all.csv")
+    run("fit all.csv -o plain -k 2")
+    run("fit all.csv -o keyed -k 2 --key day")
+    run("add-samples plain all.csv --again")
+    assert_is_pca_of("plain", pd.concat([plant, plant]))
+    plant.iloc[5] += 1
+    plant[5:6].to_csv("correction.csv")
+    run("add-samples keyed correction.csv --on-duplicate replace")
+    assert_is_pca_of("keyed", plant)
+
+
+@MODES
+def test_an_empty_column_is_set_aside(run, plant, mode):
+    plant.assign(comment=np.nan).to_csv("all.csv")
+    assert "empty: 'comment'" in run(f"fit all.csv -o m -k 2 {mode}").err
+    assert facts(run)["feature_names"] == list("abcdef")
+
+
+def test_the_model_remembers_how_to_read(run, plant):
+    dated = plant.assign(batch=7.0)
+    dated[:31].to_csv("1.csv", date_format="%d/%m/%Y")
+    dated.iloc[31, 0] = -999
+    dated[31:35].to_csv("2.csv", date_format="%d/%m/%Y")
+    run("fit 1.csv -o m -k 2 --key day --exclude batch --na -999")
+    run("add-samples m 2.csv")
+    run("remove-samples m 2024-02-04")
+    assert facts(run)["n_samples"] == 34
+    filled = run("complete m 2.csv").table
+    assert filled["a"][0] == pytest.approx(plant["a"].iloc[31], abs=0.5)
+
+
+def test_warnings_of_a_dominant_column_and_of_a_code(run, plant):
+    plant.to_csv("clean.csv")
+    plant.assign(a=1000 * plant["a"]).to_csv("units.csv")
+    plant.iloc[::9, :3] = -200
+    plant.to_csv("coded.csv")
+    assert "Warning" not in run("fit clean.csv -o m").err
+    assert "--standardize" in run("fit units.csv -o m").err
+    assert "Warning" not in run("fit units.csv -o m --standardize").err
+    assert "--na -200" in run("fit coded.csv -o m").err
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("add-samples m good.csv stray.csv", "stray.csv, row 2, column 'c'"),
+        ("add-samples m narrow.csv", "lacks the model's features 'f'"),
+        ("add-samples m good.csv --exclude typo", "no column 'typo'"),
+        ("add-samples m absent.csv", "absent.csv: No such file"),
+        ("add-samples m keyless.csv", "--key"),
+        ("add-features m old.csv", "already has 'a'"),
+        ("remove-features m z", "no feature 'z'"),
+        ("remove-samples m 1999-01-01", "1999"),
+        ("add-samples good.csv m", "good.csv"),
+        ("fit old.csv -o m -k 2.5", "-k takes"),
+        ("fit old.csv -o old.csv --force", "is an input"),
+        ("fit old.csv -o good.csv", "not a readable model"),
+        ("transform m good.csv -o good.csv", "is an input"),
+        ("transform m good.csv -o m", "is an input"),
+        ("transform m good.csv stray.csv -o old.csv", "stray.csv"),
+        ("merge m m -o both", "each named once"),
+    ],
+)
+def test_a_mistake_is_named_and_changes_no_file(run, plant, command, message):
+    plant[:60].to_csv("old.csv")
+    plant[60:90].to_csv("good.csv")
+    plant[90:].to_csv("keyless.csv", index=False)
+    plant[90:].drop(columns="f").to_csv("narrow.csv")
+    plant[90:].assign(c="oops").to_csv("stray.csv")
+    run("fit old.csv -o m -k 2 --key day")
+
+    def files():
+        return {p: p.read_bytes() for p in Path().iterdir() if p.suffix != ".lock"}
+
+    before = files()
+    assert message in run(command, status=1).err
+    assert files() == before
+
+
+def test_a_model_that_has_learned_since_is_not_overwritten(run, plant):
+    plant[:60].to_csv("1.csv")
+    plant[60:].to_csv("2.csv")
+    run("fit 1.csv -o m")
+    run("fit 1.csv -o m")
+    run("add-samples m 2.csv")
+    assert "--force" in run("fit 1.csv -o m", status=1).err
+    assert facts(run)["n_samples"] == 120
+    run("fit 1.csv -o m --force")
+    assert facts(run)["n_samples"] == 60
