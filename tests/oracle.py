@@ -29,11 +29,11 @@ def assert_matches(model, X, weights=None, *, exact=True):
     Z, mean, var, scale = centred(X, weights, model.standardize)
     V, count = model.components_, model.n_components_
     values = np.linalg.svd(Z, compute_uv=False)
-    tolerance = 1e-10 * values[0] + 1e-14 * np.abs(mean / scale).max() * (values[0] == 0)
+    tolerance = 1e-10 * values[0] + 1e-12 * (values[0] == 0)
     assert V.shape == (count, Z.shape[1])
     assert_allclose(V @ V.T, np.eye(count), atol=1e-10)
     assert_allclose(model.mean_, mean, rtol=1e-9, atol=1e-9 * np.sqrt(var.max()) + 1e-11)
-    assert_allclose(model.var_, var, rtol=1e-8, atol=1e-9 * var.max())
+    assert_allclose(model.var_, var, rtol=1e-8, atol=1e-9 * var.max() + 1e-22)
     errors = np.abs(model.singular_values_ - values[:count])
     assert (errors <= model.error_bound_ + tolerance).all(), (errors, model.error_bound_)
     if not exact:

@@ -50,25 +50,33 @@ def split(basis: Basis, block: Array, size: float = 0.0, growth: float = 10.0) -
         inside, none = basis.coordinates(block), np.empty((0, 0))
         return Split(inside, inside[:, :0], none, block[:0], inside[:0])
 
+    gram = block @ block.T
+    size = max(size, math.sqrt(gram.diagonal().max(initial=0.0)))
+    floor = NEGLIGIBLE * size / math.sqrt(max(1, len(block)))
     inside, carry = np.zeros((len(block), len(basis))), np.eye(len(block))
     for _ in range(_MAX_ROUNDS):
         # Invariant: the original block is inside @ basis + carry @ block.
-        gram = block @ block.T
-        contributions = np.sqrt(gram.diagonal() * squared_norms(carry.T))
-        size = max(size, contributions.max(initial=0.0))
-        real = contributions > NEGLIGIBLE * size / math.sqrt(max(1, len(block)))
-        if not real.all():
-            block, carry, gram = block[real], carry[:, real], gram[np.ix_(real, real)]
+        block, gram, carry = _drop_negligible(block, gram, carry, floor)
         overlap = basis.coordinates(block)
         inside += carry @ overlap
         if factors := _factor_residual(basis, gram, overlap, growth):
             return Split(inside, carry @ factors[0], factors[1], block, overlap)
         if len(basis):
             block = block - basis.combine(overlap)
-            gram = block @ block.T
-        block, undo = _decorrelate(block, gram)
-        carry = carry @ undo
+            block, gram, carry = _drop_negligible(block, block @ block.T, carry, floor)
+        if len(block):
+            block, undo = _decorrelate(block, gram)
+            gram, carry = block @ block.T, carry @ undo
     raise np.linalg.LinAlgError("orthogonalisation did not converge")
+
+
+def _drop_negligible(
+    block: Array, gram: Array, carry: Array, floor: float
+) -> tuple[Array, Array, Array]:
+    real = np.sqrt(gram.diagonal() * squared_norms(carry.T)) > floor
+    if real.all():
+        return block, gram, carry
+    return block[real], gram[np.ix_(real, real)], carry[:, real]
 
 
 def _factor_residual(
@@ -90,7 +98,6 @@ def _factor_residual(
 def _decorrelate(block: Array, gram: Array) -> tuple[Array, Array]:
     """Make the rows nearly orthonormal (Stathopoulos and Wu's SVQB); also return the way back."""
     norms = np.sqrt(gram.diagonal())
-    norms[norms == 0] = 1.0
     values, vectors = eigh(gram / norms / norms[:, None])
-    roots = np.sqrt(np.maximum(values, EPS * max(values[0], 1.0)))[:, None]
+    roots = np.sqrt(np.maximum(values, EPS * values[0]))[:, None]
     return (vectors / roots / norms) @ block, (vectors * roots * norms).T

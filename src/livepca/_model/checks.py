@@ -58,6 +58,7 @@ def _summary_difference(store: History, values: Array, weights: Array | None) ->
     theirs, block = Moments.empty(len(whole)).absorb(values, weights)
     spread = np.sqrt(ours.variance)
     allowed = _TOLERANCE * (spread + np.abs(ours.mean) / 8 + 1e-3 * spread.max(initial=0.0))
+    allowed += 0.0 if ours.noise is None else ours.noise
     for name, gap in (
         ("means", theirs.mean - ours.mean),
         ("variances", np.sqrt(theirs.variance) - spread),

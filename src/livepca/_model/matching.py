@@ -25,7 +25,7 @@ def column_sources(
         if count < width or new_features == "error":
             advice = ' To learn further columns, set new_features="zero" or "unknown".'
             raise ValueError(
-                f"X has {count} features, but the model is expecting {width} features as input."
+                f"X has {count} features, but livepca is expecting {width} features as input."
                 + (advice if count > width else " Pass every column, with NaN where unknown.")
             )
         return np.arange(count)

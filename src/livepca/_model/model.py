@@ -78,7 +78,10 @@ class Model:
                 f"The sum of weights is {weights.sum():g}, but weights are frequencies and "
                 "variances divide by their sum minus 1. Scale sample_weight up; not all may be zero."
             )
-        model = cls.start(settings, table, min(first_batch or len(table), len(table)))
+        count = (
+            len(table) if weights is None else settings.samples(len(table), float(weights.sum()))
+        )
+        model = cls.start(settings, table, min(first_batch or count, count))
         model._append(table, weights, warn=True)
         store = model.store
         if isinstance(store, History) and store.complete and not store.exact and not store.sharp:

@@ -68,6 +68,14 @@ class Settings:
         keeps_samples = not self.streaming and self.window is None
         return Policy(keeps_samples, self.standardize, n_components, self.rank)
 
+    def samples(self, count: int, weight: float) -> int:
+        """Return how many components `count` rows allow.
+
+        When all are wanted, whole weights must give as many as the repeated rows would.
+        """
+        repeats = self.n_components is None and weight.is_integer()
+        return max(count, int(weight)) if repeats else count
+
     def _require(self, name: str, holds: bool, expected: str) -> None:
         if not holds:
             raise ValueError(f"{name} must be {expected}; got {getattr(self, name)!r}.")

@@ -40,7 +40,8 @@ class Spectrum:
 
     @cached_property
     def count(self) -> int:
-        most = min(self.summary.moments.count, len(self.columns))
+        moments = self.summary.moments
+        most = min(self._settings.samples(moments.count, moments.weight), len(self.columns))
         if isinstance(self._wanted, float):
             return min(self._count_for_share(self._wanted), most)
         rank = self._settings.rank

@@ -23,19 +23,25 @@ def light_side(weights: Array, side: Side) -> Side | None:
     return side if len(weights) and weights.min() < 1e-6 * weights.max() else None
 
 
-def recentre_on_join(samples: Basis, old: Array, new: Array) -> Basis:
-    """Turn the left vectors of `[old rows; block]` into those of the table centred as a whole.
+def recentre_on_join(matrix: SVD, old: Array, new: Array, move: Array) -> SVD:
+    """Turn the SVD of `[old rows; block]` into that of the table centred as a whole.
 
     The block's mean carries the gap between the two groups (see `Moments.absorb`), so the
     direction "all new samples" becomes the contrast "new against old". That is an isometry.
+    `old` and `new` are the groups' weights, and `move` is how far the mean has moved.
     """
-    if not len(old) or not len(samples):
-        return samples
+    if matrix.left is None or not len(old) or not len(matrix.values):
+        return matrix
     total, among_new = old.sum() + new.sum(), anchor(new)
     old_share, new_share = math.sqrt(old.sum() / total), math.sqrt(new.sum() / total)
     turn = np.concatenate([new_share * anchor(old), new_share**2 / (1 + old_share) * among_new])
-    along = samples.coordinates(among_new[None], start=len(old))
-    return samples.joined(np.eye(len(samples)), -along.T, turn[None])
+    along = matrix.left.coordinates(among_new[None], start=len(old))
+    if old_share < 1e-3:
+        # Faded samples need this small number to relative, not absolute, accuracy.
+        gap = move * math.sqrt(old.sum()) / new_share
+        direct = matrix.right.coordinates(gap[None]) / matrix.values
+        along = np.where(matrix.values > np.linalg.norm(gap), direct, along)
+    return matrix._replace(left=matrix.left.joined(np.eye(along.size), -along.T, turn[None]))
 
 
 def anchored(matrix: SVD, weights: Array) -> SVD:

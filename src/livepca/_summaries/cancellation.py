@@ -25,4 +25,4 @@ def resolved(moments: Moments, noise: Array, trusted: Array, *, each: bool) -> M
             "used up the digits, call refine(X) with the current table and try again; otherwise "
             "fit the table without it."
         )
-    return replace(moments, squares=np.where(flat, 0.0, moments.squares))
+    return replace(moments, squares=np.where(flat, 0.0, moments.squares), noise=noise * flat)

@@ -174,6 +174,8 @@ class Factors:
             noise, trusted = np.maximum(noise, 2e-7 * before), np.maximum(trusted, 1e-4 * before)
         if len(samples) == 1:
             moments = replace(moments, squares=np.zeros(len(scale)))
+        if self.moments.noise is not None:
+            noise = np.maximum(noise, self.moments.noise)
         moments = resolved(moments, noise, trusted, each=self.policy.standardize)
         if not moments.varies.any():
             svd = SVD(Basis.empty(len(samples)), np.empty(0), Basis.empty(len(scale)))
@@ -209,8 +211,8 @@ class Factors:
         current = self._rescaled(moments, self.policy.scale(moments))
         svd = anchor.anchored(current.svd, self.weights)
         svd, lost = append(svd, update, self._truncation(moments))
-        if svd.left is not None:
-            svd = svd._replace(left=anchor.recentre_on_join(svd.left, self.weights, weights))
+        move = self.moments.distance_to(moments) / current.scale
+        svd = anchor.recentre_on_join(svd, self.weights, weights, move)
         bound, peak = current.bound, self.peak
         if other is not None:
             bound, peak = bound.joined(other.bound, "rows"), np.maximum(peak, other.peak)

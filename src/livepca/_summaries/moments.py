@@ -24,6 +24,8 @@ class Moments:
     remainder: Array
     squares: Array
     """Each feature's weighted sum of squared deviations."""
+    noise: Array | None = None
+    """How far removals may have displaced each mean. A smaller spread is not real."""
 
     @classmethod
     def empty(cls, n_features: int) -> "Moments":
@@ -41,7 +43,8 @@ class Moments:
 
     @property
     def varies(self) -> Mask:
-        mask: Mask = self.variance > np.maximum((0.25 * EPS * self.mean) ** 2, 1e-100)
+        floor = np.maximum(0.25 * EPS * np.abs(self.mean), 1e-50) + self._noise
+        mask: Mask = self.variance > floor**2
         return mask
 
     @property
@@ -76,7 +79,7 @@ class Moments:
     def merge(self, other: "Moments") -> tuple["Moments", Array]:
         """Return the moments of both, and the row by which their scatter exceeds the parts'."""
         weight = self.weight + other.weight
-        difference = self._distance_to(other)
+        difference = self.distance_to(other)
         # Moving from the heavier part keeps a far-off, nearly forgotten one from costing digits.
         base, share = (self, other.weight) if self.weight > other.weight else (other, -self.weight)
         gap = math.sqrt(self.weight * (other.weight / weight)) * difference
@@ -86,13 +89,14 @@ class Moments:
             self.squared_weight + other.squared_weight,
             *_two_sum(base.mean, base.remainder + (share / weight) * difference),
             self.squares + other.squares + gap * gap,
+            None if self.noise is other.noise is None else self._shared_noise(other, weight),
         )
         return merged, gap
 
     def without(self, part: "Moments", weights: Array) -> "Moments":
         """Undo a merge, leaving samples of these `weights`. The squares may be mostly rounding."""
         weight = float(weights.sum())
-        difference = self._distance_to(part)
+        difference = self.distance_to(part)
         squares = self.squares - part.squares - part.weight * self.weight / weight * difference**2
         return self.moved(-part.weight / weight * difference, np.maximum(squares, 0.0), weights)
 
@@ -110,20 +114,30 @@ class Moments:
         )
 
     def take(self, features: Indices) -> "Moments":
-        return self._with(self.mean[features], self.remainder[features], self.squares[features])
+        return Moments(*self._totals, *(part[features] for part in self._per_feature))
 
     def beside(self, other: "Moments") -> "Moments":
         """Return the moments of these features followed by `other`'s, on the same samples."""
-        return self._with(
-            np.concatenate([self.mean, other.mean]),
-            np.concatenate([self.remainder, other.remainder]),
-            np.concatenate([self.squares, other.squares]),
-        )
+        pairs = zip(self._per_feature, other._per_feature, strict=True)
+        return Moments(*self._totals, *map(np.concatenate, pairs))
 
-    def _with(self, mean: Array, remainder: Array, squares: Array) -> "Moments":
-        return Moments(self.count, self.weight, self.squared_weight, mean, remainder, squares)
+    @property
+    def _totals(self) -> tuple[int, float, float]:
+        return self.count, self.weight, self.squared_weight
 
-    def _distance_to(self, other: "Moments") -> Array:
+    @property
+    def _per_feature(self) -> tuple[Array, Array, Array, Array]:
+        return self.mean, self.remainder, self.squares, self._noise
+
+    @property
+    def _noise(self) -> Array:
+        return np.zeros(len(self.mean)) if self.noise is None else self.noise
+
+    def _shared_noise(self, other: "Moments", weight: float) -> Array:
+        ours, theirs = math.sqrt(self.weight / weight), math.sqrt(other.weight / weight)
+        return ours * self._noise + theirs * other._noise
+
+    def distance_to(self, other: "Moments") -> Array:
         distance: Array = (other.mean - self.mean) + (other.remainder - self.remainder)
         return distance
 

@@ -50,12 +50,15 @@ class Gaussian:
         spectrum = summary.svd.values**2 / moments.weight
         width, samples = int(np.count_nonzero(variances)), moments.effective_count
         count = count or supported_directions(spectrum[:most], variances.sum(), width, samples)
+        typical = spectrum[width // 2] if width // 2 < len(spectrum) else 0.0
         spectrum = spectrum[:count]
         floor = _NOISE_FLOOR * spectrum[0] if len(spectrum) else _NOISE_FLOOR
         noise = max((variances.sum() - spectrum.sum()) / max(width - len(spectrum), 1), floor)
         lengths = np.sqrt(np.maximum(spectrum - noise, 0.0))
         loadings = lengths[:, None] * summary.svd.right.vectors(len(spectrum))
         residuals = np.maximum(variances - squared_norms(loadings.T), 0.0)
+        # Few samples make the smallest variances look too small, and inverting them overfits.
+        noise += 0.5 * typical * len(spectrum) / samples
         return cls(moments.mean, scale, loadings, float(noise), residuals)
 
     def shrunk(self, factors: Array) -> "Gaussian":

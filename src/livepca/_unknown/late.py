@@ -20,6 +20,7 @@ from livepca._types import Array, Indices
 from livepca._unknown.stage import Stage, add_doubt, doubt_diagonal, take_doubt
 
 _ROWS_PER_PREDICTOR = 10
+_ROWS_TO_TRUST = 400
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,16 +123,30 @@ def _regress(whole: _Estimate, stage: Stage) -> _Regression:
 
     count, unexplained_share = _choose_predictors(scores, targets, samples)
     predictors, scores = predictors[:, :count], scores[:, :count]
-    # The ridge of a prior that spreads the explained variance evenly over the predictors.
-    ridge = (count * unexplained_share / samples) ** 2 + unexplained_share / samples + 1e-14
+    # As if some more rows, with the predictors' long-run spread, had shown no relation.
+    ridge = _ROWS_PER_PREDICTOR * unexplained_share / samples + 1e-14
     slopes = np.linalg.solve(scores.T @ scores + ridge * np.eye(count), scores.T @ targets)
     drift = (whole.moments.mean - recent.moments.mean[older]) @ predictors
     residuals = targets - scores @ slopes
     if len(residuals) > residuals.shape[1]:
         residuals = np.linalg.qr(residuals, mode="r")
+    if not stage.summary.policy.standardize and len(older):
+        residuals *= _restraint(squared_norms(residuals.T), whole.moments.variance.max(), samples)
     unexplained = np.maximum(recent.moments.variance[is_late] - squared_norms(targets.T), 0.0)
     mean = recent.moments.mean[is_late] + drift @ slopes
     return _Regression(stage.columns[is_late], mean, predictors, slopes, residuals, unexplained)
+
+
+def _restraint(variances: Array, largest: float, samples: float) -> Array:
+    """Return factors for the residuals that keep a wild first few weeks from taking over.
+
+    That a late feature varies more than every older one is believed only gradually, unless it
+    does so by far, which suggests other units.
+    """
+    excess = np.clip(variances - largest, 0.0, 10 * largest)
+    doubted = excess * max(0.0, 1 - samples / _ROWS_TO_TRUST)
+    factors: Array = np.sqrt(1 - doubted / np.maximum(variances, 1e-300))
+    return factors
 
 
 def _choose_predictors(scores: Array, targets: Array, samples: float) -> tuple[int, float]:

@@ -1,0 +1,1 @@
+"""livepca beside its peers. Run `make bench`."""

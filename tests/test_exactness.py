@@ -1,0 +1,156 @@
+"""Where a model promises to be exact, it stays so on the tables that strain an SVD update."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from oracle import assert_matches, low_rank, with_spectrum
+
+from livepca import AutoAssociator, IncrementalPCA
+from livepca._kernels.bordered import bordered_svd
+
+
+def awkward(name, rng, count=120, width=40):
+    X = rng.standard_normal((count, width))
+    if name == "duplicates":
+        X[:, 1::2] = X[:, ::2]
+    elif name == "constants":
+        X[:, ::3] = 0.7
+    elif name == "dependent":
+        X = low_rank(rng, count, width, 5, 0.0)
+    elif name == "nearly dependent":
+        X = low_rank(rng, count, width, 5, 1e-7)
+    elif name == "each nearly the last":
+        X[:, 1:] = X[:, :-1] + 0.02 * X[:, 1:]
+    elif name == "ties":
+        X = with_spectrum(rng, count, np.repeat([3.0, 1.0], width // 2))
+    elif name == "orthogonal":
+        X = np.linalg.qr(X - X.mean(axis=0))[0]
+    elif name == "graded":
+        X = with_spectrum(rng, count, np.logspace(0, -10, width))
+    elif name == "mixed units":
+        X *= np.logspace(-6, 6, width)
+    elif name == "offset":
+        X += 1e9
+    return X
+
+
+NAMES = ["duplicates", "constants", "dependent", "nearly dependent", "each nearly the last"]
+NAMES += ["ties", "orthogonal", "graded", "mixed units", "offset"]
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("step", [1, 7])
+def test_growth_in_both_directions(rng, name, step, standardize):
+    X = awkward(name, rng)
+    rows = columns = 2
+    model = AutoAssociator(standardize=standardize).fit(X[:rows, :columns])
+    while rows < len(X):
+        model.partial_fit(X[rows : rows + 2 * step, :columns])
+        rows = min(rows + 2 * step, len(X))
+        if columns < X.shape[1]:
+            model.add_features(X[:rows, columns : columns + step])
+            columns = min(columns + step, X.shape[1])
+        assert_matches(model, X[:rows, :columns])
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("step", [1, 30, 600])
+@pytest.mark.parametrize("n_components", [3, 40])
+def test_streams(rng, estimator, name, step, n_components):
+    X, model = awkward(name, rng, count=600), estimator(n_components)
+    for start in range(0, len(X), step):
+        model.partial_fit(X[start : start + step])
+        if start < 150:
+            assert len(model.components_) == min(n_components, start + step)
+    assert_matches(model, X)
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("container", [np.transpose, lambda X: scipy.sparse.csr_array(X.T)])
+def test_wide_tables(rng, estimator, name, container):
+    X = awkward(name, rng, count=2100)
+    assert_matches(estimator(39).fit(container(X)), X.T)
+
+
+def test_five_thousand_columns_in_a_row(rng):
+    X = low_rank(rng, 40, 5001, 6, 1e-3)
+    model = AutoAssociator().fit(X[:, :1])
+    for column in X.T[1:]:
+        model.add_features(column)
+    assert_matches(model, X)
+
+
+def test_five_thousand_rows_each_read(rng, estimator):
+    X, model = low_rank(rng, 5000, 20, 6, 1e-3), estimator(20)
+    for row in X:
+        model.partial_fit(row[None]).singular_values_  # noqa: B018
+    assert_matches(model, X)
+
+
+def test_five_thousand_additions_and_removals(rng):
+    X = low_rank(rng, 2530, 12, 4, 0.1)
+    model = AutoAssociator(standardize=True).fit(X[:30])
+    for row in X[30:]:
+        model.partial_fit(row[None]).remove_samples(0)
+    assert_matches(model, X[-30:])
+
+
+@pytest.mark.parametrize("shape", [(256, 1500), (1500, 256)])
+def test_exact_up_to_a_short_side_of_256(rng, estimator, shape):
+    X = rng.standard_normal(shape)
+    assert_matches(estimator(5).fit(X[:200]).partial_fit(X[200:]), X)
+
+
+def test_a_stream_is_exact_up_to_2048_features(rng):
+    X, model = rng.standard_normal((700, 2048)), IncrementalPCA(5)
+    for batch in np.split(X, 7):
+        model.partial_fit(batch)
+    assert_matches(model, X)
+
+
+def test_full_rank_is_exact_at_any_size(rng):
+    X = rng.standard_normal((420, 400))
+    model = AutoAssociator(5, rank="full").fit(X[:300, :300])
+    model.add_features(X[:300, 300]).add_features(X[:300, 301:304]).add_features(X[:300, 304:])
+    assert_matches(model.partial_fit(X[300:]), X)
+
+
+def test_a_late_spike_does_not_blur_the_small_values(rng):
+    X = rng.standard_normal((900, 6))
+    X[700] *= 1e8
+    model = IncrementalPCA(6)
+    for batch in np.split(X, 3):
+        model.partial_fit(batch)
+    assert_matches(model, X)
+
+
+def test_faded_and_weightless_samples_keep_their_codes(rng):
+    X, weights = rng.standard_normal((3000, 5)), np.tile([1.0, 0.0, 2.0], 1000)
+    model = AutoAssociator(3, halflife=2.0)
+    for rows in np.split(np.arange(3000), [1000, 1003, 1010, 2000, 2999]):
+        model.partial_fit(X[rows], sample_weight=weights[rows]).codes_  # noqa: B018
+    assert_allclose(model.codes_, model.transform(X), atol=1e-7)
+
+
+@given(
+    seed=st.integers(0, 10_000),
+    size=st.integers(16, 60),
+    ties=st.booleans(),
+    decades=st.sampled_from([0, 3, 18]),
+)
+def test_the_bordered_solver_agrees_with_lapack(seed, size, ties, decades):
+    rng = np.random.default_rng(seed)
+    diagonal = -np.sort(-rng.random(size) * np.logspace(0, -decades, size))
+    row = rng.standard_normal(size) * rng.choice([0, 1e-17, 1e-9, 1], size)
+    if ties:
+        diagonal = -np.sort(-diagonal.round(1) - rng.choice([0, 1e-16, 1e-14], size))
+    matrix = np.vstack([np.diag(diagonal), row])
+    left, values, right = bordered_svd(diagonal, row)
+    assert_allclose(values, np.linalg.svd(matrix, compute_uv=False), atol=1e-14 * values[0])
+    assert_allclose(left.T * values @ right, matrix, atol=1e-13 * values[0])
+    assert_allclose(right @ right.T, np.eye(size), atol=1e-13)
+    assert_allclose(left @ left.T, np.eye(size), atol=1e-13)

@@ -1,0 +1,256 @@
+"""Completing and repairing patterns, and learning from tables with holes and late features."""
+
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.linalg
+import scipy.stats
+from numpy.testing import assert_allclose
+from oracle import assert_matches, low_rank
+from sklearn.impute import KNNImputer
+
+from livepca import AutoAssociator, IncrementalPCA, NotConvergedWarning, load
+
+STOCK_VARIANCES = [4.694e-3, 1.283e-3, 1.247e-3]
+
+
+def hide(rng, X, share):
+    return np.where(rng.random(X.shape) < share, np.nan, X)
+
+
+def rmse(filled, truth, given, scale=1.0):
+    return np.sqrt((((filled - truth) / scale)[np.isnan(given)] ** 2).mean())
+
+
+def likeliest_covariance(X, start, late):
+    """Anderson's closed form, for the last `late` columns known from row `start` on."""
+    old, design = np.cov(X[:, :-late].T), np.c_[X[start:, :-late], np.ones(len(X) - start)]
+    solution = np.linalg.lstsq(design, X[start:, -late:])[0]
+    slopes, residual = solution[:-1], np.cov((X[start:, -late:] - design @ solution).T)
+    return np.block([[old, old @ slopes], [slopes.T @ old, slopes.T @ old @ slopes + residual]])
+
+
+def assert_near_covariance(model, covariance, share=0.02, degrees=2):
+    values, vectors = np.linalg.eigh(covariance)
+    count = model.n_components_
+    assert_allclose(model.explained_variance_, values[::-1][:count], rtol=share)
+    angles = scipy.linalg.subspace_angles(model.components_.T, vectors[:, -count:])
+    assert np.degrees(angles).max() < degrees
+
+
+@pytest.mark.parametrize(("name", "trained"), [("MNIST", 9700), ("ORL", 320), ("gasoline", 48)])
+def test_completion_beats_nearest_neighbours(real, rng, estimator, name, trained):
+    X = rng.permutation(real(name)[:, name == "gasoline" :])
+    given = hide(rng, X[trained:], 0.3)
+    ours = rmse(estimator(20).fit(X[:trained]).complete(given), X[trained:], given)
+    assert ours <= 0.8 * rmse(KNNImputer().fit(X[:trained]).transform(given), X[trained:], given)
+
+
+def test_completion_of_plant_data(real, rng, estimator):
+    train, test = real("TE training"), real("TE tests")[0]
+    given, scale = hide(rng, test, 0.3), train.std(axis=0)
+    ours = estimator(20, standardize=True).fit(train).complete(given)
+    theirs = KNNImputer().fit(train / scale).transform(given / scale) * scale
+    assert rmse(ours, test, given, scale) <= 0.88 * rmse(theirs, test, given, scale)
+
+
+@pytest.mark.parametrize(("count", "width", "rank"), [(2000, 50, 5), (150, 300, 8), (300, 12, 3)])
+def test_intervals_cover(rng, estimator, count, width, rank):
+    X = low_rank(rng, count + 1000, width, rank, 0.5)
+    given = hide(rng, X[count:], 0.3)
+    filled, errors = estimator(rank).fit(X[:count]).complete(given, return_std=True)
+    known = ~np.isnan(given)
+    assert 0.93 < (np.abs(filled - X[count:]) < 1.96 * errors)[~known].mean() < 0.97
+    assert (filled[known] == given[known]).all()
+    assert not errors[known].any()
+
+
+def test_nothing_known_completes_to_the_mean(rng, estimator):
+    model, row = estimator(2).fit(low_rank(rng, 50, 6, 2, 0.1) + 4), np.full((1, 6), np.nan)
+    assert_allclose(model.complete(row), [model.mean_])
+    assert_allclose(model.transform(row), 0, atol=1e-12)
+
+
+def test_frames_come_back_as_they_were_given(rng, estimator):
+    X = pd.DataFrame(low_rank(rng, 50, 4, 1, 0.0), columns=list("abcd"), index=np.arange(50) * 2)
+    model, given = estimator(1, new_features="unknown").fit(X), X[["d", "a", "b"]].assign(extra=1.0)
+    expected = given.copy()
+    given.loc[4, "a"] = np.nan
+    pd.testing.assert_frame_equal(model.complete(given), expected)
+
+
+def test_score_is_the_density_of_the_known_cells(rng, estimator):
+    X = low_rank(rng, 200, 6, 2, 0.3) * np.arange(1, 7)
+    model, given = estimator(2, standardize=True).fit(X), hide(rng, X[:20], 0.3)
+    for row, score in zip(given, model.score_samples(given), strict=True):
+        known = ~np.isnan(row)
+        normal = model.mean_[known], model.get_covariance()[np.ix_(known, known)]
+        assert score == pytest.approx(scipy.stats.multivariate_normal.logpdf(row[known], *normal))
+
+
+def streamed_with_late_columns(model, X, start, late, step):
+    model.partial_fit(X[:start, :-late])
+    for row in range(start, len(X), step):
+        model.partial_fit(X[row : row + step])
+        if row < start + 40:
+            assert model.explained_variance_[0] < 2 * np.linalg.eigvalsh(np.cov(X.T))[-1]
+    return model
+
+
+@pytest.mark.parametrize("step", [1, 100])
+def test_late_columns_reach_maximum_likelihood(rng, estimator, step):
+    X = low_rank(rng, 4000, 30, 5, 0.5) + 3
+    model = streamed_with_late_columns(estimator(5, new_features="unknown"), X, 3000, 6, step)
+    assert_near_covariance(model, likeliest_covariance(X, 3000, 6), 0.002, 0.2)
+    assert model.n_known_.tolist() == [4000] * 24 + [1000] * 6
+
+
+def test_a_partly_known_history_keeps_improving(rng):
+    X = pd.DataFrame(low_rank(rng, 4000, 30, 5, 0.5), index=np.arange(4000) * 2).add_prefix("s")
+    model = AutoAssociator(5).fit(X.iloc[:3005, :24]).add_features(X.iloc[3000:3005, 24:])
+    model.partial_fit(X.iloc[3005:])
+    assert_near_covariance(model, likeliest_covariance(X.to_numpy(), 3000, 6), 0.002, 0.2)
+    X.iloc[:3000, 24:] = np.nan
+    assert_allclose(model.codes_, model.transform(X), atol=1e-8)
+
+
+def test_many_late_starts_are_frozen_as_they_mature(rng, estimator):
+    X = low_rank(rng, 6000, 40, 4, 0.3)
+    given = np.where(np.arange(6000)[:, None] < np.maximum(np.arange(-10, 30), 0) * 100, np.nan, X)
+    model = estimator(4)
+    for batch in np.split(given, 60):
+        model.partial_fit(batch).components_  # noqa: B018
+    assert_near_covariance(model, np.cov(X.T))
+
+
+def test_new_columns_with_holes(rng):
+    X = low_rank(rng, 2000, 30, 5, 0.5)
+    model = AutoAssociator(5).fit(X[:, :20]).add_features(hide(rng, X[:, 20:], 0.3))
+    assert_near_covariance(model, np.cov(X.T))
+    assert_allclose(model.var_, X.var(axis=0), rtol=0.04)
+
+
+@pytest.mark.parametrize("window", [None, 500])
+def test_a_sensor_drops_out(rng, estimator, window):
+    X = low_rank(rng, 2000, 20, 3, 0.5)
+    given, model = X.copy(), estimator(3, window=window)
+    given[1000:, 0] = np.nan
+    for stop in range(10, 2001, 10):
+        model.partial_fit(given[stop - 10 : stop])
+        if stop in (1200, 1450, 1480, 1490) or (stop == 2000 and not window):
+            truth = np.linalg.eigvalsh(np.cov(X[stop - (window or stop) : stop].T))[::-1]
+            assert_allclose(model.explained_variance_, truth[:3], rtol=0.15 if window else 0.02)
+    assert model.n_known_[0] == (0 if window else 1000)
+
+
+def test_stock_returns_as_tickers_list(real, estimator):
+    returns, model = real("stock returns"), estimator(3, new_features="unknown")
+    for start in range(0, len(returns), 5):
+        model.partial_fit(returns.iloc[start : start + 5].dropna(axis=1, how="all"))
+    assert_allclose(model.explained_variance_, STOCK_VARIANCES, rtol=0.05)
+    assert_allclose(estimator(3).fit(returns).explained_variance_, STOCK_VARIANCES, rtol=0.05)
+
+
+def test_a_new_ticker_does_not_inflate_a_window(real):
+    X = real("stock returns").to_numpy()
+    listings = np.isnan(X).argmin(axis=0)
+    model, done = IncrementalPCA(3, window=500), 0
+    for day in sorted(
+        {day for first in listings[listings > 0] for day in range(first, first + 500)}
+    ):
+        model.partial_fit(X[done : (done := day + 1)])
+        window = X[max(0, done - 500) : done]
+        older = IncrementalPCA(1).fit(window[:, listings < listings[listings <= day].max()])
+        assert model.explained_variance_[0] <= 2 * older.explained_variance_[0]
+
+
+def one_pass_penalty(rng, make, train, test):
+    given, holed, model = hide(rng, test, 0.3), hide(rng, train, 0.2), make()
+    for start in range(0, len(train), 100):
+        model.partial_fit(holed[start : start + 100]).components_  # noqa: B018
+    errors = [
+        rmse(m.complete(given), test, given, train.std(0)) for m in (model, make().fit(train))
+    ]
+    assert_allclose(model.var_.sum(), train.var(axis=0).sum(), rtol=0.05)
+    return errors[0] / errors[1]
+
+
+def test_one_pass_over_holes(rng, estimator):
+    X = low_rank(rng, 3000, 50, 10, 0.5)
+    assert one_pass_penalty(rng, lambda: estimator(10), X[:2000], X[2000:]) < 1.1
+
+
+def test_one_pass_over_holes_in_plant_data(real, rng, estimator):
+    tables = real("TE training"), real("TE tests")[0]
+    assert one_pass_penalty(rng, lambda: estimator(20, standardize=True), *tables) < 1.1
+
+
+@pytest.mark.parametrize("shape", [(1500, 12), (400, 400)])
+def test_filling_keeps_the_variances(rng, estimator, shape):
+    X = low_rank(rng, *shape, 2, 1.5)
+    assert estimator(2).fit(hide(rng, X, 0.4)).var_.mean() == pytest.approx(
+        X.var(0).mean(), rel=0.03
+    )
+
+
+def test_a_column_with_nothing_known_does_no_harm(rng, estimator):
+    X = rng.standard_normal((30, 4))
+    model, plain = estimator(3).fit(np.insert(X, 1, np.nan, axis=1)), estimator(3).fit(X)
+    assert_allclose(model.components_, np.insert(plain.components_, 1, 0, axis=1), atol=1e-12)
+    assert_allclose(model.transform(np.insert(X, 1, 7, axis=1)), plain.transform(X), atol=1e-12)
+    assert model.n_known_.tolist() == [30, 0, 30, 30, 30]
+    assert_matches(model.remove_features(1), X)
+
+
+def test_stopping_short_warns(rng, estimator, monkeypatch):
+    monkeypatch.setattr("livepca._unknown.holes.MAX_ITERATIONS", 2)
+    with pytest.warns(NotConvergedWarning):
+        estimator(2).fit(hide(rng, low_rank(rng, 100, 8, 2, 0.1), 0.3))
+
+
+def test_other_updates_go_on_among_unknown_cells(rng, tmp_path):
+    X = low_rank(rng, 1500, 14, 3, 0.3)
+    given, keys = hide(rng, X, 0.1), np.arange(1500)
+    given[:600, 9] = np.nan
+    model = AutoAssociator(3).fit(given[:1000, :10], keys=keys[:1000])
+    model.merge(AutoAssociator(3).fit(given[1000:, :10], keys=keys[1000:]))
+    model.merge(AutoAssociator(3).fit(given[:, 10:], keys=keys), axis="features")
+    model.remove_samples(keys[::10]).remove_features(2).save(tmp_path / "model")
+    X, given = (np.delete(table[keys % 10 > 0], 2, axis=1) for table in (X, given))
+    model = load(tmp_path / "model")
+    assert_near_covariance(model, np.cov(X.T))
+    assert model.n_known_.tolist() == (~np.isnan(given)).sum(axis=0).tolist()
+    model.partial_fit(given[:1], keys=[1], on_duplicate="replace").refine(given)
+    assert_allclose(model.explained_variance_, AutoAssociator(3).fit(given).explained_variance_)
+
+
+@pytest.mark.parametrize("width", [60, 200])
+def test_denoise_ignores_spikes(rng, estimator, width):
+    clean = low_rank(rng, 2500, width, 10, 0.0)
+    X = clean + 0.1 * clean.std(axis=0) * rng.standard_normal(clean.shape)
+    model, hit = estimator(10).fit(X[:2000]), rng.random((500, width)) < 0.05
+    spiked = X[2000:] + hit * 10 * clean.std(axis=0) * rng.choice([-1, 1], hit.shape)
+    errors = [
+        np.linalg.norm(fix(spiked) - clean[2000:]) for fix in (model.denoise, model.reconstruct)
+    ]
+    assert errors[0] <= errors[1] / 10
+
+
+def test_labels_are_associated_with_digits(real):
+    X, labels = real("MNIST"), real("MNIST labels")
+    model = AutoAssociator(20).fit(X[:8000]).add_features(np.eye(10)[labels[:8000]])
+    guesses = model.complete(np.c_[X[8000:], np.full((2000, 10), np.nan)])[:, -10:].argmax(axis=1)
+    assert (guesses == labels[8000:]).mean() >= 0.85
+
+
+def test_complete_needs_bounded_memory(rng):
+    model, extra = IncrementalPCA(2).fit(low_rank(rng, 500, 8, 2, 0.1)), []
+    for count in (250_000, 1_000_000):
+        X = hide(rng, rng.standard_normal((count, 8)), 0.05)
+        tracemalloc.start()
+        model.complete(X)
+        extra.append(tracemalloc.get_traced_memory()[1] - X.nbytes)
+        tracemalloc.stop()
+    assert extra[1] < 1.1 * extra[0]
