@@ -55,6 +55,18 @@ def test_features_align_on_the_key(run, plant, assert_is_pca_of):
     assert facts(run, "grown")["n_components"] == 5
 
 
+def test_a_feature_excluded_from_a_later_file_stays_a_feature(run, plant, assert_is_pca_of):
+    plant[:100].drop(columns="f").to_csv("left.csv")
+    plant[:100][["a", "f"]].to_csv("right.csv")
+    plant[100:].to_csv("later.csv")
+    run("fit left.csv -o m -k 2 --key day")
+    run("add-features m right.csv --exclude a")
+    run("remove-features m f")
+    run("add-features m right.csv --exclude a")
+    run("add-samples m later.csv")
+    assert_is_pca_of("m", plant)
+
+
 def test_without_a_key_shuffled_features_are_refused(run, plant, assert_is_pca_of):
     plant[list("abc")].to_csv("left.csv")
     plant[list("def")].to_csv("right.csv")
@@ -211,6 +223,7 @@ def test_warnings_of_a_dominant_column_and_of_a_code(run, plant):
         ("transform m good.csv -o good.csv", "is an input"),
         ("transform m good.csv -o m", "is an input"),
         ("transform m good.csv stray.csv -o old.csv", "stray.csv"),
+        ("transform m old.csv --walk-forward 5", "would look ahead"),
         ("merge m m -o both", "each named once"),
     ],
 )

@@ -149,7 +149,12 @@ def test_blocks_may_end_anywhere(read, monkeypatch, block_bytes):
     np.testing.assert_array_equal(batch.values, [[i, i * i / 4] for i in range(200)])
 
 
-def test_a_stray_word_in_a_later_block_is_placed(read, monkeypatch):
-    monkeypatch.setattr(text, "BLOCK_BYTES", 128)
-    with pytest.raises(ValueError, match="row 302, column 'b'"):
-        read("a,b\n" + "1,2.5\n" * 300 + "1,oops\n")
+@pytest.mark.parametrize("block_bytes", range(120, 127))
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [("1,oops", "row 352, column 'b'"), ("1", "row 352 has 1 f"), ("1,2,3", "row 352 has 3 f")],
+)
+def test_a_fault_in_a_later_block_is_placed(read, monkeypatch, block_bytes, line, message):
+    monkeypatch.setattr(text, "BLOCK_BYTES", block_bytes)
+    with pytest.raises(ValueError, match=message):
+        read("a,b\n" + "1,2.5\n" * 200 + "\n1,2.5\n" * 50 + "1,2.5\n" * 50 + line + "\n1,2\n")

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -116,6 +117,34 @@ def test_monitor_learns_quiet_rows_once(run, plant, fitted, mode, assert_is_pca_
     assert first.out == scores
     assert "already learned" in run("monitor m night.csv --learn").err
     assert_is_pca_of("m", pd.concat([plant[:100], fitted[~first.table["alarm"].to_numpy()]]))
+
+
+def test_monitor_does_not_count_held_keys_as_learned(run, plant, fitted):
+    run("fit old.csv -o m -k 2 --key day")
+    plant[90:105].to_csv("overlap.csv")
+    assert "Learned 5 rows" in run("monitor m overlap.csv --learn --alpha 1e-9").err
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "fit long.csv -o other --streaming",
+        "add-samples m long.csv",
+        "monitor m long.csv -o out.csv",
+    ],
+)
+def test_memory_is_set_by_the_block_and_not_the_file(run, fitted, monkeypatch, command):
+    monkeypatch.setattr(text, "BLOCK_BYTES", 1 << 16)
+    run("fit old.csv -o m -k 2 --streaming")
+    header, body = Path("new.csv").read_text().split("\n", 1)
+    peaks = []
+    for repeats in (1500, 6000):
+        Path("long.csv").write_text(f"{header}\n{body * repeats}")
+        tracemalloc.start()
+        run(command)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < 1.5 * peaks[0]
 
 
 def test_monitor_warns_when_it_turns_most_rows_away(run, fitted):

@@ -38,6 +38,7 @@ _TERMS = {
     r"--(on|new)_": r"--\1-",
     r"\bpartial_fit\b": "add-samples",
     r"\b(add|remove)_(features|samples)\b": r"\1-\2",
+    r"\bn_components=": "-k ",
     r"\bn_components\b": "-k",
     r"\bsample_weight\b": "--weights",
     r"\bgrow=True": "--grow",

@@ -7,6 +7,7 @@ import numpy as np
 from livepca._cli.reading.batch import Batch, as_text
 
 _HEX_DIGITS = 32
+_PIECE_BYTES = 1 << 19
 
 
 class RowsDigest:
@@ -23,7 +24,9 @@ class RowsDigest:
             self._places.update(values.indices.astype(np.int64).data)
             self._lengths.update(np.diff(values.indptr).astype(np.int64).data)
             values = values.data
-        self._values.update(np.ascontiguousarray(values).data)
+        # Row by row, whatever the order in memory, without a copy of the whole.
+        for piece in np.array_split(values, 1 + values.nbytes // _PIECE_BYTES):
+            self._values.update(np.ascontiguousarray(piece).data)
         if batch.labels.width:
             self._labels.update(as_text(batch.labels).write_csv(include_header=False).encode())
 

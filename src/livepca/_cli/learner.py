@@ -12,10 +12,20 @@ from livepca._cli.feed import Feed, table_of
 from livepca._cli.matching import Features
 from livepca._cli.reading.batch import Batch, stacked
 from livepca._cli.store import Draft
-from livepca._types import Mask
+from livepca._model import Model
+from livepca._types import Array, Mask
 
 OnDuplicate = Literal["error", "skip", "replace"]
 REMEMBERED_FILES = 1000
+
+
+def count_held(model: Model, keys: Array | None) -> int:
+    """How many of `keys` the model has already."""
+    if keys is None or model.keys is None:
+        return 0
+    return int(
+        np.isin(keys, model.keys.astype(str if keys.dtype.kind == "U" else keys.dtype)).sum()
+    )
 
 
 class Lesson:
@@ -32,6 +42,8 @@ class Lesson:
         self._digest = RowsDigest()
         self._source = ""
         self._held: list[tuple[Batch, Mask]] = []
+        if feed.given.key and draft.model.keys is None:
+            feed.say_once("This model keeps no keys, so --key only labels the rows.")
 
     def note(self, batch: Batch) -> None:
         """Count a batch as part of this file."""
@@ -65,13 +77,14 @@ class Lesson:
         keys = None if model.keys is None else self.feed.keys(batch)
         weights = self.feed.weights(batch)
         batch = Features.of(model).to_learn(batch, self.feed).where(wanted)
+        keys = None if keys is None else keys[wanted]
+        self.n_learned += batch.n_rows - count_held(model, keys)
         if batch.n_rows:
             model.add_samples(
-                table_of(batch, None if keys is None else keys[wanted]),
+                table_of(batch, keys),
                 None if weights is None else weights[wanted],
                 on_duplicate="error" if keys is None else self.on_duplicate,
             )
-        self.n_learned += batch.n_rows
 
     def _turn_away(self) -> None:
         message = f"the model has already learned the rows of {self._source}"

@@ -7,11 +7,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from shutil import copymode
 
-from livepca._cli.options import STDIN
+# Were the second taken for a file, a log that the shell is appending to would be replaced.
+STANDARD_OUTPUT = (Path("-"), Path("/dev/stdout"))
 
 
 def check_destination(path: Path, inputs: Sequence[Path]) -> None:
-    if path == STDIN:
+    if path in STANDARD_OUTPUT:
         raise ValueError("This result cannot go to standard output; give -o a file name.")
     if not path.resolve().parent.is_dir():
         raise ValueError(f"Cannot write {path}: there is no folder {path.parent}.")

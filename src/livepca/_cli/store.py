@@ -25,6 +25,10 @@ class Draft:
         # Reading the components fixes their signs, which later updates will then keep.
         self.model.spectrum.components  # noqa: B018
         self.notes.created_as = _size(self.model) if is_new_file else []
+        # A column that was left out of one file or model may have come in through another.
+        features = set(() if self.model.names is None else self.model.names)
+        self.notes.exclude = [name for name in self.notes.exclude if name not in features]
+        self.notes.removed = [name for name in self.notes.removed if name not in features]
         self.notes.store(self.model)
         save(self.model, path)
         say(f"Wrote {path}: {summary(self.model)}.")

@@ -12,8 +12,7 @@ import numpy as np
 import polars as pl
 
 from livepca._cli.console import listed, printable, warn
-from livepca._cli.options import STDIN
-from livepca._cli.outputs import replacing
+from livepca._cli.outputs import STANDARD_OUTPUT, replacing
 from livepca._cli.reading.batch import Batch, as_text
 from livepca._cli.reading.files import format_of
 from livepca._types import Array
@@ -47,7 +46,7 @@ def named_columns(values: Array, names: Sequence[str]) -> pl.DataFrame:
 
 
 def write_results(results: Iterable[Result], path: Path | None, inputs: Sequence[Path]) -> None:
-    if path is None or path == STDIN:
+    if path is None or path in STANDARD_OUTPUT:
         for text in _delimited(_frames(results), ",", for_terminal=sys.stdout.isatty()):
             sys.stdout.buffer.write(text)
             sys.stdout.buffer.flush()

@@ -68,6 +68,8 @@ def codes(values: Array, components: Sequence[int], figure: Figure | None = None
 
 def control_charts(charts: dict[str, tuple[Array, float]], figure: Figure | None = None) -> Figure:
     """A chart for each statistic, given as its values and its limit."""
+    # A model with no residual space has no limit for SPE, and nothing to chart.
+    charts = {title: chart for title, chart in charts.items() if np.isfinite(chart[1])} or charts
     figure = _blank(figure, height=2.4 * len(charts))
     panels = figure.subplots(len(charts), sharex=True, squeeze=False).ravel()
     for axes, (title, (values, limit)) in zip(panels, charts.items(), strict=True):

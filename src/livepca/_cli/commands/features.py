@@ -10,6 +10,7 @@ from livepca._cli.console import counted, listed, say, warn
 from livepca._cli.digest import label_digests
 from livepca._cli.feed import Feed, feature_names, table_of
 from livepca._cli.gathering import gather
+from livepca._cli.notes import Notes
 from livepca._cli.options import DEFAULT_READING, DataFiles, Force, ModelFile, NewModel, Reading
 from livepca._cli.reading.batch import Batch
 from livepca._cli.reading.names import respelled
@@ -41,14 +42,12 @@ def add_features(
                 "A --streaming model keeps nothing per sample, so it cannot add columns to them. "
                 "Bring the new columns in with new rows: add-samples --new-features unknown."
             )
-        notes = draft.notes
-        # Exclusions by position, such as x3, spoke of other files' columns.
-        exclude = notes.exclude if draft.model.names is not None else []
-        feed = Feed(data, reading, replace(notes, exclude=exclude, removed=[]), draft.model)
+        feed = Feed(data, reading, _notes_for_new_columns(draft), draft.model)
         for files in _by_columns([feed.whole(path) for path in data], draft.model.n_samples):
             _add_block(draft, files, feed, grow)
-        feed.remember(notes)
-        notes.exclude = notes.exclude if draft.model.names is not None else exclude
+        feed.remember(draft.notes)
+        if draft.model.names is None:
+            draft.notes.exclude = []  # Positions in one part say nothing of the joined table.
         warn_of_dominant_feature(draft.model)
 
 
@@ -79,6 +78,14 @@ def _position(name: str, known: list[str]) -> int:
     if name.isdecimal() and int(name) < len(known) and not any(map(str.isdecimal, known)):
         return int(name)
     raise ValueError(f"The model has no feature {name!r}; it has {listed(known)}.")
+
+
+def _notes_for_new_columns(draft: Draft) -> Notes:
+    """The samples keep their weights, removed features may return, and x3 was another file's."""
+    notes = draft.notes
+    exclude = [*notes.exclude, *filter(None, [notes.weights])]
+    is_named = draft.model.names is not None
+    return replace(notes, exclude=exclude if is_named else [], removed=[], weights=None)
 
 
 def _by_columns(files: list[Batch], n_samples: int) -> list[list[Batch]]:
@@ -112,7 +119,6 @@ def _add_block(draft: Draft, files: list[Batch], feed: Feed, grow: bool) -> None
         say(f"{batch.source} lacks {counted(lacking, 'sample')}, whose new values are unknown.")
     warn_of_missing_value_code(batch, feed)
     model.add_features(table_of(batch, rows.keys), grow=grow)
-    draft.notes.removed = [name for name in draft.notes.removed if name not in batch.features]
 
 
 def _check_row_order(draft: Draft, batch: Batch) -> None:

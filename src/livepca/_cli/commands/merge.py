@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from livepca._cli.learner import REMEMBERED_FILES
+from livepca._cli.notes import Notes
 from livepca._cli.options import CreatedModel, Force
 from livepca._cli.store import Draft, open_draft, updating
 
@@ -38,13 +39,13 @@ def merge(
             else:
                 _compare_row_orders(draft, other, path)
             draft.model.merge(other.model, axis=axis)
-            for name in ("exclude", "na", "removed"):
-                both = getattr(draft.notes, name) + getattr(other.notes, name)
-                setattr(draft.notes, name, list(dict.fromkeys(both)))
-        # One model may have excluded what another has learned.
-        features = set(() if draft.model.names is None else draft.model.names)
-        draft.notes.exclude = [name for name in draft.notes.exclude if name not in features]
-        draft.notes.removed = [name for name in draft.notes.removed if name not in features]
+            _pool_options(draft.notes, other.notes)
+
+
+def _pool_options(ours: Notes, theirs: Notes) -> None:
+    ours.exclude = sorted({*ours.exclude, *theirs.exclude})
+    ours.removed = sorted({*ours.removed, *theirs.removed})
+    ours.na = sorted({*ours.na, *theirs.na})
 
 
 def _join_histories(draft: Draft, other: Draft, path: Path) -> None:

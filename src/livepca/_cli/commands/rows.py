@@ -5,7 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from livepca._cli.console import counted
 from livepca._cli.feed import Feed, table_of
+from livepca._cli.learner import count_held
 from livepca._cli.matching import Features
 from livepca._cli.notes import Notes
 from livepca._cli.options import DEFAULT_READING, DataFiles, ModelFile, Reading, Results
@@ -125,6 +127,11 @@ def _walked(model: Model, feed: Feed, step: int) -> Iterator[Result]:
         has_keys = model.keys is not None
         for batch in [feed.whole(path)] if has_keys else _in_steps(feed.batches(path, True), step):
             keys = feed.keys(batch) if has_keys else None
+            if held := count_held(model, keys):
+                raise ValueError(
+                    f"The model has learned {counted(held, 'row')} of {batch.source}, so their "
+                    "codes would look ahead. Start from a model of the earlier rows alone."
+                )
             table = table_of(Features.of(model).to_learn(batch, feed), keys)
             yield _coded(batch, coding.walk_forward(model, table, step))
 

@@ -64,6 +64,8 @@ def add_samples(
             for batch in feed.batches(path):
                 lesson.take(batch)
             lesson.finish(check_digest=not (again or keys_suffice))
+        if has_keys and not draft.notes.key:
+            draft.notes.key = list(reading.key)  # A model from Python had no column to remember.
 
 
 def remove_samples(

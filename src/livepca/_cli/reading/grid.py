@@ -21,26 +21,13 @@ _ROWS_NEAR_TOP = 3
 
 @dataclass(frozen=True)
 class Cells:
-    """Consecutive rows as text, and where each stands in the file."""
+    """Consecutive rows, and where each stands in the file. Only features may be other than text."""
 
     frame: pl.DataFrame
     rows: Indices
 
 
-def grid_batches(
-    blocks: Iterable[Cells], header: Header, source: str, options: Reading, expected: Expected
-) -> Iterator[Batch]:
-    grid = _Grid(header, source, options, expected)
-    sums = np.zeros(1)
-    for block in map(_without_empty_rows, blocks):
-        if len(block.rows):
-            batch = grid.batch(block)
-            with np.errstate(invalid="ignore", over="ignore"):
-                sums = sums + np.nansum(batch.values, axis=0)
-            yield _without_totals(batch, sums)
-
-
-class _Grid:
+class Grid:
     """Gives each column a role on seeing the first rows, and holds later rows to it."""
 
     def __init__(self, header: Header, source: str, options: Reading, expected: Expected) -> None:
@@ -51,29 +38,43 @@ class _Grid:
         self.labels: list[int] = []
         self.blanks: list[int] = []
 
-    def batch(self, cells: Cells) -> Batch:
-        numbers, words = self._parse(cells.frame)
-        if not self.names:
-            self._assign_roles(cells.frame, numbers, words)
-        self._refuse_strays(cells, words)
-        self._refuse_late_columns(cells, words | ~np.isnan(numbers))
+    def batches(self, blocks: Iterable[Cells]) -> Iterator[Batch]:
+        sums = np.zeros(1)
+        for block in map(_without_empty_rows, blocks):
+            if not len(block.rows):
+                continue
+            batch = self._batch(block)
+            if batch.labels.width:
+                with np.errstate(invalid="ignore", over="ignore"):
+                    sums = sums + np.nansum(batch.values, axis=0)
+                batch = _without_totals(batch, sums)
+            yield batch
+
+    def _batch(self, cells: Cells) -> Batch:
+        is_parsed = self.features and cells.frame.to_series(self.features[0]).dtype.is_float()
+        values = cells.frame[:, self.features].to_numpy() if is_parsed else self._parsed(cells)
+        self._refuse_late_columns(cells)
         labels = [cells.frame.to_series(c).alias(self.names[c]) for c in self.labels]
         return Batch(
             source=self.source,
             rows=cells.rows,
-            values=np.ascontiguousarray(numbers[:, self.features]),
+            values=values,
             features=[self.names[c] for c in self.features],
             labels=pl.DataFrame(labels),
             order=list(self.names.values()),
             named=self.header.names is not None,
         )
 
-    def _parse(self, frame: pl.DataFrame) -> tuple[Array, Mask]:
+    def _parsed(self, cells: Cells) -> Array:
         # One long column costs the same however many columns the table has.
-        flat = pl.concat(frame.get_columns())
+        flat = pl.concat(cells.frame.get_columns())
         self.decimal = self.decimal or decimal_mark(flat, self.source)
-        numbers, words = parse_numbers(flat, self.decimal, self.na)
-        return numbers.reshape(frame.width, -1).T, words.reshape(frame.width, -1).T
+        parsed = parse_numbers(flat, self.decimal, self.na)
+        numbers, words = (part.reshape(cells.frame.width, -1).T for part in parsed)
+        if not self.names:
+            self._assign_roles(cells.frame, numbers, words)
+        self._refuse_strays(cells, words)
+        return numbers[:, self.features]
 
     def _assign_roles(self, frame: pl.DataFrame, numbers: Array, words: Mask) -> None:
         has_words = np.asarray(words.any(axis=0))
@@ -90,7 +91,9 @@ class _Grid:
         given = self.header.names
         if given is None:
             # An empty column is padding, unless the model has a feature for it.
-            written = [c for c in range(frame.width) if used[c] or _has_text(frame.to_series(c))]
+            written = [
+                c for c in range(frame.width) if used[c] or _is_filled(frame.to_series(c)).any()
+            ]
             fits_model = frame.width == len(self.expected.features)
             kept = list(range(frame.width)) if fits_model else written
             names = positional_names(len(kept))
@@ -114,12 +117,14 @@ class _Grid:
             + (" If this row holds the names, pass its number as --header." if near_top else "")
         )
 
-    def _refuse_late_columns(self, cells: Cells, filled: Mask) -> None:
-        for row, at in np.argwhere(filled[:, self.blanks])[:1]:
-            raise ValueError(
-                f"{self.source}, row {cells.rows[row]}: column {self.blanks[at] + 1} has a value "
-                "but no name, and was empty until here. Name it in a header row."
-            )
+    def _refuse_late_columns(self, cells: Cells) -> None:
+        for c in self.blanks:
+            numbers, words = parse_numbers(cells.frame.to_series(c), self.decimal, self.na)
+            for row in cells.rows[words | ~np.isnan(numbers)][:1]:
+                raise ValueError(
+                    f"{self.source}, row {row}: column {c + 1} has a value but no name, "
+                    "and was empty until here. Name it in a header row."
+                )
 
 
 def _is_text(cells: pl.Series, numbers: Array, words: Mask) -> bool:
@@ -127,15 +132,15 @@ def _is_text(cells: pl.Series, numbers: Array, words: Mask) -> bool:
     return cells.filter(words).n_unique() > len(np.unique(numbers[~np.isnan(numbers)]))
 
 
-def _has_text(cells: pl.Series) -> bool:
-    return bool(cells.str.contains(r"\S").any())
+def _is_filled(cells: pl.Series) -> Mask:
+    filled = cells.is_not_null() if cells.dtype.is_float() else cells.str.contains(r"\S")
+    return filled.fill_null(False).to_numpy()
 
 
 def _without_empty_rows(cells: Cells) -> Cells:
     empty = np.arange(len(cells.rows))
     for column in cells.frame.iter_columns():
-        filled = column.gather(empty).str.contains(r"\S").fill_null(False).to_numpy()
-        empty = empty[~filled]
+        empty = empty[~_is_filled(column.gather(empty))]
         if not len(empty):
             return cells
     keep = np.ones(len(cells.rows), dtype=bool)
@@ -145,7 +150,7 @@ def _without_empty_rows(cells: Cells) -> Cells:
 
 def _without_totals(batch: Batch, sums: Array) -> Batch:
     """Leave out a closing row that is labelled as a total and does add up the others."""
-    labels = batch.labels.row(-1) if batch.labels.width and batch.n_rows > 2 else ()
+    labels = batch.labels.row(-1) if batch.n_rows > 2 else ()
     if not any(re.match(r"(?i)\s*(grand )?(total|sum)", label or "") for label in labels):
         return batch
     last = batch.values[-1]

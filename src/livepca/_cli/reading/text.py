@@ -16,17 +16,20 @@ import polars as pl
 
 from livepca._cli.options import STDIN, Reading
 from livepca._cli.reading.batch import Batch
-from livepca._cli.reading.grid import Cells, grid_batches
+from livepca._cli.reading.grid import Cells, Grid
 from livepca._cli.reading.header import HEAD_ROWS, Header, Row, find_header
 from livepca._cli.reading.names import Expected
 from livepca._cli.reading.numbers import looks_numeric
 
-BLOCK_BYTES = 16 << 20
+BLOCK_BYTES = 4 << 20
 LONGEST_LINE = 64 << 20
 # In order of preference, should two find as many numbers.
 _SEPARATORS = "\t;|, "
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 _CHARACTERS_TO_JUDGE = 2000
+_WIDE_LINE = 8000
+
+_Schema = dict[str, type[pl.DataType]]
 
 
 def read_text(
@@ -43,10 +46,9 @@ def read_text(
         header = find_header([row for _, row in head], source, options, expected)
         skipped = head[header.skip - 1][0] if header.skip else 0
         body = chain([start[sum(map(len, lines[:skipped])) :]], pieces)
-        blocks = _blocks(
-            _whole_records(body, separator, source), separator, header, skipped, source
-        )
-        yield from grid_batches(blocks, header, source, options, expected)
+        grid = Grid(header, source, options, expected)
+        texts = _whole_records(body, separator, source)
+        yield from grid.batches(_blocks(texts, separator, grid, skipped))
 
 
 def _open(path: Path) -> AbstractContextManager[io.BufferedIOBase]:
@@ -59,8 +61,11 @@ def _decoded(stream: io.BufferedIOBase, source: str, encoding: str, live: bool) 
     read = stream.read1 if live else stream.read
     try:
         decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), True)
-        while data := read(BLOCK_BYTES):
+        size = BLOCK_BYTES
+        while data := read(size):
             yield decoder.decode(data)
+            # A block has a cost for each column, so a wide table takes larger ones.
+            size = BLOCK_BYTES if b"\n" in data[:_WIDE_LINE] else 8 * BLOCK_BYTES
         yield decoder.decode(b"", final=True)
     except (UnicodeError, LookupError) as error:
         raise ValueError(
@@ -72,11 +77,12 @@ def _decoded(stream: io.BufferedIOBase, source: str, encoding: str, live: bool) 
 def _whole_lines(pieces: Iterable[str], source: str) -> Iterator[str]:
     rest = ""
     for piece in pieces:
-        lines, newline, rest = (rest + piece).rpartition("\n")
+        if end := piece.rfind("\n") + 1:
+            yield rest + piece[:end]
+            rest = ""
+        rest += piece[end:]
         if len(rest) > LONGEST_LINE:
             raise ValueError(f"{source} has a line longer than {LONGEST_LINE >> 20} MB.")
-        if newline:
-            yield lines + newline
     if rest:
         yield rest + "\n"
 
@@ -141,46 +147,62 @@ def _whole_records(pieces: Iterable[str], separator: str, source: str) -> Iterat
 
 
 def _ends_inside_quotes(text: str, separator: str) -> bool:
-    if text.count('"') % 2 == 0:
+    if '"' not in text or text.count('"') % 2 == 0:
         return False
     # The odd mark may be an inch sign; only an open cell swallows a blank line.
     *_, (_, last) = _records(io.StringIO(text + "\n"), separator)
     return bool(last)
 
 
-def _blocks(
-    texts: Iterable[str], separator: str, header: Header, lines_above: int, source: str
-) -> Iterator[Cells]:
-    schema = dict.fromkeys(map(str, range(header.width)), pl.String)
+def _blocks(texts: Iterable[str], separator: str, grid: Grid, lines_above: int) -> Iterator[Cells]:
     for text in texts:
-        n_lines = text.count("\n")
-        frame = _regular_block(text, n_lines, separator, schema)
+        readings = (_regular_block(text, separator, schema) for schema in _schemas(grid, separator))
+        frame = next((frame for frame in readings if frame is not None), None)
         if frame is None:
-            records = _records(io.StringIO(text), separator)
-            rows = {lines_above + n: row for n, row in records if any(map(str.strip, row))}
-            cells = [_fitted(row, header, f"{source}, row {n}") for n, row in rows.items()]
-            frame = pl.DataFrame(list(zip(*cells, strict=True)) or None, schema, orient="col")
-            yield Cells(frame, np.fromiter(rows, np.int64))
+            yield _irregular_block(text, separator, grid, lines_above)
         else:
-            yield Cells(frame, lines_above + 1 + np.arange(n_lines))
-        lines_above += n_lines
+            yield Cells(frame, lines_above + 1 + np.arange(frame.height))
+        lines_above += text.count("\n") if frame is None else frame.height
 
 
-def _regular_block(
-    text: str, n_lines: int, separator: str, schema: dict[str, type[pl.String]]
-) -> pl.DataFrame | None:
+def _schemas(grid: Grid, separator: str) -> Iterator[_Schema]:
+    """The fastest way to read a block is straight to numbers, once it is known where they are."""
+    texts: _Schema = dict.fromkeys(map(str, range(grid.header.width)), pl.String)
+    if grid.features and (grid.decimal == "." or (grid.decimal is None and separator == ",")):
+        yield texts | dict.fromkeys(map(str, grid.features), pl.Float64)
+    yield texts
+
+
+def _regular_block(text: str, separator: str, schema: _Schema) -> pl.DataFrame | None:
     """Polars's reading of a block in which every line is one full record, or else None.
 
     Polars is many times faster than `csv`, but pads a short row without a word.
     """
-    if text.count(separator) != n_lines * (len(schema) - 1) or ('"' in text and ' "' in text):
+    has_quotes = '"' in text
+    if text.startswith("\n") or (has_quotes and separator + ' "' in text):
         return None
     try:
         frame = pl.read_csv(text.encode(), has_header=False, separator=separator, schema=schema)
     except pl.exceptions.PolarsError:
         return None
-    has_padding = separator == " " and any(frame.null_count().row(0))
-    return frame if frame.height == n_lines and not has_padding else None
+    if has_quotes and frame.height != text.count("\n"):
+        return None
+    if separator == " " and ("\t" in text or any(frame.null_count().row(0))):
+        return None
+    may_be_padded = frame.to_series(-1).has_nulls()
+    if may_be_padded and text.count(separator) != frame.height * (frame.width - 1):
+        return None
+    return frame
+
+
+def _irregular_block(text: str, separator: str, grid: Grid, lines_above: int) -> Cells:
+    records = _records(io.StringIO(text), separator)
+    rows = {lines_above + n: row for n, row in records if any(map(str.strip, row))}
+    cells = [_fitted(row, grid.header, f"{grid.source}, row {n}") for n, row in rows.items()]
+    columns = [
+        pl.Series(str(c), column, pl.String) for c, column in enumerate(zip(*cells, strict=True))
+    ]
+    return Cells(pl.DataFrame(columns), np.fromiter(rows, np.int64))
 
 
 def _fitted(row: Row, header: Header, place: str) -> Row:

@@ -11,7 +11,7 @@ import polars as pl
 from livepca._cli.console import listed
 from livepca._cli.options import Reading
 from livepca._cli.reading.batch import Batch
-from livepca._cli.reading.grid import Cells, grid_batches
+from livepca._cli.reading.grid import Cells, Grid
 from livepca._cli.reading.header import HEAD_ROWS, find_header
 from livepca._cli.reading.names import Expected
 
@@ -31,7 +31,7 @@ def read_workbook(path: Path, source: str, options: Reading, expected: Expected)
     body = pl.DataFrame([_tidy_dates(column) for column in frame.slice(header.skip)])
     cells = Cells(body, header.skip + 1 + np.arange(body.height))
     # Cells that the workbook stores as numbers always come with a point.
-    yield from grid_batches([cells], header, source, replace(options, decimal="."), expected)
+    yield from Grid(header, source, replace(options, decimal="."), expected).batches([cells])
 
 
 def _sheet_name(book: fastexcel.ExcelReader, source: str, chosen: str | None) -> str:
