@@ -5,6 +5,7 @@ import io
 import pickle
 from copy import deepcopy
 
+import scipy.sparse.linalg  # noqa: F401  IncSVD uses it without importing it.
 from IncSVD.EvolvingMatrix import EvolvingMatrix
 from sklearn.decomposition import PCA
 

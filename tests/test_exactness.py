@@ -138,7 +138,7 @@ def test_faded_and_weightless_samples_keep_their_codes(rng):
 
 @given(
     seed=st.integers(0, 10_000),
-    size=st.integers(16, 60),
+    size=st.sampled_from([16, 40, 200, 500]),
     ties=st.booleans(),
     decades=st.sampled_from([0, 3, 18]),
 )

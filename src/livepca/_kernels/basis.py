@@ -33,12 +33,12 @@ class Basis:
     joins the store. A basis is a value: `fold` alone changes it, and then only its form.
     """
 
-    __slots__ = ("_debt", "_mix", "_store", "_stored", "_tail", "_wear")
+    __slots__ = ("_debt", "_mix", "_store", "_stored", "_tail", "wear")
 
     def __init__(self, vectors: Array) -> None:
         self._hold(_Store(vectors, len(vectors)))
         # Rounding in units of eps since orthogonality was last restored.
-        self._wear = 0.0
+        self.wear = 0.0
 
     @classmethod
     def empty(cls, length: int) -> "Basis":
@@ -93,12 +93,12 @@ class Basis:
 
     def rotated(self, rotation: Array) -> "Basis":
         """Return `rotation @ vectors`."""
-        if self._wear > _WEAR_LIMIT and self._mix is None:
+        if self.wear > _WEAR_LIMIT and self._mix is None:
             self.fold()
         other = Basis.__new__(Basis)
         other._store, other._stored = self._store, self._stored
         other._mix, other._tail = self.on_store(rotation), rotation @ self._tail
-        other._wear, other._debt = self._wear + 1, self._debt + self._tail.shape[1]
+        other.wear, other._debt = self.wear + 1, self._debt + self._tail.shape[1]
         return other
 
     def lengthened(self, rotation: Array, extra: "Basis") -> "Basis":
@@ -112,26 +112,34 @@ class Basis:
         other._tail = np.hstack([other._tail, extra.vectors()])
         return other
 
-    def joined(self, rotation: Array, coefficients: Array, block: Array) -> "Basis":
-        """Return `rotation @ vectors + coefficients @ block`."""
+    def joined(self, rotation: Array, block: Array) -> "Basis":
+        """Return `rotation @ [vectors; block]`. The rotation is used up."""
         count, length = self._stored.shape
         if len(block) <= min(SPARE, length) and not self._has_room(len(block)):
             self.fold(room=True)
             count, length = self._stored.shape
-        other = self.rotated(rotation)
-        norms = np.sqrt(squared_norms(block))
-        norms[norms == 0] = 1.0
-        scaled = coefficients * norms
-        other._wear += float(squared_norms(scaled).max(initial=0.0))
-        if not self._has_room(len(block)):
-            return other._plus(coefficients, block)
+        old, coefficients = rotation[:, : len(self)], rotation[:, len(self) :]
+        norms, fits = np.sqrt(squared_norms(block)), self._has_room(len(block))
+        other = self.rotated(old) if fits else self.blended(old, coefficients, block)
+        other.wear += float(squared_norms(coefficients * norms).max(initial=0.0))
+        if not fits:
+            return other
         # Unit rows let the size of `mix` show how much cancellation it relies on.
         self._store.used += len(block)
         other._stored = self._store.rows[: self._store.used]
-        np.divide(block[:, :length], norms[:, None], out=other._stored[count:])
-        assert other._mix is not None
-        other._mix = np.hstack([other._mix, scaled])
+        np.multiply(block[:, :length], 1 / norms[:, None], out=other._stored[count:])
         other._tail += coefficients @ block[:, length:]
+        coefficients *= norms
+        assert other._mix is not None
+        other._mix = rotation if self._mix is None else np.hstack([other._mix, coefficients])
+        return other
+
+    def blended(self, rotation: Array, coefficients: Array, block: Block) -> "Basis":
+        """Return `rotation @ vectors + coefficients @ block`, worked out now."""
+        other = Basis.from_product(coefficients, block)
+        if len(self):
+            other._stored += self.combine(rotation)
+        other.wear = self.wear + 1
         return other
 
     def fold(self, *, room: bool = False) -> None:
@@ -145,19 +153,11 @@ class Basis:
                 np.matmul(self._mix, self._stored, out=vectors[:, :length])
                 vectors[:, length:] = self._tail
             self._hold(store)
-        if self._wear > _WEAR_LIMIT:
+        if self.wear > _WEAR_LIMIT:
             # One Newton–Schulz step squares the distance from orthogonality.
             repair = 1.5 * np.eye(len(self)) - 0.5 * (self._stored @ self._stored.T)
             self._hold(Basis.from_product(repair, self._stored)._store)
-            self._wear = 0.0
-
-    def _plus(self, coefficients: Array, block: Array) -> "Basis":
-        """Add `coefficients @ block` to a basis that nothing else refers to yet."""
-        wear, self._wear = self._wear, 0.0
-        self.fold()
-        self._stored += coefficients @ block
-        self._wear = wear
-        return self
+            self.wear = 0.0
 
     def _has_room(self, count: int) -> bool:
         store = self._store

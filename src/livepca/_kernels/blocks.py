@@ -41,7 +41,7 @@ class Shifted:
 
     def __rmatmul__(self, other: Array) -> Array:
         product: Array = other @ self.matrix
-        _subtract_outer(product, other @ self.column, self.row)
+        subtract_outer(product, other @ self.column, self.row)
         return product
 
 
@@ -59,7 +59,7 @@ def dense(block: Block | Matrix) -> Array:
         cells: Array = block.toarray() if is_sparse(block) else block
         return cells
     cells = block.matrix.toarray() if is_sparse(block) else block.matrix.copy()
-    _subtract_outer(cells, block.column, block.row)
+    subtract_outer(cells, block.column, block.row)
     return cells
 
 
@@ -96,8 +96,7 @@ def gram(block: Block) -> Array:
         return block @ block.T
     product = dense(block.matrix @ block.matrix.T)
     half = block.matrix @ block.row - 0.5 * (block.row @ block.row) * block.column
-    _subtract_outer(product, half, block.column)
-    _subtract_outer(product, block.column, half)
+    product -= np.stack([half, block.column], axis=1) @ np.stack([block.column, half])
     return product
 
 
@@ -109,12 +108,12 @@ def multiply_into(target: Array, coefficients: Array, block: Block) -> None:
         target[:] = coefficients @ block
     else:
         np.matmul(coefficients, block.matrix, out=target)
-        _subtract_outer(target, coefficients @ block.column, block.row)
+        subtract_outer(target, coefficients @ block.column, block.row)
 
 
-def _subtract_outer(target: Array, column: Array, row: Array) -> None:
+def subtract_outer(target: Array, column: Array, row: Array) -> None:
     """Subtract in pieces that stay in the cache."""
-    if not target.flags.c_contiguous:
+    if target.strides[0] < target.strides[1]:
         target, column, row = target.T, row, column
     step = max(1, (1 << 15) // max(1, len(row)))
     for start in range(0, len(column), step):

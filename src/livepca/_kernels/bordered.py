@@ -10,10 +10,10 @@ import math
 import numpy as np
 
 from livepca._kernels.dense import squared_norms, svd
+from livepca._kernels.secular import cached_rows, pole_gaps, roots
 from livepca._types import EPS, Array
 
 _DENSE_BELOW = 16
-_CELLS_IN_CACHE = 1 << 15
 
 
 def bordered_svd(
@@ -26,7 +26,10 @@ def bordered_svd(
     if len(row) >= _DENSE_BELOW:
         size = max(diagonal[0], math.sqrt(row @ row))
         try:
-            left, values, right = _deflated_svd(diagonal / size, row / size, with_left)
+            with np.errstate():
+                # NumPy would copy rows into its buffer to join them, which costs more than it saves.
+                np.setbufsize(len(row) // 16 * 16 if len(row) >= 128 else 8192)
+                left, values, right = _deflated_svd(diagonal / size, row / size, with_left)
         except np.linalg.LinAlgError:
             pass
         else:
@@ -69,43 +72,27 @@ def _separate_ties(d: Array, z: Array, tolerance: float) -> list[tuple[int, Arra
 
 def _secular_svd(d: Array, z: Array, with_left: bool) -> tuple[Array | None, Array, Array]:
     n = len(d)
-    values, gaps = _roots(d, z)
-    right = np.divide(np.copysign(_exact_row(d, gaps), z), gaps, out=gaps)
-    inverse_norms = squared_norms(right) ** -0.5
-    right *= inverse_norms[:, None]
-    if not with_left:
-        return None, values, right
+    # Fresh memory is slow to touch, so the left vectors later overwrite the gaps between poles.
     left = np.empty((n, n + 1))
-    np.multiply(right, d, out=left[:, :n])
-    left[:, n] = -inverse_norms
-    left /= values[:, None]
-    return left, values, right
+    poles = pole_gaps(d, out=left[:, :n])
+    origins, offsets = roots(d, z, poles)
+    values = np.sqrt(d[origins] ** 2 + offsets)
 
+    # Löwner's formula: zⱼ² = Πᵢ (σᵢ² − dⱼ²) / Π_{i≠j} (dᵢ² − dⱼ²).
+    right, squares = np.empty((n, n)), np.ones(n)
+    for rows in cached_rows(n, n):
+        np.subtract(poles[origins[rows]], offsets[rows, None], out=right[rows])
+        divisors = poles[rows].copy()
+        divisors.reshape(-1)[rows.start :: n + 1] = -1.0
+        squares *= np.divide(right[rows], divisors, out=divisors).prod(axis=0)
+    exact_row = np.copysign(np.sqrt(squares), z)
 
-def _roots(d: Array, z: Array) -> tuple[Array, Array]:
-    """Return the roots σ, descending, and `gaps[i, j]` = dⱼ² − σᵢ² to full relative accuracy."""
-    from scipy.linalg.lapack import dlasd4
-
-    n, weight = len(d), float(z @ z)
-    ascending, unit = d[::-1].copy(), z[::-1] / math.sqrt(weight)
-    values, gaps = np.empty(n), np.empty((n, n))
-    for i, row in enumerate(gaps[::-1, ::-1]):
-        differences, values[-1 - i], sums, failed = dlasd4(i, ascending, unit, weight)
-        if failed:
-            raise np.linalg.LinAlgError("the secular equation did not converge")
-        differences *= sums
-        row[:] = differences
-    return values, gaps
-
-
-def _exact_row(d: Array, gaps: Array) -> Array:
-    """Return |z| by Löwner's formula: zⱼ² = Πᵢ (σᵢ² − dⱼ²) / Π_{i≠j} (dᵢ² − dⱼ²)."""
-    n = len(d)
-    squares, step = np.ones(n), max(1, _CELLS_IN_CACHE // n)
-    for start in range(0, n, step):
-        poles = d[start : start + step, None]
-        ratios = d - poles
-        ratios *= d + poles
-        ratios.reshape(-1)[start :: n + 1] = -1.0
-        squares *= np.divide(gaps[start : start + step], ratios, out=ratios).prod(axis=0)
-    return np.sqrt(squares)
+    for rows in cached_rows(n, n):
+        vectors = np.divide(exact_row, right[rows], out=right[rows])
+        inverse_norms = squared_norms(vectors) ** -0.5
+        vectors *= inverse_norms[:, None]
+        if with_left:
+            np.multiply(vectors, d, out=left[rows, :n])
+            left[rows, n] = -inverse_norms
+            left[rows] *= 1 / values[rows, None]
+    return left if with_left else None, values, right

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from livepca._kernels.basis import Basis
 from livepca._kernels.blocks import Block
-from livepca._kernels.orthogonalise import NEGLIGIBLE
+from livepca._kernels.orthogonalise import NEGLIGIBLE, split
 from livepca._kernels.truncation import Truncation, served_by
-from livepca._kernels.update import SVD, sweep
+from livepca._kernels.update import SVD, decompose
 
 _MAX_SWEEPS = 200
 
@@ -22,10 +23,11 @@ def polish(
     rank = min(max(truncation.limit(estimate.values), len(start)), *block.shape)
     probes = np.random.default_rng(0).standard_normal((rank - len(start), width))
     start = np.concatenate([start, probes])
-    nothing = SVD.empty(width, with_left=estimate.left is not None)
     error, gain = energy, np.inf
     for _ in range(_MAX_SWEEPS):
-        step = sweep(nothing, block, start)
+        parts = split(Basis.empty(len(block)), start @ block.T)
+        span = parts.normaliser @ parts.source
+        step = decompose(span @ block)
         start, leading = step.right.vectors(), step.values[: served_by(rank)]
         previous_gain, gain = gain, error - (energy - leading @ leading)
         error -= gain
@@ -34,4 +36,6 @@ def polish(
         if to_come <= tolerance * error or gain <= NEGLIGIBLE * energy:
             break
     lost = max(0.0, energy - step.values @ step.values) + NEGLIGIBLE * energy
-    return SVD(step.new_left, step.values, step.right), lost
+    assert step.left is not None
+    left = None if estimate.left is None else Basis.from_product(step.left.vectors(), span)
+    return step._replace(left=left), lost

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from livepca._kernels.basis import Basis
+from livepca._kernels.blocks import subtract_outer
 from livepca._kernels.dense import eigh, squared_norms
 from livepca._types import EPS, Array
 
@@ -29,15 +30,18 @@ class Split(NamedTuple):
     overlap: Array
 
     def extend(self, basis: Basis, rotation: Array) -> Basis:
-        """Return `rotation @ [basis; fresh]`."""
+        """Return `rotation @ [basis; fresh]`. The rotation is used up."""
         if not len(self.source):
             return basis.rotated(rotation)
-        coefficients = rotation[:, len(basis) :] @ self.normaliser
+        old, new = rotation[:, : len(basis)], rotation[:, len(basis) :]
+        new[:] = new @ self.normaliser
         if not len(basis):
-            return Basis.from_product(coefficients, self.source)
-        old = coefficients @ self.overlap
-        np.subtract(rotation[:, : len(basis)], old, out=old)
-        return basis.joined(old, coefficients, self.source)
+            return Basis.from_product(new, self.source)
+        if len(self.source) == 1:
+            subtract_outer(old, new[:, 0], self.overlap[0])
+        else:
+            old -= new @ self.overlap
+        return basis.joined(rotation, self.source)
 
 
 def split(basis: Basis, block: Array, size: float = 0.0, growth: float = 10.0) -> Split:

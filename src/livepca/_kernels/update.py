@@ -10,11 +10,11 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from livepca._kernels.basis import Basis
+from livepca._kernels.basis import SPARE, Basis
 from livepca._kernels.blocks import Block, dense, gram, is_sparse
 from livepca._kernels.bordered import bordered_svd
 from livepca._kernels.dense import GRAM_ORTHOGONAL, eigh, squared_norms, svd
-from livepca._kernels.orthogonalise import NEGLIGIBLE, split
+from livepca._kernels.orthogonalise import split
 from livepca._kernels.truncation import Truncation
 from livepca._types import EPS, Array
 
@@ -24,7 +24,6 @@ DIRECT_LIMIT = 2500
 Side: TypeAlias = Literal["rows", "columns"]
 
 _PIECE = 256
-_SPARSE_SWEEPS = 2
 
 
 class SVD(NamedTuple):
@@ -68,14 +67,12 @@ class Update:
     """A block on its way into an SVD.
 
     `frame`, if given, holds orthonormal vectors, and the rows appended are `frame.T @ block`: so
-    another matrix's factors stand for all of its rows. `energy` is the block's sum of squares,
-    where that is known. `light` names the side, if any, on which some entries are scaled by tiny
-    weights and must keep their relative accuracy.
+    another matrix's factors stand for all of its rows. `light` names the side, if any, on which
+    some entries are scaled by tiny weights and must keep their relative accuracy.
     """
 
     block: Block
     frame: Array | None = None
-    energy: float | None = None
     light: Side | None = None
 
 
@@ -103,56 +100,38 @@ def decompose(block: Block, *, with_left: bool = True, light: Side | None = None
     return append(empty, Update(block, light=light), Truncation())[0]
 
 
-def sweep(matrix: SVD, block: Block, start: Array) -> Step:
-    """Take one step of subspace iteration on `[matrix's rows; block]` from the vectors `start`."""
-    count = len(matrix.values)
-    images = start @ block.T
-    if count:
-        images = np.hstack([matrix.right.coordinates(start) * matrix.values, images])
-    nothing = Basis.empty(images.shape[1])
-    parts = split(nothing, images, growth=100.0)
-    span = parts.normaliser @ parts.source
-    projected = span[:, count:] @ block
-    if count:
-        projected += matrix.right.combine(span[:, :count] * matrix.values)
-    small = SVD.empty(block.shape[1])
-    if len(projected):
-        step = _by_projection(small, Update(projected), Truncation())
-        small = SVD(step.new_left, step.values, step.right)
-    if matrix.left is None:
-        return Step(small.values, small.right, None, None, 0.0)
-    assert small.left is not None
-    rotation = small.left.vectors()
-    new_left = Basis.from_product(rotation, span[:, count:])
-    return Step(small.values, small.right, rotation @ span[:, :count], new_left, 0.0)
-
-
 def _pieces(matrix: SVD, update: Update, truncation: Truncation) -> Iterator[Update]:
     """Cut a block where its parts go in faster than the whole."""
-    count, rank = len(update.block), len(matrix.values)
+    (count, length), rank = update.block.shape, len(matrix.values)
     step = count
-    if update.frame is None and _route(matrix, update, truncation) is _by_projection:
+    if update.frame is None and _route(matrix, update, truncation) in (_by_gram, _by_projection):
         if count <= 4 and rank >= _PIECE:
             step = 1
         elif truncation.cuts and count > 2 * _PIECE:
-            step = max(_PIECE, rank)
+            # A sparse piece costs a rotation of the basis and an eigensolve; balance the two.
+            balanced = round(10 * length ** (1 / 3)) if is_sparse(update.block) else 0
+            step = math.ceil(count / round(count / min(max(_PIECE, rank, balanced), count)))
     if step == count:
         yield update
         return
     for start in range(0, count, step):
-        yield replace(update, block=update.block[start : start + step], energy=None)
+        yield replace(update, block=update.block[start : start + step])
 
 
 def _route(
     matrix: SVD, update: Update, truncation: Truncation
 ) -> Callable[[SVD, Update, Truncation], Step]:
     (count, length), rank = update.block.shape, len(matrix.values)
-    if count <= max(rank, 1) or not length or update.light == "columns":
+    if not length or update.light == "columns":
         return _by_projection
-    if count + rank >= length and (length <= DIRECT_LIMIT or not truncation.cuts):
+    small, square = count * length <= 4096, max(count, length) < 1.5 * min(count, length)
+    if not rank and not update.light and (small or (square and not truncation.cuts)):
+        return _by_lapack
+    many = count > max(rank, 1) and count + rank >= length
+    if many and (length <= DIRECT_LIMIT or not truncation.cuts):
         return _by_scatter
-    if truncation.rank and update.energy and is_sparse(update.block) and count > 2 * _PIECE:
-        return _by_iteration
+    if count > SPARE and truncation.cuts and not update.light:
+        return _by_gram
     return _by_projection
 
 
@@ -167,14 +146,14 @@ def _by_projection(matrix: SVD, update: Update, truncation: Truncation) -> Step:
     kept = truncation.keep(values)
     lost = truncation.lost(values, kept)
     values, right = values[:kept], right[:kept]
-    basis = parts.extend(matrix.right, right)
     if left is None or not with_left:
-        return Step(values, basis, None, None, lost)
+        return Step(values, parts.extend(matrix.right, right), None, None, lost)
     old_left, new_left = left[:kept, :count], left[:kept, left.shape[1] - len(block) :]
     if update.light == "rows":
         old_rows = np.eye(count, border.shape[1]) * matrix.values[:, None]
         old_left = _sharpen(old_left, values, right, old_rows)
         new_left = _sharpen(new_left, values, right, border)
+    basis = parts.extend(matrix.right, right)
     return Step(values, basis, old_left, Basis(np.ascontiguousarray(new_left)), lost)
 
 
@@ -215,26 +194,52 @@ def _by_scatter(matrix: SVD, update: Update, truncation: Truncation) -> Step:
     kept = min(truncation.limit(values), len(values))
     lost = float(squares[kept] + 16 * EPS * squares[0]) if kept < len(values) else 0.0
     values, vectors = values[:kept], vectors[:kept]
-    least = GRAM_ORTHOGONAL if truncation.cuts else 1e-3
-    if squares[kept - 1] <= least * squares[0]:
-        # Squaring has blurred the small values. One sweep over the unsquared rows restores them.
-        return sweep(matrix, block, vectors)._replace(lost=lost)
-    right = Basis(vectors.copy())
+    if squares[kept - 1] > (GRAM_ORTHOGONAL if truncation.cuts else 1e-3) * squares[0]:
+        if matrix.left is None:
+            return Step(values, Basis(vectors.copy()), None, None, lost)
+        scaled = vectors / values[:, None]
+        new_left = Basis.from_product(scaled, block.T)
+        return Step(values, Basis(vectors.copy()), scaled @ rows.T, new_left, lost)
+
+    # Squaring has blurred the small values. The rows' images in these directions restore them.
+    images = vectors @ block.T
+    if len(rows):
+        images = np.hstack([vectors @ rows.T, images])
+    parts = split(Basis.empty(images.shape[1]), images)
+    turn, values, rotation = svd(parts.outside)
+    kept = truncation.keep(values)
+    values, right = values[:kept], Basis(turn[:kept] @ vectors)
     if matrix.left is None:
         return Step(values, right, None, None, lost)
-    scaled = vectors / values[:, None]
-    return Step(values, right, scaled @ rows.T, Basis.from_product(scaled, block.T), lost)
+    rotation = rotation[:kept] @ parts.normaliser
+    new_left = Basis.from_product(rotation, parts.source[:, len(rows) :])
+    return Step(values, right, rotation @ parts.source[:, : len(rows)], new_left, lost)
 
 
-def _by_iteration(matrix: SVD, update: Update, truncation: Truncation) -> Step:
-    """For a large sparse block: iterate from the current basis, and charge all that is left out."""
-    assert truncation.rank is not None and update.energy is not None
-    block = update.block
-    probes = np.random.default_rng(0).standard_normal((truncation.rank, len(block)))
-    start = probes @ block / math.sqrt(len(block))
-    start[: len(matrix.values)] += matrix.rows()[: len(start)]
-    for _ in range(_SPARSE_SWEEPS):
-        step = sweep(matrix, block, start)
-        start = step.right.vectors()
-    total = update.energy + matrix.values @ matrix.values
-    return step._replace(lost=max(0.0, total - step.values @ step.values) + NEGLIGIBLE * total)
+def _by_lapack(matrix: SVD, update: Update, truncation: Truncation) -> Step:
+    """For a first block that is small, or nearly square and kept whole."""
+    left, values, right = svd(dense(update.block))
+    kept = truncation.keep(values)
+    new_left, lost = Basis(np.ascontiguousarray(left[:kept])), truncation.lost(values, kept)
+    return Step(values[:kept], Basis(right[:kept]), np.empty((kept, 0)), new_left, lost)
+
+
+def _by_gram(matrix: SVD, update: Update, truncation: Truncation) -> Step:
+    """For many long rows: take the left vectors from the rows' inner products.
+
+    It needs the fewest passes, and leaves a sparse block sparse.
+    """
+    block, rank, old = update.block, len(matrix.values), matrix.right.vectors()
+    cross = matrix.values[:, None] * (old @ block.T)
+    squares, left = eigh(np.block([[np.diag(matrix.values**2), cross], [cross.T, gram(block)]]))
+    values = np.sqrt(squares)
+    kept = truncation.keep(values)
+    if not kept or squares[kept - 1] < GRAM_ORTHOGONAL * squares[0]:
+        return _by_projection(matrix, update, truncation)
+    left = left[:kept]
+    scaled = left / values[:kept, None]
+    right = matrix.right.blended(scaled[:, :rank] * matrix.values, scaled[:, rank:], block)
+    # Rounding grows with the spread of the values, but at random: hence the small charge.
+    right.wear += 1e-3 * squares[0] / squares[kept - 1]
+    lost = truncation.lost(values, kept)
+    return Step(values[:kept], right, left[:, :rank], Basis(left[:, rank:].copy()), lost)

@@ -41,7 +41,8 @@ def recentre_on_join(matrix: SVD, old: Array, new: Array, move: Array) -> SVD:
         gap = move * math.sqrt(old.sum()) / new_share
         direct = matrix.right.coordinates(gap[None]) / matrix.values
         along = np.where(matrix.values > np.linalg.norm(gap), direct, along)
-    return matrix._replace(left=matrix.left.joined(np.eye(along.size), -along.T, turn[None]))
+    rotation = np.hstack([np.eye(along.size), -along.T])
+    return matrix._replace(left=matrix.left.joined(rotation, turn[None]))
 
 
 def anchored(matrix: SVD, weights: Array) -> SVD:
@@ -57,7 +58,7 @@ def anchored(matrix: SVD, weights: Array) -> SVD:
         return anchored(take_samples(matrix, weights, np.arange(len(weights)))[0], weights)
     stretch = 1 / math.sqrt(1 - size)
     rotation = np.eye(len(leak)) + stretch**2 / (1 + stretch) * (leak @ leak.T)
-    return matrix._replace(left=matrix.left.joined(rotation, -stretch * leak, unit))
+    return matrix._replace(left=matrix.left.joined(np.hstack([rotation, -stretch * leak]), unit))
 
 
 def take_samples(matrix: SVD, weights: Array, samples: Indices) -> tuple[SVD, Array]:

@@ -82,9 +82,8 @@ class Factors:
         moments, block = self.moments.absorb(values, weights)
         block = self._in_own_units(block, moments)
         new = self._kept_weights(weights, len(block))
-        gained = self._energy(moments, moments.squares - self.moments.squares)
         light = anchor.light_side(np.concatenate([self.weights, new]), "rows")
-        update = Update(block, energy=gained, light=light)
+        update = Update(block, light=light)
         if self.moments.count == 0 and min(block.shape) <= DIRECT_LIMIT and not light:
             return self._fitted_directly(moments, update, new)
         return self._with_rows(moments, update, new)
@@ -96,7 +95,7 @@ class Factors:
         if min(values.shape) <= DIRECT_LIMIT or not truncation.cuts:
             return empty.add_rows(values, weights)
         moments, block = empty.moments.absorb(values, weights)
-        energy = self._energy(moments, moments.squares)
+        energy = self._energy(moments)
         block = self._in_own_units(block, moments)
         svd, lost = polish(self.svd, block, energy, truncation, tolerance)
         # Subspace iteration never enlarges the residual's norm.
@@ -121,8 +120,7 @@ class Factors:
         weights = None if unweighted else self.weights
         added, block = Moments.empty(values.shape[1]).absorb(values, weights)
         light = None if unweighted else anchor.light_side(self.weights, "columns")
-        energy = self._energy(added, added.squares)
-        update = Update(self._in_own_units(block, added).T, energy=energy, light=light)
+        update = Update(self._in_own_units(block, added).T, light=light)
         return self._with_columns(added, update, self.bound, np.zeros(values.shape[1]))
 
     def merge_columns(self, other: "Factors", order: Indices) -> "Factors":
@@ -254,7 +252,7 @@ class Factors:
         missing = 0.0
         if isinstance(self.policy.n_components, float):
             held = float(self.svd.values @ self.svd.values)
-            missing = max(0.0, self._energy(self.moments, self.moments.squares) - held)
+            missing = max(0.0, self._energy(self.moments) - held)
         return self.policy.truncation(moments.count, len(moments.mean), missing)
 
     def _kept_weights(self, weights: Array | None, count: int) -> Array:
@@ -262,8 +260,8 @@ class Factors:
             return _NO_WEIGHTS
         return np.ones(count) if weights is None else weights
 
-    def _energy(self, moments: Moments, squares: Array) -> float:
-        return float((squares / self.policy.scale(moments) ** 2).sum())
+    def _energy(self, moments: Moments) -> float:
+        return float((moments.squares / self.policy.scale(moments) ** 2).sum())
 
     def _in_own_units(self, block: Block, moments: Moments) -> Block:
         if not self.policy.standardize:
