@@ -33,8 +33,8 @@ def run():
         return model
 
     heading("Unknown cells: 5,000×200, rank 15, 20% missing", "RMSE: livepca / peer")
-    # ppca-rs gets the fewest iterations that bring it within 0.5% of livepca's error.
-    target = 1.005 * rmse(fit(IncrementalPCA).complete(given))
+    # ppca-rs gets the fewest iterations that bring it within 0.1% of livepca's error.
+    target = 1.001 * rmse(fit(IncrementalPCA).complete(given))
     needed = next((n for n in range(1, 30) if rmse(extrapolate(train(n))) <= target), 30)
     theirs, peer = timed(lambda: train(needed), repeats=3)
     for estimator in (AutoAssociator, IncrementalPCA):

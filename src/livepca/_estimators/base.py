@@ -53,7 +53,7 @@ class LivePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Fitted):  # typ
         return self
 
     def merge(self, other: "LivePCA", axis: str = "samples") -> Self:
-        """Take in a model of other rows or, with `"features"`, of other columns of the same rows."""
+        """Take in a model of other rows or, with `"features"`, of these rows' other columns."""
         if not isinstance(other, LivePCA):
             raise TypeError(f"merge takes a fitted livepca model; got {type(other).__name__}.")
         self._changeable().merge(other._current(), axis)
@@ -91,7 +91,9 @@ class LivePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Fitted):  # typ
         """Return `X` with its NaN filled, and with `return_std` also each cell's standard error."""
         table = as_table(X, feature_names, ignore_keys=True)
         result = completion.complete(self._current(), table, return_std)
-        return tuple(like(X, part) for part in result) if return_std else like(X, result)
+        if isinstance(result, tuple):
+            return like(X, result[0]), like(X, result[1])
+        return like(X, result)
 
     def denoise(self, X: Any, *, feature_names: Labels = None) -> Any:
         """Return the clean patterns, also where some cells are grossly wrong."""

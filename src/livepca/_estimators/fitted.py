@@ -132,8 +132,8 @@ class Fitted(BaseEstimator):  # type: ignore[misc]
         for name in _SHARED:
             if getattr(self, name) != fitted[name]:
                 raise ValueError(
-                    f"{name} has changed from {fitted[name]!r} to {getattr(self, name)!r} since the "
-                    "model was fitted. Set it back, or call fit to start afresh."
+                    f"{name} has changed from {fitted[name]!r} to {getattr(self, name)!r} since "
+                    "the model was fitted. Set it back, or call fit to start afresh."
                 )
         return model
 

@@ -37,7 +37,7 @@ class Shifted:
         return Shifted(self.matrix[rows], self.column[rows], self.row)
 
     def __matmul__(self, other: Array) -> Array:
-        return (other.T @ self.T).T
+        return self.T.__rmatmul__(other.T).T
 
     def __rmatmul__(self, other: Array) -> Array:
         product: Array = other @ self.matrix
@@ -53,13 +53,14 @@ def is_sparse(block: Block | Matrix) -> bool:
     return hasattr(block.matrix if isinstance(block, Shifted) else block, "toarray")
 
 
-def dense(block: Block | Matrix) -> Array:
-    """Return the block's cells; a dense array is not copied."""
-    if not isinstance(block, Shifted):
-        cells: Array = block.toarray() if is_sparse(block) else block
-        return cells
-    cells = block.matrix.toarray() if is_sparse(block) else block.matrix.copy()
-    subtract_outer(cells, block.column, block.row)
+def dense(block: Matrix) -> Array:
+    """Return the cells of a block or a sparse matrix; a dense array is not copied."""
+    cells: Array
+    if isinstance(block, Shifted):
+        cells = block.matrix.toarray() if is_sparse(block) else block.matrix.copy()
+        subtract_outer(cells, block.column, block.row)
+    else:
+        cells = block.toarray() if is_sparse(block) else block
     return cells
 
 

@@ -27,7 +27,7 @@ def bordered_svd(
         size = max(diagonal[0], math.sqrt(row @ row))
         try:
             with np.errstate():
-                # NumPy would copy rows into its buffer to join them, which costs more than it saves.
+                # NumPy would join rows in its buffer, which costs more than it saves.
                 np.setbufsize(len(row) // 16 * 16 if len(row) >= 128 else 8192)
                 left, values, right = _deflated_svd(diagonal / size, row / size, with_left)
         except np.linalg.LinAlgError:
@@ -50,7 +50,11 @@ def _deflated_svd(d: Array, z: Array, with_left: bool) -> tuple[Array | None, Ar
     left, values, right = np.eye(n, n + 1), d.copy(), np.eye(n)
     if len(active):
         inner = bordered_svd(d[active], z[active])
-        left[np.ix_(active, [*active, n])], values[active], right[np.ix_(active, active)] = inner
+        (
+            left[np.ix_(active, np.append(active, n))],
+            values[active],
+            right[np.ix_(active, active)],
+        ) = inner
     for i, rotation in reversed(rotations):
         left[:, i : i + 2] = left[:, i : i + 2] @ rotation
         right[:, i : i + 2] = right[:, i : i + 2] @ rotation

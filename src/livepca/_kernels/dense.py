@@ -47,6 +47,11 @@ def gram_root(gram: Array) -> Array:
     return root
 
 
+def shortened(rows: Array) -> Array:
+    """Return at most as many rows as columns, with the same scatter."""
+    return np.asarray(np.linalg.qr(rows, mode="r"))
+
+
 def complete_basis(vectors: Array, count: int) -> Array:
     """Extend orthonormal `vectors` to `count` of them, the same way every time."""
     missing = count - len(vectors)

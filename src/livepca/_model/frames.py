@@ -12,7 +12,7 @@ from livepca._types import Array
 def unpack_frame(X: Any) -> tuple[Array, Any, Any]:
     """Return a frame's or a series' cells as floats, its names and its keys."""
     if not hasattr(X, "columns"):
-        values, names, keys = unpack_frame(X.to_frame())
+        values, _, keys = unpack_frame(X.to_frame())
         return values[:, 0], None if X.name in (None, "") else [X.name], keys
     if nw.dependencies.is_pandas_dataframe(X):
         return _unpack_pandas(X)

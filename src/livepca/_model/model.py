@@ -50,6 +50,7 @@ class Model:
         """Free for the caller; saved with the model as JSON."""
         self.memory = SignMemory()
         self._keys = None if keys is None else Keys(keys)
+        self._spectrum: Spectrum | None = None
         self._commit(store, n_features, names)
 
     @classmethod
@@ -76,7 +77,7 @@ class Model:
         if weights is not None and settings.halflife is None and weights.sum() <= 1 + 1e-12:
             raise ValueError(
                 f"The sum of weights is {weights.sum():g}, but weights are frequencies and "
-                "variances divide by their sum minus 1. Scale sample_weight up; not all may be zero."
+                "variances divide by their sum minus 1. Pass larger, non-zero weights."
             )
         count = (
             len(table) if weights is None else settings.samples(len(table), float(weights.sum()))
@@ -250,7 +251,7 @@ class Model:
         if n_features is not None:
             self.n_features, self.names = n_features, names
         self._ledger = Ledger(store, self.n_features, self.settings.halflife)
-        self._spectrum: Spectrum | None = None
+        self._spectrum = None
 
     def _append(self, table: Table, weights: Array | None, *, warn: bool = False) -> None:
         if not table.values.shape[0]:

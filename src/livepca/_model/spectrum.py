@@ -79,11 +79,11 @@ class Spectrum:
 
     @cached_property
     def variances(self) -> Array:
-        return self.singular_values**2 / self.degrees_of_freedom
+        return np.square(self.singular_values) / self.degrees_of_freedom
 
     @cached_property
     def ratios(self) -> Array:
-        return self.singular_values**2 / (self.energy or 1.0)
+        return np.square(self.singular_values) / (self.energy or 1.0)
 
     @cached_property
     def mean(self) -> Array:
@@ -185,7 +185,7 @@ class Spectrum:
             return max(1, min(count, len(held)))
         warnings.warn(
             f"The {len(held)} components that the model holds explain {held[-1] / self.energy:.1%} "
-            f"of the variance, short of the share n_components={share}. Raise rank, or call refine.",
+            f"of the variance, short of the share n_components={share}. Set a larger rank.",
             stacklevel=2,
         )
         return len(held)

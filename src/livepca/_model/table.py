@@ -79,7 +79,7 @@ def as_weights(weights: Any, count: int) -> Array | None:
         array = np.full(count, array)
     if array.shape != (count,):
         raise ValueError(
-            f"sample_weight has shape {array.shape}; give one weight for each of the {count} samples."
+            f"sample_weight has shape {array.shape}; give one for each of the {count} samples."
         )
     if not (valid := (array >= 0) & (array <= 1e20)).all():
         row = int(valid.argmin())
@@ -107,7 +107,7 @@ def _unpack(X: Any) -> tuple[Matrix, Any, Any]:
 
         return unpack_frame(X)
     if isinstance(X, np.ma.MaskedArray):
-        X = X.astype(np.result_type(X.dtype, np.float32)).filled(np.nan)
+        X = np.where(np.ma.getmaskarray(X), np.nan, X.data)
     array = np.asarray(X)
     _refuse_complex(array.dtype)
     if array.dtype.kind in "USMm":
@@ -180,8 +180,9 @@ def _check_cells(values: Matrix, names: Array | None, first_row: int) -> bool:
         row, column = int(rows[0]), int(columns[0])
         value = values[row, column]
         what = "infinity" if np.isinf(value) else f"{value:g}, past the limit of {LARGEST_VALUE:g},"
+        label = column if names is None else repr(names[column])
         raise ValueError(
-            f"X holds {what} in row {first_row + row}, column "
-            f"{column if names is None else repr(names[column])}. Correct it, or use NaN for unknown."
+            f"X holds {what} in row {first_row + row}, column {label}. Correct it, or use NaN for "
+            "unknown."
         )
     return bool(np.isnan(energy))

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from livepca._kernels.basis import Basis
 from livepca._kernels.update import SVD, Side, decompose
 from livepca._types import Array, Indices
 

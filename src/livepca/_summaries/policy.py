@@ -43,5 +43,6 @@ class Policy:
         elif isinstance(wanted, float):
             return Truncation(share=wanted, missing=missing)
         else:
-            rank = working_rank(wanted)
+            # Growth by rows alone needs less to spare, and a stream's time goes with its rank.
+            rank = working_rank(wanted) - (0 if self.keeps_samples else 16)
         return Truncation(rank if rank < side else None)

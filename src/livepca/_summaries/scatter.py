@@ -7,7 +7,7 @@ import numpy as np
 
 from livepca._kernels.basis import Basis
 from livepca._kernels.blocks import Block, dense, gram
-from livepca._kernels.dense import GRAM_EXACT, eigh, gram_root
+from livepca._kernels.dense import GRAM_EXACT, eigh, gram_root, shortened
 from livepca._kernels.truncation import Truncation
 from livepca._kernels.update import SVD, Update, append, decompose
 from livepca._summaries.bound import Bound
@@ -111,7 +111,7 @@ class Scatter:
             if headroom is not None:
                 return Scatter(self.policy, moments, total, self.rows[:0].copy(), headroom)
             retry_at = 2 * moments.count
-        return Scatter(self.policy, moments, squared, _shortened(self.rows, block), None, retry_at)
+        return Scatter(self.policy, moments, squared, _stacked(self.rows, block), None, retry_at)
 
     def _headroom(self, total: Array, moments: Moments) -> Array | None:
         """Return how far the squares may grow before squaring could blur a wanted value.
@@ -145,19 +145,19 @@ class Scatter:
             squares, vectors = eigh(
                 self.gram if scale is None else self.gram / scale / scale[:, None]
             )
-            wanted = min(self._wanted, np.count_nonzero(self.moments.squares))
+            wanted = min(self._wanted, int(np.count_nonzero(self.moments.squares)))
             if wanted and squares[wanted - 1] >= GRAM_EXACT * squares[0]:
                 real = np.count_nonzero(squares > 4 * EPS * squares[0])
                 return SVD(None, np.sqrt(squares[:real]), Basis(vectors[:real]))
         return decompose(self.root() if scale is None else self.root() / scale, with_left=False)
 
 
-def _shortened(rows: Array, block: Block) -> Array:
+def _stacked(rows: Array, block: Block) -> Array:
     """Stack the block under the rows, and keep at most twice as many rows as columns."""
     width = block.shape[1]
     step = max(4 * width, 4096)
     for start in range(0, len(block), step):
         rows = np.concatenate([rows, dense(block[start : start + step])])
         if len(rows) > 2 * width:
-            rows = np.linalg.qr(rows, mode="r")
+            rows = shortened(rows)
     return rows

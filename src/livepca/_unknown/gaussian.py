@@ -1,32 +1,18 @@
 """The normal distribution that a summary implies, and what it expects of unknown cells."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from livepca._kernels.dense import squared_norms
 from livepca._summaries.summary import Summary
-from livepca._types import Array, Indices, Mask
+from livepca._types import Array, Indices
+from livepca._unknown.pattern import Pattern
 
 MOST_DIRECTIONS = 256
 
 _NOISE_FLOOR = 1e-12
-_BATCH_CELLS = 1 << 20
-_SHARED_PATTERN = 8
-
-
-class Expectation(NamedTuple):
-    """What is expected of the holes in rows (p, m) with holes at columns (p, h), in model units."""
-
-    rows: Indices
-    columns: Indices
-    means: Array
-    """Shape (p, m, h)."""
-    covariances: Array | None
-    """Shape (p, h, h), or (p, h) when only the variances were asked for."""
 
 
 @dataclass(frozen=True)
@@ -68,68 +54,63 @@ class Gaussian:
         return Gaussian(self.mean, self.scale, loadings, self.noise, self.residuals + moved)
 
     @cached_property
-    def precision(self) -> Array:
-        """The inverse covariance, times `noise`."""
-        return np.eye(len(self.mean)) - self.loadings.T @ self.decoder
-
-    @cached_property
     def decoder(self) -> Array:
         """Maps a whole row to its expected factors."""
         return np.linalg.solve(self._information, self.loadings)
 
     @cached_property
     def _information(self) -> Array:
-        return self.loadings @ self.loadings.T + self.noise * np.eye(len(self.loadings))
+        gram: Array = self.loadings @ self.loadings.T
+        return gram + self.noise * np.eye(len(gram))
 
-    def deviations(self, values: Array, holes: Mask) -> Array:
-        """Return z for each row, with 0 in the holes."""
-        z: Array = (values - self.mean) / self.scale
-        z[holes] = 0.0
+    def deviations(self, values: Array) -> Array:
+        """Return z for each row."""
+        z: Array = np.subtract(values, self.mean, order="C")
+        if (self.scale != 1).any():
+            z /= self.scale
         return z
 
-    def expect(self, z: Array, holes: Mask, spread: int = 0) -> Iterator[Expectation]:
-        """Condition on the known cells, batch by batch.
-
-        `spread` is 1 to get the holes' variances as well, and 2 to get their covariances.
-        """
-        count = len(self.loadings)
+    def fill(self, z: Array, pattern: Pattern) -> None:
+        """Overwrite the holes in `z` with their means given the other cells."""
+        cells = z.reshape(-1)
+        cells[pattern.cells] = 0.0
         signals = z @ self.loadings.T
-        for rows, columns in _batches(holes, count):
+        for batch in pattern.batches(len(self.loadings)):
+            hidden, pull = self._by_feature.take(batch.columns, axis=0), signals[batch.rows].mT
             # Solve for whichever are fewer, the holes or the factors.
-            solve = self._by_holes if columns.shape[1] < count else self._by_factors
-            means, covariances = solve(signals[rows], self.loadings.T[columns], columns, spread)
-            if covariances is not None and spread == 2:
-                np.einsum("pii->pi", covariances)[:] += self.residuals[columns]
-            elif covariances is not None:
-                covariances += self.residuals[columns]
-            yield Expectation(rows, columns, means, covariances)
+            if hidden.shape[1] < hidden.shape[2]:
+                decoder = self.decoder.T[batch.columns]
+                means = np.linalg.solve(
+                    np.eye(hidden.shape[1]) - hidden @ decoder.mT, decoder @ pull
+                )
+            else:
+                means = hidden @ np.linalg.solve(self._known_information(hidden), pull)
+            cells[batch.cells] = means.mT
 
-    def fill(self, values: Array, expectation: Expectation) -> None:
-        """Write an expectation into `values`, in the user's units."""
-        rows, columns = expectation.rows[:, :, None], expectation.columns[:, None]
-        values[rows, columns] = self.mean[columns] + self.scale[columns] * expectation.means
+    def shared_doubt(self, columns: Indices, *, full: bool) -> Array:
+        """Return the covariance that the factors leave among holes at `columns`, shape (p, h).
 
-    def _by_factors(
-        self, signals: Array, hidden: Array, columns: Indices, spread: int
-    ) -> tuple[Array, Array | None]:
-        information = self._information - hidden.mT @ hidden
-        if not spread:
-            return (hidden @ np.linalg.solve(information, signals.mT)).mT, None
-        gains = hidden @ np.linalg.inv(information)
-        shared = gains @ hidden.mT if spread == 2 else np.einsum("phq,phq->ph", gains, hidden)
-        shared *= self.noise
-        return signals @ gains.mT, shared
+        Each hole's `residuals` come on top. Unless `full`, return only the diagonals.
+        """
+        hidden = self._by_feature.take(columns, axis=0)
+        shared: Array
+        if hidden.shape[1] < hidden.shape[2]:
+            identity = np.eye(hidden.shape[1])
+            shared = np.linalg.inv(identity - hidden @ self.decoder.T[columns].mT) - identity
+            return self.noise * (shared if full else np.einsum("pii->pi", shared))
+        gains = hidden @ (self.noise * np.linalg.inv(self._known_information(hidden)))
+        shared = gains @ hidden.mT if full else np.einsum("phq,phq->ph", gains, hidden)
+        return shared
 
-    def _by_holes(
-        self, signals: Array, hidden: Array, columns: Indices, spread: int
-    ) -> tuple[Array, Array | None]:
-        decoder, identity = self.decoder.T[columns], np.eye(columns.shape[1])
-        precision, pull = identity - hidden @ decoder.mT, decoder @ signals.mT
-        if not spread:
-            return np.linalg.solve(precision, pull).mT, None
-        inverse = np.linalg.inv(precision)
-        shared = self.noise * (inverse - identity)
-        return (inverse @ pull).mT, shared if spread == 2 else np.einsum("pii->pi", shared).copy()
+    @cached_property
+    def _by_feature(self) -> Array:
+        return np.ascontiguousarray(self.loadings.T)
+
+    def _known_information(self, hidden: Array) -> Array:
+        # The copy steers NumPy from a symmetric product, which is slower at these sizes.
+        lost = hidden.mT @ hidden.copy()
+        information: Array = np.subtract(self._information, lost, out=lost)
+        return information
 
 
 def supported_directions(spectrum: Array, total: float, width: int, samples: float) -> int:
@@ -143,23 +124,3 @@ def supported_directions(spectrum: Array, total: float, width: int, samples: flo
     edge = (1 + np.sqrt((width - taken + 1) / (samples - taken))) ** 2
     stands_out = spectrum > np.maximum(1.05 * edge * noise, _NOISE_FLOOR * total)
     return int(taken[stands_out].max(initial=0))
-
-
-def _batches(holes: Mask, directions: int) -> Iterator[tuple[Indices, Indices]]:
-    """Group the rows so that each batch is a stack of equal systems, none solved many times."""
-    counts = np.count_nonzero(holes, axis=1)
-    rows = np.flatnonzero(counts)
-    if len(rows) >= _SHARED_PATTERN:
-        packed = np.packbits(holes[rows], axis=1)
-        patterns = np.ascontiguousarray(packed).view(f"V{packed.shape[1]}")[:, 0]
-        _, pattern, repeats = np.unique(patterns, return_inverse=True, return_counts=True)
-        for shared in np.flatnonzero(repeats >= _SHARED_PATTERN):
-            alike = rows[pattern == shared]
-            yield alike[None], np.flatnonzero(holes[alike[0]])[None]
-        rows = rows[repeats[pattern] < _SHARED_PATTERN]
-    for count in np.unique(counts[rows]).tolist():
-        alike = rows[counts[rows] == count]
-        step = max(1, _BATCH_CELLS // (count * max(min(count, 256), directions)))
-        for start in range(0, len(alike), step):
-            some = alike[start : start + step]
-            yield some[:, None], holes[some].nonzero()[1].reshape(len(some), count)

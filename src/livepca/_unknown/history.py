@@ -271,7 +271,7 @@ def _settled(stages: Sequence[Stage], most: int = MOST_STAGES) -> tuple[Stage, .
 def _group_by_start(
     known: Mask, features: Indices, existing: Sequence[int]
 ) -> list[tuple[int, Indices]]:
-    """Group features by their first known row. A short wait after an earlier start is only holes."""
+    """Group features by their first known row. A short wait after a start is only holes."""
     firsts, starts = known[:, features].argmax(axis=0), sorted(existing)
     for first in np.unique(firsts).tolist():
         before = max(start for start in starts if start <= first)

@@ -1,22 +1,24 @@
 """Fill the holes in new rows by expectation–maximisation, with the earlier rows held fixed."""
 
+import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 
 from livepca._summaries.summary import without_samples
-from livepca._types import Array, Indices, Mask
+from livepca._types import Array, Mask
+from livepca._unknown.expectation import Segment
 from livepca._unknown.gaussian import Gaussian
 from livepca._unknown.late import estimate
-from livepca._unknown.stage import FULL_DOUBT, Stage, add_doubt
+from livepca._unknown.stage import FULL_DOUBT, Stage
 
 MAX_ITERATIONS = 300
 
-_TOLERANCE = 3e-3
-"""The filled cells have converged when they move by this share of their standard error."""
+_TOLERANCE = 0.5
+"""The filled cells have converged once they can move by only this share of their sampling error."""
 
 _WIDE_DIRECTIONS = 64
 _FREE_ITERATIONS = 8
@@ -54,31 +56,36 @@ def fill(
 ) -> Filled:
     """Fill the cells that the stages need; a late feature's past is not among them."""
     unknown = np.isnan(values)
-    needed = np.zeros(values.shape, dtype=bool)
-    for stage, start in zip(stages, starts, strict=True):
-        needed[start:, stage.columns] = True
-    holes = unknown & needed
-    filled = Filled(values.astype(np.float64), weights, starts, [None] * len(stages))
+    filled = Filled(np.array(values, np.float64, order="C"), weights, starts, [None] * len(stages))
+    holes, rows = np.zeros((2, values.shape[1]), dtype=int)
+    for stage, start in reversed(list(zip(stages, starts, strict=True))):
+        holes[stage.columns] = np.count_nonzero(unknown[start:], axis=0)[stage.columns]
+        rows[stage.columns] = stage.count + len(values) - start
     if not holes.any():
         return filled
 
-    past = [replace(stage, summary=without_samples(stage.summary)) for stage in stages]
-    if past[-1].count >= 4 * len(values):
+    if stages[-1].count >= 4 * len(values):
         # The rows are too few to move the model, so what it expects of them now is final.
         whole = estimate(stages)
-        return _expect(filled, _gaussian(whole, 0), whole.columns, unknown, holes)[0]
+        return _expect(filled, _segments(stages, filled, unknown, whole), _gaussian(whole, 0))[0]
 
-    filled, count = _first_guess(past, filled, unknown, holes), 0
-    shrinkage = _scarcity(past, unknown, needed)
+    past = [replace(stage, summary=without_samples(stage.summary)) for stage in stages]
+    filled, count = _first_guess(past, filled, unknown)
+    segments: list[Segment] = []
+    # Each iteration leaves about the missing share of the error, and more among weak ties.
+    rate = 1 - (1 - (holes / np.maximum(rows, 1)).max()) ** 2
     for iteration in range(MAX_ITERATIONS):
         whole = estimate(filled.into(past))
+        segments = segments or _segments(stages, filled, unknown, whole)
         gaussian = _gaussian(whole, count)
-        if iteration >= _FREE_ITERATIONS:
-            count = len(gaussian.loadings)  # A count that kept changing could cycle for ever.
-        if shrinkage.any():
-            gaussian = _shrunk(gaussian, shrinkage[whole.columns], whole.count)
-        filled, settled = _expect(filled, gaussian, whole.columns, unknown, holes)
-        if settled:
+        if count and not iteration:
+            gaussian = replace(gaussian, residuals=np.minimum(gaussian.residuals, gaussian.noise))
+        # A count that kept changing could cycle for ever.
+        count = len(gaussian.loadings) if iteration >= _FREE_ITERATIONS else 0
+        gaussian = _shrunk(gaussian, (rows - holes)[whole.columns], rows[whole.columns])
+        filled, step = _expect(filled, segments, gaussian)
+        sampling_error = math.sqrt(min(len(gaussian.loadings) + 1, whole.count / 100) / whole.count)
+        if iteration and step * min(rate / max(1 - rate, 1e-9), 30) <= _TOLERANCE * sampling_error:
             return filled
     if warn:
         warnings.warn(
@@ -95,77 +102,80 @@ def _gaussian(whole: Stage, count: int) -> Gaussian:
     return Gaussian.of(whole.summary, most, count)
 
 
-def _first_guess(past: Sequence[Stage], filled: Filled, unknown: Mask, holes: Mask) -> Filled:
-    """Fill with each feature's mean, and doubt it by its variance."""
-    values = filled.values
-    shares = ~unknown * (1.0 if filled.weights is None else filled.weights[:, None])
-    known = shares.sum(axis=0)
-    origin = values[shares.argmax(axis=0), np.arange(values.shape[1])]
-    deviations = np.where(unknown, 0.0, values - origin)
-    totals = np.where(known > 0, known, 1.0)
-    offset = (shares * deviations).sum(axis=0) / totals
-    mean, variance = origin + offset, (shares * (deviations - offset) ** 2).sum(axis=0) / totals
-    for stage in reversed(past):
-        moments = stage.summary.moments
-        better = moments.weight > known[stage.columns]
-        mean[stage.columns[better]] = moments.mean[better]
-        variance[stage.columns[better]] = moments.variance[better]
-    np.copyto(values, mean, where=holes)
-    weighted = holes * (1.0 if filled.weights is None else filled.weights[:, None])
-    doubts = [variance * weighted[start:].sum(axis=0) for start in filled.starts]
-    narrow = values.shape[1] <= FULL_DOUBT
-    return replace(filled, doubts=[np.diag(doubt) if narrow else doubt for doubt in doubts])
-
-
-def _scarcity(past: Sequence[Stage], unknown: Mask, needed: Mask) -> Array:
-    """Return the count of known values for each feature that is mostly holes, and else 0."""
-    known = np.count_nonzero(~unknown, axis=0)
-    earlier = np.zeros(len(known), dtype=int)
-    for stage in reversed(past):
-        earlier[stage.columns] = stage.count
-    return np.where(2 * known + earlier < np.count_nonzero(needed, axis=0), known + earlier, 0)
-
-
-def _shrunk(gaussian: Gaussian, known: Array, samples: int) -> Gaussian:
-    """Keep a feature with few known values from being fitted exactly by the others."""
-    count = len(gaussian.loadings)
-    prior = count * ((known > 0) & (known < 10 * count))
-    return gaussian.shrunk(samples / (samples + prior))
+def _segments(
+    stages: Sequence[Stage], filled: Filled, unknown: Mask, whole: Stage
+) -> list[Segment]:
+    segments = []
+    for stage, bounds in zip(stages, pairwise([*filled.starts, None]), strict=True):
+        rows = slice(*bounds)
+        weights = None if filled.weights is None else filled.weights[rows]
+        segments.append(
+            Segment(filled.values[rows], unknown[rows], weights, whole.columns, stage.columns)
+        )
+    return segments
 
 
 def _expect(
-    filled: Filled, gaussian: Gaussian, columns: Indices, unknown: Mask, holes: Mask
-) -> tuple[Filled, bool]:
-    """The E-step, over the Gaussian's `columns`. Also tell whether the cells have settled."""
-    values, width = filled.values, filled.values.shape[1]
-    full = width <= FULL_DOUBT
-    moved = uncertain = 0.0
-    doubts: list[Array | None] = []
-    for start, stop in pairwise([*filled.starts, len(values)]):
-        doubt = np.zeros(width**2 if full else width)
-        rows = start + np.flatnonzero(holes[start:stop].any(axis=1))
-        shares = np.ones(len(rows)) if filled.weights is None else filled.weights[rows]
-        hidden, wanted = unknown[rows][:, columns], holes[rows][:, columns]
-        before = values[rows][:, columns]
-        after = before.copy()
-        for batch in gaussian.expect(gaussian.deviations(before, hidden), hidden, 1 + full):
-            assert batch.covariances is not None
-            gaussian.fill(after, batch)
-            cells = columns[batch.columns]
-            if full:
-                cells = cells[:, :, None] * width + cells[:, None]
-            spread = (batch.covariances.T * shares[batch.rows].sum(axis=1)).T
-            doubt += np.bincount(cells.ravel(), spread.ravel(), len(doubt))
-        values[np.ix_(rows, columns)] = after
-        steps = np.where(wanted, after - before, 0.0) / gaussian.scale
-        moved += float(np.einsum("i,ij,ij->", shares, steps, steps))
+    filled: Filled, segments: Sequence[Segment], gaussian: Gaussian
+) -> tuple[Filled, float]:
+    """Fill the holes anew; also return how far they moved, in standard errors."""
+    outcomes = [segment.expect(gaussian) for segment in segments]
+    doubts = list(accumulate(outcome.doubt for outcome in reversed(outcomes)))[::-1]
+    floor = 1e-12 * float(np.vdot(gaussian.loadings, gaussian.loadings)) + 1e-300
+    uncertain = sum(outcome.uncertain for outcome in outcomes) + floor
+    step = math.sqrt(sum(outcome.moved for outcome in outcomes) / uncertain)
+    return replace(filled, doubts=doubts), step
 
-        scale = np.zeros(width)
-        scale[columns] = gaussian.scale * wanted.any(axis=0)
-        doubt = doubt.reshape(width, width) if full else doubt
-        uncertain += float((doubt.diagonal() if full else doubt)[scale > 0].sum())
-        doubts.append(doubt * (np.outer(scale, scale) if full else scale**2))
-    for index in reversed(range(len(doubts) - 1)):
-        doubts[index] = add_doubt(doubts[index], doubts[index + 1])
-    floor = 1e-12 * float(np.vdot(gaussian.loadings, gaussian.loadings))
-    return replace(filled, doubts=doubts), moved <= _TOLERANCE**2 * (uncertain + floor)
+
+def _first_guess(past: Sequence[Stage], filled: Filled, unknown: Mask) -> tuple[Filled, int]:
+    """Fill with each feature's mean and doubt it by its variance.
+
+    Also return how many directions the guess can bear, or 0 if the data should decide.
+    """
+    values, cells = filled.values, np.flatnonzero(unknown)
+    weights = np.ones(len(values)) if filled.weights is None else filled.weights
+    known = (~unknown).astype(np.float64)
+    totals = weights @ known
+    origin = np.nan_to_num(values[unknown.argmin(axis=0), np.arange(values.shape[1])])
+    deviations = values - origin
+    deviations.put(cells, 0.0)
+    offset = weights @ deviations / np.maximum(totals, 1e-300)
+    deviations -= offset
+    deviations *= known
+    mean, variance = origin + offset, weights @ deviations**2 / np.maximum(totals, 1e-300)
+    for stage in reversed(past):
+        moments = stage.summary.moments
+        better = moments.weight > totals[stage.columns]
+        mean[stage.columns[better]] = moments.mean[better]
+        variance[stage.columns[better]] = moments.variance[better]
+    values.put(cells, mean[cells % len(mean)])
+
+    doubts = [variance * (weights[s:].sum() - weights[s:] @ known[s:]) for s in filled.starts]
+    if values.shape[1] > FULL_DOUBT:
+        return replace(filled, doubts=doubts), 0
+    if len(past) == 1 and not past[0].count and filled.weights is None:
+        units = np.sqrt(variance + (variance == 0)) if past[0].summary.policy.standardize else 1.0
+        doubt, count = _pairwise_guess(deviations, known, units)
+        if count:
+            return replace(filled, doubts=[doubt]), count
+    return replace(filled, doubts=[np.diag(doubt) for doubt in doubts]), 0
+
+
+def _pairwise_guess(deviations: Array, known: Array, units: Array | float) -> tuple[Array, int]:
+    """Take each covariance from the rows that have both cells, which saves most iterations.
+
+    The estimate's negative eigenvalues show its error; count the directions well above that.
+    """
+    scatter, pairs = deviations.T @ deviations, known.T @ known
+    if pairs.min() < 30:
+        return scatter, 0
+    whole = scatter * len(known) / pairs
+    values = np.linalg.eigvalsh(whole / np.outer(units, units))
+    return whole - scatter, int(np.count_nonzero(values > -2 * values[0])) * (values[0] < 0)
+
+
+def _shrunk(gaussian: Gaussian, known: Array, rows: Array) -> Gaussian:
+    """Keep a feature that is mostly holes, and short of values, from being fitted exactly."""
+    count = len(gaussian.loadings)
+    scarce = (2 * known < rows) & (known < 10 * count)
+    return gaussian.shrunk(rows / (rows + count * scarce)) if scarce.any() else gaussian

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from livepca._kernels.dense import gram_root, squared_norms, svd
+from livepca._kernels.dense import gram_root, shortened, squared_norms, svd
 from livepca._summaries.bound import Bound
 from livepca._summaries.factors import Factors
 from livepca._summaries.moments import Moments
@@ -129,7 +129,7 @@ def _regress(whole: _Estimate, stage: Stage) -> _Regression:
     drift = (whole.moments.mean - recent.moments.mean[older]) @ predictors
     residuals = targets - scores @ slopes
     if len(residuals) > residuals.shape[1]:
-        residuals = np.linalg.qr(residuals, mode="r")
+        residuals = shortened(residuals)
     if not stage.summary.policy.standardize and len(older):
         residuals *= _restraint(squared_norms(residuals.T), whole.moments.variance.max(), samples)
     unexplained = np.maximum(recent.moments.variance[is_late] - squared_norms(targets.T), 0.0)

@@ -10,6 +10,7 @@ from livepca._model import Model, Table
 from livepca._model.spectrum import Spectrum
 from livepca._model.window import Window
 from livepca._types import Array, Matrix
+from livepca._unknown.pattern import Pattern
 
 _PIECE_CELLS = 1 << 20
 
@@ -30,7 +31,7 @@ def transform(model: Model, table: Table) -> Array:
     if not table.incomplete and (is_sparse(values) or _offsets_are_harmless(spectrum, values)):
         return _encode_uncentred(spectrum, values)
     codes = np.empty((len(table), spectrum.count), values.dtype)
-    for rows in pieces(*values.shape, cells=_PIECE_CELLS if table.incomplete else 1 << 17):
+    for rows in pieces(len(table), model.n_features, _PIECE_CELLS if table.incomplete else 1 << 17):
         cells = completed(spectrum, dense(values[rows])) if table.incomplete else values[rows]
         codes[rows] = (cells - spectrum.mean) @ spectrum.encoder.T
     return codes
@@ -57,17 +58,22 @@ def reconstruct(model: Model, table: Table) -> Array:
 def completed(spectrum: Spectrum, values: Array, errors: Array | None = None) -> Array:
     """Return the rows with their NaN filled, and write the standard errors into `errors`."""
     gaussian, columns = spectrum.gaussian, spectrum.columns
+    known = np.array(values if spectrum.in_order else values[:, columns], np.float64, order="C")
+    z, pattern = gaussian.deviations(known), Pattern(np.isnan(known))
+    gaussian.fill(z, pattern)
+    where = pattern.cells % len(columns)
+    known.put(pattern.cells, gaussian.mean[where] + gaussian.scale[where] * z.take(pattern.cells))
+    for batch in pattern.batches(len(gaussian.loadings)) if errors is not None else ():
+        variances = (
+            gaussian.shared_doubt(batch.columns, full=False) + gaussian.residuals[batch.columns]
+        )
+        spread = np.sqrt(np.maximum(variances, 0.0)) * gaussian.scale[batch.columns]
+        assert errors is not None
+        errors[batch.rows[:, :, None], columns[batch.columns][:, None]] = spread[:, None]
+    if spectrum.in_order:
+        return known
     filled = np.where(np.isnan(values), spectrum.mean, values)
-    known = values if spectrum.in_order else values[:, columns]
-    result = filled if spectrum.in_order else filled[:, columns]
-    holes = np.isnan(known)
-    for batch in gaussian.expect(gaussian.deviations(known, holes), holes, errors is not None):
-        gaussian.fill(result, batch)
-        if errors is not None and batch.covariances is not None:
-            spread = np.sqrt(np.maximum(batch.covariances, 0.0)) * gaussian.scale[batch.columns]
-            errors[batch.rows[:, :, None], columns[batch.columns][:, None]] = spread[:, None]
-    if not spectrum.in_order:
-        filled[:, columns] = result
+    filled[:, columns] = known
     return filled
 
 

@@ -7,6 +7,7 @@ from livepca._model import Model, Table
 from livepca._model.matching import column_sources
 from livepca._model.spectrum import Spectrum
 from livepca._types import Array, Indices, Mask
+from livepca._unknown.pattern import Pattern
 from livepca._uses.coding import completed, pieces
 
 _GROSS = 4.0
@@ -24,7 +25,7 @@ def complete(model: Model, table: Table, return_std: bool = False) -> Array | tu
     fitted = (len(spectrum.gaussian.loadings) + 1) / (spectrum.summary.moments.effective_count + 1)
     inflation = np.sqrt((1 + fitted) / (1 - min(fitted, 0.9)))
     for rows in pieces(*filled.shape):
-        piece = table.take_rows(rows)
+        piece = Table(table.values[rows], table.names)
         values = dense(model.matched(piece).values)
         spread = None if errors is None else np.where(np.isnan(values), np.inf, 0.0)
         if not isinstance(theirs, slice):
@@ -65,15 +66,14 @@ def _gross_cells(spectrum: Spectrum, values: Array) -> Mask:
     """Set aside each row's worst cells until the rest agree; then take back any that now fit."""
     gaussian, unknown = spectrum.gaussian, np.isnan(values)
     gross, active = np.zeros(values.shape, dtype=bool), np.arange(len(values))
-    z = gaussian.deviations(values, unknown)
+    z = np.nan_to_num(gaussian.deviations(values))
     slack = np.maximum(1 - np.einsum("qj,qj->j", gaussian.loadings, gaussian.decoder), 1e-12)
     errors = np.sqrt(slack * np.maximum(gaussian.residuals, gaussian.noise))
     fitted = np.zeros(values.shape)
     for _ in range(_MOST_ROUNDS):
         holes = unknown[active] | gross[active]
-        rows = np.where(holes, 0.0, z[active])
-        for batch in gaussian.expect(rows, holes):
-            rows[batch.rows[:, :, None], batch.columns[:, None]] = batch.means
+        rows = z[active]
+        gaussian.fill(rows, Pattern(holes))
         fitted[active] = rows
         scores = np.abs(rows - rows @ gaussian.decoder.T @ gaussian.loadings) / errors * ~holes
         worst = scores.max(axis=1, keepdims=True)
@@ -84,4 +84,5 @@ def _gross_cells(spectrum: Spectrum, values: Array) -> Mask:
         active = active[suspects.any(axis=1)]
         if not len(active):
             break
-    return gross & (np.abs(z - fitted) * slack > _GROSS * errors)
+    gross &= np.abs(z - fitted) * slack > _GROSS * errors
+    return gross

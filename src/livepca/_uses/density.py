@@ -14,9 +14,10 @@ def covariance(model: Model) -> Array:
     """Return the model's covariance, in the user's units."""
     spectrum = model.spectrum
     noise, components = spectrum.noise_variance, spectrum.components
-    matrix = components.T * np.maximum(spectrum.variances - noise, 0.0) @ components
+    matrix: Array = components.T * np.maximum(spectrum.variances - noise, 0.0) @ components
     matrix += noise * np.eye(model.n_features)
-    return matrix * np.outer(spectrum.scale, spectrum.scale)
+    matrix *= np.outer(spectrum.scale, spectrum.scale)
+    return matrix
 
 
 def precision(model: Model) -> Array:

@@ -1,0 +1,107 @@
+"""The roots of the secular equation 1 + Σ zⱼ²/(dⱼ² − σ²) = 0, for descending, distinct d.
+
+Root i lies between dᵢ and dᵢ₋₁. Each is held as its offset from the nearer of the two, so that
+every dⱼ² − σᵢ² is known to full relative accuracy.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from livepca._types import Array, Indices
+
+_TOGETHER_FROM = 150
+_ITERATIONS = 8
+_CELLS_IN_CACHE = 1 << 15
+
+
+def pole_gaps(d: Array, out: Array) -> Array:
+    """Write `[i, j]` = dⱼ² − dᵢ², without cancellation."""
+    for rows in cached_rows(len(d), len(d)):
+        np.subtract(d, d[rows, None], out=out[rows])
+        out[rows] *= d + d[rows, None]
+    return out
+
+
+def cached_rows(count: int, width: int) -> Iterator[slice]:
+    step = max(1, _CELLS_IN_CACHE // width)
+    return (slice(start, start + step) for start in range(0, count, step))
+
+
+def roots(d: Array, z: Array, poles: Array) -> tuple[Indices, Array]:
+    """Return `origins` and `offsets`, with σᵢ² = d[origins[i]]² + offsets[i]."""
+    n = len(d)
+    origins, offsets, open_roots = np.arange(n), np.empty(n), np.arange(n)
+    if n >= _TOGETHER_FROM:
+        with np.errstate(all="ignore"):  # A root that goes astray never settles.
+            open_roots = np.append(_solve_together(z * z, poles, origins, offsets), 0)
+    _solve_each(d, z, open_roots, origins, offsets)
+    return origins, offsets
+
+
+def _solve_each(d: Array, z: Array, which: Indices, origins: Indices, offsets: Array) -> None:
+    """Ask LAPACK, which is safe for any root but takes one at a time, in ascending order."""
+    from scipy.linalg.lapack import dlasd4
+
+    last, weight = len(d) - 1, float(z @ z)
+    ascending, unit = d[::-1].copy(), z[::-1] / math.sqrt(weight)
+    for root in which.tolist():
+        pole = last - root
+        differences, _, sums, failed = dlasd4(pole, ascending, unit, weight)
+        if failed:
+            raise np.linalg.LinAlgError("the secular equation did not converge")
+        if root and differences[pole + 1] < -differences[pole]:
+            pole += 1
+        origins[root], offsets[root] = last - pole, -differences[pole] * sums[pole]
+
+
+def _solve_together(weights: Array, poles: Array, origins: Indices, offsets: Array) -> Indices:
+    """Iterate on all inner roots at once (Li's fixed-weight method); return those not settled."""
+    active = np.arange(1, len(weights))
+    reach = poles[active, active - 1]
+    value, slope = _other_terms(weights, poles, active, reach / 2)
+    # The sign at the midpoint tells which pole is nearer; the two then swap roles.
+    upper = value < 2 * weights[1:] / reach
+    swap = 2 * (weights[1:] + weights[:-1]) / reach, 4 * (weights[1:] - weights[:-1]) / reach**2
+    value, slope = value - upper * swap[0], np.abs(slope + upper * swap[1])
+    origins[1:] -= upper
+    reach[upper] *= -1
+    guess = _fixed_weight_step(weights[origins[1:]], reach, reach / 2, value, slope)
+    for _ in range(_ITERATIONS):
+        near = origins[active]
+        value, slope = _other_terms(weights, poles, near, guess)
+        offsets[active] = better = _fixed_weight_step(weights[near], reach, guess, value, slope)
+        # Convergence is quadratic, so a step of 1e-8 leaves only rounding.
+        moving = ~(np.abs(better - guess) <= 1e-8 * np.abs(better))
+        active, reach, guess = active[moving], reach[moving], better[moving]
+        if len(active) < 8:
+            break
+    return active
+
+
+def _other_terms(
+    weights: Array, poles: Array, origins: Indices, offsets: Array
+) -> tuple[Array, Array]:
+    """Return the equation's value and slope at each offset, without its origin's own term."""
+    value, slope = np.empty((2, len(origins)))
+    for rows in cached_rows(len(origins), len(weights)):
+        terms = poles[origins[rows]]
+        terms -= offsets[rows, None]
+        np.divide(1.0, terms, out=terms)
+        terms[np.arange(len(terms)), origins[rows]] = 0.0
+        value[rows] = terms @ weights
+        slope[rows] = np.square(terms, out=terms) @ weights
+    return 1 + value, slope
+
+
+def _fixed_weight_step(
+    weight: Array, reach: Array, guess: Array, value: Array, slope: Array
+) -> Array:
+    """Solve with the other terms replaced by a constant and one pole at `reach`."""
+    constant = value - slope * (reach - guess)
+    linear = constant * reach + slope * (reach - guess) ** 2 + weight
+    root = np.sqrt(np.abs(linear**2 - 4 * constant * weight * reach))
+    small, large = 2 * weight * reach / (linear + root), (linear - root) / (2 * constant)
+    offset: Array = np.where(linear > 0, small, large)
+    return offset
