@@ -136,9 +136,14 @@ class Basis:
 
     def blended(self, rotation: Array, coefficients: Array, block: Block) -> "Basis":
         """Return `rotation @ vectors + coefficients @ block`, worked out now."""
-        other = Basis.from_product(coefficients, block)
+        # A sparse product comes in column order, and the next one is quickest if it stays so.
+        vectors = coefficients @ block
         if len(self):
-            other._stored += self.combine(rotation)
+            length = self._stored.shape[1]
+            head = vectors[:, :length]
+            head += np.matmul(self.on_store(rotation), self._stored, out=np.empty_like(head))
+            vectors[:, length:] += rotation @ self._tail
+        other = Basis(vectors)
         other.wear = self.wear + 1
         return other
 

@@ -55,13 +55,12 @@ def is_sparse(block: Block | Matrix) -> bool:
 
 def dense(block: Matrix) -> Array:
     """Return the cells of a block or a sparse matrix; a dense array is not copied."""
-    cells: Array
     if isinstance(block, Shifted):
         cells = block.matrix.toarray() if is_sparse(block) else block.matrix.copy()
         subtract_outer(cells, block.column, block.row)
     else:
         cells = block.toarray() if is_sparse(block) else block
-    return cells
+    return np.asarray(cells)
 
 
 def stack(blocks: Sequence[Matrix]) -> Matrix:

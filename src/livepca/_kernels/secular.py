@@ -46,14 +46,14 @@ def _solve_each(d: Array, z: Array, which: Indices, origins: Indices, offsets: A
 
     last, weight = len(d) - 1, float(z @ z)
     ascending, unit = d[::-1].copy(), z[::-1] / math.sqrt(weight)
-    for root in which.tolist():
-        pole = last - root
-        differences, _, sums, failed = dlasd4(pole, ascending, unit, weight)
-        if failed:
-            raise np.linalg.LinAlgError("the secular equation did not converge")
-        if root and differences[pole + 1] < -differences[pole]:
-            pole += 1
-        origins[root], offsets[root] = last - pole, -differences[pole] * sums[pole]
+    results = [dlasd4(pole, ascending, unit, weight) for pole in (last - which).tolist()]
+    differences, values, _, failures = zip(*results, strict=True)
+    if any(failures):
+        raise np.linalg.LinAlgError("the secular equation did not converge")
+    gaps, each = np.array(differences), np.arange(len(which))
+    nearer = np.abs(gaps).argmin(axis=1)
+    origins[which] = last - nearer
+    offsets[which] = -gaps[each, nearer] * (ascending[nearer] + values)
 
 
 def _solve_together(weights: Array, poles: Array, origins: Indices, offsets: Array) -> Indices:

@@ -44,10 +44,10 @@ class Ledger:
         store, count = self._waiting.store, self._waiting.store.count + self._waiting.count
         return min(count, store.size) if isinstance(store, Window) else count
 
-    def add(self, table: Table, weights: Array | None, *, warn: bool = False) -> None:
+    def add(self, table: Table, weights: Array | None, *, fitting: bool = False) -> None:
         waiting, count = self._waiting, table.values.shape[0]
-        if count >= self._enough or warn:
-            store = self._worked_in(self.settled(), [(table, weights)], warn)
+        if count >= self._enough or fitting:
+            store = self._worked_in(self.settled(), [(table, weights)], fitting)
             self._waiting = _Waiting(store, [])
             return
         batch = Table(table.values.copy(), None, None, table.incomplete), weights
@@ -72,7 +72,7 @@ class Ledger:
         return waiting.store
 
     def _worked_in(
-        self, store: Store, batches: list[tuple[Table, Array | None]], warn: bool = False
+        self, store: Store, batches: list[tuple[Table, Array | None]], fitting: bool = False
     ) -> Store:
         values, weights = stack([table.values for table, _ in batches]), None
         if any(given is not None for _, given in batches):
@@ -83,7 +83,9 @@ class Ledger:
             store = store.decayed(max(0.5 ** (count / self._halflife), 1e-100))
         incomplete = any(table.incomplete for table, _ in batches)
         ages = np.arange(count - 1, -1, -1) if self._halflife else None
-        return store.add_rows(values, aged(weights, ages, self._halflife), incomplete, warn=warn)
+        return store.add_rows(
+            values, aged(weights, ages, self._halflife), incomplete, fitting=fitting
+        )
 
 
 def aged(weights: Array | None, ages: Array | None, halflife: float | None) -> Array | None:

@@ -17,14 +17,12 @@ from livepca._model.ledger import Ledger, Store, aged
 from livepca._model.replacing import replace_rows
 from livepca._model.settings import Settings
 from livepca._model.spectrum import SignMemory, Spectrum
-from livepca._model.table import Table, as_weights
+from livepca._model.table import Table, as_weights, unless_uniform
 from livepca._model.window import Window
 from livepca._model.wording import listed
 from livepca._types import Array, Indices
 from livepca._unknown.history import History
 
-_FIT_TOLERANCE = 1e-5
-_REFINE_TOLERANCE = 1e-10
 _ADJUSTABLE = ("whiten", "new_features", "signs", "batch_size", "n_components")
 
 # Reading finishes deferred work, so two threads must not be the first to read at once.
@@ -83,11 +81,7 @@ class Model:
             len(table) if weights is None else settings.samples(len(table), float(weights.sum()))
         )
         model = cls.start(settings, table, min(first_batch or count, count))
-        model._append(table, weights, warn=True)
-        store = model.store
-        if isinstance(store, History) and store.complete and not store.exact and not store.sharp:
-            weights = aged(weights, np.arange(len(table))[::-1], settings.halflife)
-            model._commit(store.refitted(table.values, weights, _FIT_TOLERANCE))
+        model._append(table, weights, fitting=True)
         return model
 
     @property
@@ -226,13 +220,13 @@ class Model:
         if self.settings.streaming and self.settings.window is None:
             weights = aged(weights, np.arange(len(table))[::-1], self.settings.halflife)
         else:
-            weights = None if (store.weights == 1).all() else store.weights
+            weights = unless_uniform(store.weights)
         require_same_table(store, table, weights)
         if table.incomplete and isinstance(store, History):
             empty = History.empty(store.policy, self.n_features)
-            self._commit(empty.add_rows(table.values, weights, True, warn=True))
+            self._commit(empty.add_rows(table.values, weights, True, fitting=True))
         else:
-            self._commit(store.refitted(table.values, weights, _REFINE_TOLERANCE))
+            self._commit(store.refitted(table.values, weights))
 
     def reconfigure(self, **changes: Any) -> None:
         """Change the settings that do not alter what has been learned."""
@@ -253,12 +247,12 @@ class Model:
         self._ledger = Ledger(store, self.n_features, self.settings.halflife)
         self._spectrum = None
 
-    def _append(self, table: Table, weights: Array | None, *, warn: bool = False) -> None:
+    def _append(self, table: Table, weights: Array | None, *, fitting: bool = False) -> None:
         if not table.values.shape[0]:
             return
         keyed = table.keys is not None and not self.settings.streaming
         first = keyed and self.n_samples == 0
-        self._ledger.add(table, weights, warn=warn)
+        self._ledger.add(table, weights, fitting=fitting)
         self._spectrum = None
         if self.single and table.values.dtype != np.float32:
             self.single = False

@@ -70,11 +70,12 @@ class Spectrum:
         if before is not None and self._settings.signs == "stable":
             count, width = min(len(before), len(vectors)), before.shape[1]
             leaning[:count] = np.einsum("ij,ij->i", before[:count], vectors[:count, :width])
-        for start in range(0, len(vectors), 64):
-            if not (some := leaning[start : start + 64]).all():
-                rows = vectors[start : start + 64]
-                largest = rows[np.arange(len(rows)), np.abs(rows).argmax(axis=1)]
-                np.copyto(some, largest, where=some == 0)
+        if not leaning.all():
+            # scikit-learn's rule: the largest loading is positive, or of two equal ones the first.
+            each = np.arange(len(vectors))
+            high, low = vectors.argmax(axis=1), vectors.argmin(axis=1)
+            balance = vectors[each, high] + vectors[each, low]
+            leaning = np.where(leaning != 0, leaning, np.where(balance != 0, balance, low - high))
         return np.copysign(1.0, leaning)
 
     @cached_property

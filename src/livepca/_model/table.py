@@ -87,6 +87,11 @@ def as_weights(weights: Any, count: int) -> Array | None:
     return array
 
 
+def unless_uniform(weights: Array) -> Array | None:
+    """Return None for weights of 1, which the faster paths can then ignore."""
+    return None if (weights == 1).all() else weights
+
+
 def has_nan(values: Matrix) -> bool:
     return bool(np.isnan(_energy(values)))
 

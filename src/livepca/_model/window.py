@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from livepca._kernels.blocks import dense, is_sparse, side_by_side, stack
-from livepca._model.table import has_nan
+from livepca._model.table import has_nan, unless_uniform
 from livepca._summaries.policy import Policy
 from livepca._types import Array, Indices, Matrix
 from livepca._unknown.history import History
@@ -65,7 +65,7 @@ class Window:
         return dense(self.rows[samples])
 
     def add_rows(
-        self, values: Matrix, weights: Array | None, incomplete: bool, *, warn: bool = False
+        self, values: Matrix, weights: Array | None, incomplete: bool, *, fitting: bool = False
     ) -> "Window":
         values = values[-self.size :].astype(np.float64)
         count = values.shape[0]
@@ -102,12 +102,10 @@ class Window:
             stack([self.rows, values])[order], np.concatenate([self.weights, weights])[order]
         )
 
-    def refitted(self, values: Matrix, weights: Array | None, tolerance: float) -> "Window":
+    def refitted(self, values: Matrix, weights: Array | None) -> "Window":
         window = self._of(self.rows, self.weights)
         if not self.incomplete_until:
-            window._whole = self._history().refitted(
-                self.rows, self._weights(slice(None)), tolerance
-            )
+            window._whole = self._history().refitted(self.rows, unless_uniform(self.weights))
         return window
 
     def decayed(self, factor: float) -> "Window":
@@ -136,19 +134,15 @@ class Window:
         rest = _between(self.chunks, 0, core.start) + _between(self.chunks, core.stop, self.count)
         if not rest:
             return history
-        weights = self._weights(np.r_[: core.start, core.stop : self.count])
-        return history.add_rows(stack(rest), weights, False)
+        weights = np.concatenate([self.weights[: core.start], self.weights[core.stop :]])
+        return history.add_rows(stack(rest), unless_uniform(weights), False)
 
     def _summarise(self, start: int) -> History:
         rows = self.rows[start:]
         empty = History.empty(self.policy, rows.shape[1])
         return empty.add_rows(
-            rows, self._weights(slice(start, None)), self.incomplete_until > start
+            rows, unless_uniform(self.weights[start:]), self.incomplete_until > start
         )
-
-    def _weights(self, samples: Indices | slice) -> Array | None:
-        weights = self.weights[samples]
-        return None if (weights == 1).all() else weights
 
 
 def _between(chunks: tuple[Matrix, ...], start: int, stop: int) -> list[Matrix]:
@@ -156,6 +150,8 @@ def _between(chunks: tuple[Matrix, ...], start: int, stop: int) -> list[Matrix]:
     parts = []
     for chunk in chunks:
         count = chunk.shape[0]
+        if stop <= 0:
+            break
         if start <= 0 and count <= stop and count:
             parts.append(chunk)
         elif max(start, 0) < min(stop, count):

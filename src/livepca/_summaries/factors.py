@@ -80,28 +80,41 @@ class Factors:
 
     def add_rows(self, values: Matrix, weights: Array | None) -> "Factors":
         moments, block = self.moments.absorb(values, weights)
-        block = self._in_own_units(block, moments)
         new = self._kept_weights(weights, len(block))
         light = anchor.light_side(np.concatenate([self.weights, new]), "rows")
-        update = Update(block, light=light)
-        if self.moments.count == 0 and min(block.shape) <= DIRECT_LIMIT and not light:
-            return self._fitted_directly(moments, update, new)
-        return self._with_rows(moments, update, new)
+        return self._with_rows(
+            moments, Update(self._in_own_units(block, moments), light=light), new
+        )
 
-    def refitted(self, values: Matrix, weights: Array | None, *, tolerance: float) -> "Factors":
-        """Given the table again, reach its batch SVD."""
-        empty = Factors.empty(self.policy, values.shape[1])
-        truncation = self._truncation(self.moments)
-        if min(values.shape) <= DIRECT_LIMIT or not truncation.cuts:
-            return empty.add_rows(values, weights)
+    def fitted(self, values: Matrix, weights: Array | None, tolerance: float) -> "Factors":
+        """Return the batch SVD of a table: the paper's Algorithm 1.
+
+        A table that is large both ways is iterated on, from this summary if that is not empty.
+        """
+        empty, kept = (
+            Factors.empty(self.policy, values.shape[1]),
+            self._kept_weights(weights, values.shape[0]),
+        )
+        truncation = self.policy.truncation(*values.shape)
         moments, block = empty.moments.absorb(values, weights)
+        block, light = self._in_own_units(block, moments), anchor.light_side(kept, "rows")
+        wide = block.shape[0] < block.shape[1]
+        if not truncation.cuts or (min(block.shape) <= DIRECT_LIMIT and not (wide and light)):
+            if wide and not light:
+                svd, lost = append(SVD.empty(len(block)), Update(block.T), truncation)
+                svd = svd.T if self.policy.keeps_samples else svd.T._replace(left=None)
+            else:
+                svd, lost = append(empty.svd, Update(block, light=light), truncation)
+            sharp = np.count_nonzero(svd.values**2 > GRAM_EXACT * svd.norm**2)
+            return empty._with(moments, svd, Bound(0.0, lost, None, np.zeros(sharp)), weights=kept)
+
+        start = self if self.moments.count else empty._with_rows(moments, Update(block), kept)
         energy = self._energy(moments)
-        block = self._in_own_units(block, moments)
-        svd, lost = polish(self.svd, block, energy, truncation, tolerance)
+        svd, lost = polish(start.svd, block, energy, truncation, tolerance)
         # Subspace iteration never enlarges the residual's norm.
-        before = self.bound.limits(self.svd.values, energy)
-        bound = Bound(0.0, min(lost, self.bound.norm**2), "rows", before)
-        return empty._with(moments, svd, bound, weights=self._kept_weights(weights, len(block)))
+        before = start.bound.limits(start.svd.values, energy)
+        bound = Bound(0.0, min(lost, start.bound.norm**2), "rows", before)
+        return empty._with(moments, svd, bound, weights=kept)
 
     def merge_rows(self, other: "Factors") -> "Factors":
         moments, gap = self.moments.merge(other.moments)
@@ -190,18 +203,6 @@ class Factors:
             weights = lifted
         moments, bound = self.moments.decayed(factor), self.bound.scaled(root)
         return Factors(self.policy, moments, svd, weights, bound, self.peak * root)
-
-    def _fitted_directly(self, moments: Moments, update: Update, weights: Array) -> "Factors":
-        """The paper's Algorithm 1, from the Gram matrix of the shorter side."""
-        (count, width), truncation = update.block.shape, self._truncation(moments)
-        if count >= width:
-            svd, lost = append(self.svd, update, truncation)
-        else:
-            svd, lost = append(SVD.empty(count), Update(update.block.T), truncation)
-            svd = SVD(svd.right if self.policy.keeps_samples else None, *svd.T[1:])
-        sharp = svd.values**2 > GRAM_EXACT * svd.norm**2
-        bound = Bound(0.0, lost, None, np.zeros(np.count_nonzero(sharp)))
-        return self._with(moments, svd, bound, weights=weights)
 
     def _with_rows(
         self, moments: Moments, update: Update, weights: Array, other: "Factors | None" = None

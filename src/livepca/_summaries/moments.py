@@ -8,7 +8,7 @@ import numpy as np
 from livepca._kernels.blocks import Block, Shifted, is_sparse
 from livepca._types import EPS, Array, Indices, Mask, Matrix
 
-_IMPLICIT_CELLS = 1 << 19
+_IMPLICIT_CELLS = 1 << 16
 _OFFSET_SHARE = 0.94
 """A column whose mean holds more of its energy than this must be shifted before it is squared."""
 
@@ -182,8 +182,8 @@ def _can_stay_uncentred(values: Array) -> bool:
     """Look at a few rows, to spare tables with large offsets a wasted pass."""
     if values.dtype != np.float64 or values.itemsize not in values.strides:
         return False
-    sample = values[:32]
-    return bool((sample.mean(axis=0) ** 2 <= 0.99 * (sample**2).mean(axis=0)).all())
+    first, middle, last = values[0], values[len(values) // 2], values[-1]
+    return float(first @ middle + middle @ last) <= 1.98 * float(middle @ middle)
 
 
 def _measure_sparse(

@@ -21,6 +21,7 @@ _MATURE = 0.9
 """A late feature joins the stage before once it has this share of that stage's weight."""
 
 _MOST_CODES = 64
+_REFINE_TOLERANCE = 1e-10
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,11 +58,6 @@ class History:
         return all(stage.summary.bound.exact for stage in self.stages)
 
     @property
-    def sharp(self) -> bool:
-        """Whether the leading values are the batch result, though others were cut."""
-        return self.stages[0].summary.bound.known is not None
-
-    @property
     def complete(self) -> bool:
         """Whether the first summary alone is the table."""
         first = self.stages[0]
@@ -82,9 +78,9 @@ class History:
         return cells
 
     def add_rows(
-        self, values: Matrix, weights: Array | None, incomplete: bool, *, warn: bool = False
+        self, values: Matrix, weights: Array | None, incomplete: bool, *, fitting: bool = False
     ) -> "History":
-        """Add rows, which hold NaN if `incomplete`; `warn` if their filling does not converge."""
+        """Add rows, which hold NaN if `incomplete`; `fitting` if they are the whole table."""
         count = values.shape[0]
         if not incomplete and len(self.stages) == 1 and self.complete and self.unknown is None:
             first = self.stages[0].add_rows(values, weights, None)
@@ -93,9 +89,11 @@ class History:
         known = ~np.isnan(dense(values)) if incomplete else None
         stages, starts = self._with_new_stages(known, count)
         if known is None:
-            added = [stage.add_rows(values, weights, None) for stage in stages]
+            added = [stage.add_rows(values, weights, None, fitting=fitting) for stage in stages]
         else:
-            added = holes.fill(stages, starts, dense(values), weights, warn=warn).into(stages)
+            added = holes.fill(stages, starts, dense(values), weights, warn=fitting).into(
+                stages, fitting
+            )
         n_known = self.n_known + (count if known is None else np.count_nonzero(known, axis=0))
         unknown = self._marking(known, values.shape, lambda old, new: stack([old, new]))
         return History(_settled(added), n_known, unknown)
@@ -183,14 +181,16 @@ class History:
         stage = ours.widened(summary, len(self.n_known) + theirs.columns)
         return History((stage,), np.concatenate([self.n_known, other.n_known]))
 
-    def refitted(self, values: Matrix, weights: Array | None, tolerance: float) -> "History":
+    def refitted(self, values: Matrix, weights: Array | None) -> "History":
         """Given a complete table again, reach its batch SVD from the current estimate."""
         first = self.stages[0]
         if isinstance(first.summary, Factors) and self.complete:
             first = first.reordered(np.argsort(first.columns))
-            summary = first.factors.refitted(values, weights, tolerance=tolerance)
+            summary = first.factors.fitted(values, weights, _REFINE_TOLERANCE)
             return History((Stage(summary, first.columns),), self.n_known)
-        return History.empty(self.policy, len(self.n_known)).add_rows(values, weights, False)
+        return History.empty(self.policy, len(self.n_known)).add_rows(
+            values, weights, False, fitting=True
+        )
 
     def decayed(self, factor: float) -> "History":
         return replace(self, stages=tuple(stage.decayed(factor) for stage in self.stages))

@@ -37,13 +37,12 @@ class Filled:
     starts: Sequence[int]
     doubts: Sequence[Array | None]
 
-    def into(self, stages: Sequence[Stage]) -> list[Stage]:
-        return [
-            stage.add_rows(
-                self.values[start:], None if self.weights is None else self.weights[start:], doubt
-            )
-            for stage, start, doubt in zip(stages, self.starts, self.doubts, strict=True)
-        ]
+    def into(self, stages: Sequence[Stage], fitting: bool = False) -> list[Stage]:
+        added = []
+        for stage, start, doubt in zip(stages, self.starts, self.doubts, strict=True):
+            weights = None if self.weights is None else self.weights[start:]
+            added.append(stage.add_rows(self.values[start:], weights, doubt, fitting=fitting))
+        return added
 
 
 def fill(

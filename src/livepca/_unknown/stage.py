@@ -11,6 +11,8 @@ from livepca._types import Array, Indices, Mask, Matrix
 FULL_DOUBT = 256
 """The most features for which the holes' covariances are kept; past it, only their variances."""
 
+_FIT_TOLERANCE = 1e-5
+
 
 @dataclass(frozen=True, slots=True)
 class Stage:
@@ -34,13 +36,19 @@ class Stage:
         assert isinstance(self.summary, Factors)
         return self.summary
 
-    def add_rows(self, values: Matrix, weights: Array | None, doubt: Array | None) -> "Stage":
-        """Take this stage's columns of filled rows and of their doubt."""
-        if not np.array_equal(self.columns, np.arange(values.shape[1])):
+    def add_rows(
+        self, values: Matrix, weights: Array | None, doubt: Array | None, *, fitting: bool = False
+    ) -> "Stage":
+        """Take this stage's columns of filled rows and of their doubt; `fitting` if they are all."""
+        width = values.shape[1]
+        if len(self.columns) != width or (self.columns != np.arange(width)).any():
             values, doubt = values[:, self.columns], take_doubt(doubt, self.columns)
-        return Stage(
-            self.summary.add_rows(values, weights), self.columns, add_doubt(self.doubt, doubt)
-        )
+        summary: Summary
+        if fitting and isinstance(self.summary, Factors):
+            summary = self.summary.fitted(values, weights, _FIT_TOLERANCE)
+        else:
+            summary = self.summary.add_rows(values, weights)
+        return Stage(summary, self.columns, add_doubt(self.doubt, doubt))
 
     def widened(self, summary: Summary, columns: Indices, doubt: Array | None = None) -> "Stage":
         """Return the stage for a summary that has gained `columns`, which have this `doubt`."""
