@@ -37,7 +37,7 @@ def row(work: str, peer: str, theirs: float, ours: float, accuracy: str) -> None
 
 def duration(seconds: float) -> str:
     for unit, size in (("s", 1), ("ms", 1e-3)):
-        if seconds >= size:
+        if seconds >= 0.9995 * size:
             return f"{seconds / size:.3g} {unit}"
     return f"{seconds * 1e6:.3g} µs"
 

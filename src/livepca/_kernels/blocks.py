@@ -100,6 +100,13 @@ def gram(block: Block) -> Array:
     return product
 
 
+def energy(block: Block) -> float:
+    """Return a sparse block's sum of squares."""
+    assert isinstance(block, Shifted)
+    matrix, column, row = block.matrix, block.column, block.row
+    return float((matrix**2).sum() - 2 * column @ (matrix @ row) + (column @ column) * (row @ row))
+
+
 def multiply_into(target: Array, coefficients: Array, block: Block) -> None:
     """Write `coefficients @ block` into `target`."""
     if not isinstance(block, Shifted):

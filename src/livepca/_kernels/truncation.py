@@ -7,6 +7,8 @@ import numpy as np
 from livepca._kernels.orthogonalise import NEGLIGIBLE
 from livepca._types import Array
 
+_STEEP_FALL = 0.15
+
 
 def working_rank(n_components: int) -> int:
     """Return the rank to carry so that the leading `n_components` stay accurate."""
@@ -22,12 +24,14 @@ def served_by(rank: int) -> int:
 class Truncation:
     """Keep `rank` values, or enough to hold a `share` of the energy; with neither, keep all.
 
-    `missing` is the energy that earlier updates have already cut off.
+    `missing` is the energy that earlier updates have already cut off. If only the first `wanted`
+    values matter, fewer than `rank` are kept when the spectrum falls steeply after them.
     """
 
     rank: int | None = None
     share: float | None = None
     missing: float = 0.0
+    wanted: int | None = None
 
     @property
     def cuts(self) -> bool:
@@ -36,7 +40,10 @@ class Truncation:
     def limit(self, values: Array) -> int:
         """Return the most that may be kept of these values, which descend."""
         if self.rank is not None:
-            return self.rank
+            if self.wanted is None or len(values) <= self.rank:
+                return self.rank
+            near = int(np.count_nonzero(values > _STEEP_FALL * values[self.wanted - 1]))
+            return min(self.rank, max(near, 2 * self.wanted + 24))
         if self.share is None or not len(values):
             return len(values)
         energy = np.cumsum(values**2)

@@ -11,9 +11,9 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from livepca._kernels.basis import SPARE, Basis
-from livepca._kernels.blocks import Block, dense, gram, is_sparse
+from livepca._kernels.blocks import Block, dense, energy, gram, is_sparse
 from livepca._kernels.bordered import bordered_svd
-from livepca._kernels.dense import GRAM_ORTHOGONAL, eigh, squared_norms, svd
+from livepca._kernels.dense import GRAM_EXACT, GRAM_ORTHOGONAL, eigh, squared_norms, svd
 from livepca._kernels.orthogonalise import split
 from livepca._kernels.truncation import Truncation
 from livepca._types import EPS, Array
@@ -24,6 +24,7 @@ DIRECT_LIMIT = 2500
 Side: TypeAlias = Literal["rows", "columns"]
 
 _PIECE = 256
+_SPARSE_SWEEPS = 4
 
 
 class SVD(NamedTuple):
@@ -102,20 +103,23 @@ def decompose(block: Block, *, with_left: bool = True, light: Side | None = None
 
 def _pieces(matrix: SVD, update: Update, truncation: Truncation) -> Iterator[Update]:
     """Cut a block where its parts go in faster than the whole."""
-    (count, length), rank = update.block.shape, len(matrix.values)
+    count, rank = len(update.block), len(matrix.values)
     step = count
     if update.frame is None and _route(matrix, update, truncation) in (_by_gram, _by_projection):
         if count <= 4 and rank >= _PIECE:
             step = 1
-        elif truncation.cuts and count > 2 * _PIECE:
-            # A sparse piece costs a rotation of the basis and an eigensolve; balance the two.
-            balanced = round(10 * length ** (1 / 3)) if is_sparse(update.block) else 0
-            step = math.ceil(count / round(count / min(max(_PIECE, rank, balanced), count)))
+        elif truncation.cuts and count > 2 * _PIECE and not _suits_iteration(update, truncation):
+            step = max(_PIECE, rank)
     if step == count:
         yield update
         return
     for start in range(0, count, step):
         yield replace(update, block=update.block[start : start + step])
+
+
+def _suits_iteration(update: Update, truncation: Truncation) -> bool:
+    large = truncation.rank is not None and len(update.block) > max(2 * _PIECE, 2 * truncation.rank)
+    return large and is_sparse(update.block) and not update.light
 
 
 def _route(
@@ -230,11 +234,17 @@ def _by_gram(matrix: SVD, update: Update, truncation: Truncation) -> Step:
     It needs the fewest passes, and leaves a sparse block sparse.
     """
     block, rank, old = update.block, len(matrix.values), matrix.right.vectors()
-    cross = matrix.values[:, None] * (old @ block.T)
-    squares, left = eigh(np.block([[np.diag(matrix.values**2), cross], [cross.T, gram(block)]]))
+    head = np.hstack([np.diag(matrix.values**2), matrix.values[:, None] * (old @ block.T)])
+    if iterates := _suits_iteration(update, truncation):
+        squares, left = _leading_pairs(head, block, truncation.limit(matrix.values))
+    else:
+        squares, left = eigh(np.block([[head], [head[:, rank:].T, gram(block)]]))
     values = np.sqrt(squares)
     kept = truncation.keep(values)
-    if not kept or squares[kept - 1] < GRAM_ORTHOGONAL * squares[0]:
+    if iterates:
+        # Too large to make dense, so the values that squaring blurs are cut off instead.
+        kept = min(kept, int(np.count_nonzero(squares >= GRAM_EXACT * squares[:1])))
+    if not kept or (squares[kept - 1] < GRAM_ORTHOGONAL * squares[0] and not iterates):
         return _by_projection(matrix, update, truncation)
     left = left[:kept]
     scaled = left / values[:kept, None]
@@ -242,4 +252,23 @@ def _by_gram(matrix: SVD, update: Update, truncation: Truncation) -> Step:
     # Rounding grows with the spread of the values, but at random: hence the small charge.
     right.wear += 1e-3 * squares[0] / squares[kept - 1]
     lost = truncation.lost(values, kept)
+    if iterates:
+        # The largest value left out is unknown, so all of them are charged.
+        lost = (matrix.values @ matrix.values + energy(block)) * (1 + 64 * EPS) - squares[
+            :kept
+        ].sum()
     return Step(values[:kept], right, left[:, :rank], Basis(left[:, rank:].copy()), lost)
+
+
+def _leading_pairs(head: Array, block: Block, count: int) -> tuple[Array, Array]:
+    """Iterate toward the top eigenpairs of the Gram matrix whose first rows are `head`."""
+    rank, size = head.shape
+    images = np.random.default_rng(0).standard_normal((count, size)) / math.sqrt(len(block))
+    images[:, :rank] = np.eye(count, rank)
+    for _ in range(_SPARSE_SWEEPS):
+        parts = split(Basis.empty(size), images, growth=200.0)
+        span = parts.normaliser @ parts.source
+        tail = span[:, :rank] @ head[:, rank:] + (span[:, rank:] @ block) @ block.T
+        images = np.hstack([span @ head.T, tail])
+    squares, rotation = eigh(images @ span.T)
+    return squares, rotation @ span

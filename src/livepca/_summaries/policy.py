@@ -42,7 +42,10 @@ class Policy:
             return Truncation()
         elif isinstance(wanted, float):
             return Truncation(share=wanted, missing=missing)
+        elif self.keeps_samples:
+            rank = working_rank(wanted)
         else:
             # Growth by rows alone needs less to spare, and a stream's time goes with its rank.
-            rank = working_rank(wanted) - (0 if self.keeps_samples else 16)
+            rank = working_rank(wanted) - 16
+            return Truncation(rank, wanted=wanted) if rank < side else Truncation()
         return Truncation(rank if rank < side else None)
