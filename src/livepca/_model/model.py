@@ -10,10 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from livepca._kernels.device import Device, Resident, device_of
 from livepca._model import matching, merging
 from livepca._model.checks import require_same_rows, require_same_table
 from livepca._model.keys import Keys
 from livepca._model.ledger import Ledger, Store, aged
+from livepca._model.persistence import RunMeans
 from livepca._model.replacing import replace_rows
 from livepca._model.settings import Settings
 from livepca._model.spectrum import SignMemory, Spectrum
@@ -32,6 +34,9 @@ _FIRST_READ = threading.RLock()
 class Model:
     """`wanted` is the number or share of components; it parts from the settings' on growth."""
 
+    device: Device | None = None
+    """Where the latest table on a device was; the fitted attributes go there."""
+
     def __init__(
         self,
         settings: Settings,
@@ -47,6 +52,7 @@ class Model:
         self.notes: dict[str, Any] = {}
         """Free for the caller; saved with the model as JSON."""
         self.memory = SignMemory()
+        self.run_means = RunMeans.empty(n_features if settings.forgets_rows else 0)
         self._keys = None if keys is None else Keys(keys)
         self._spectrum: Spectrum | None = None
         self._commit(store, n_features, names)
@@ -171,6 +177,7 @@ class Model:
         table = matching.place_rows(table, positions, store.count)
         store = store.add_columns(table.values, table.incomplete)
         self._commit(store, self.n_features + added, names)
+        self.device = device_of(table.values) or self.device
         self.wanted, self.single = wanted, self.single and table.values.dtype == np.float32
 
     def remove_features(self, which: Any) -> None:
@@ -178,6 +185,7 @@ class Model:
         kept = _all_but(gone, self.n_features, "feature")
         names = None if self.names is None else self.names[kept]
         self._commit(self._ledger.settled().take_columns(kept), len(kept), names)
+        self.run_means = self.run_means.take_columns(kept)
         if (read := self.memory.components) is not None:
             self.memory = SignMemory(read[:, kept[kept < read.shape[1]]])
 
@@ -209,7 +217,7 @@ class Model:
         merged = (merging.by_samples if axis == "samples" else merging.by_features)(self, other)
         self._commit(merged.store, merged.n_features, merged.names)
         self._keys = None if merged.keys is None else Keys(merged.keys)
-        self.single = self.single and other.single
+        self.single, self.device = self.single and other.single, self.device or other.device
 
     def refine(self, table: Table, weights: Any = None) -> None:
         store, table = self._ledger.settled(), self.matched(table)
@@ -217,7 +225,7 @@ class Model:
         if not self.settings.streaming and len(table) == store.count:
             positions = matching.sample_positions(table, self._keys, store.count)
             table = matching.place_rows(table, positions, store.count)
-        if self.settings.streaming and self.settings.window is None:
+        if self.settings.forgets_rows:
             weights = aged(weights, np.arange(len(table))[::-1], self.settings.halflife)
         else:
             weights = unless_uniform(store.weights)
@@ -253,7 +261,9 @@ class Model:
         keyed = table.keys is not None and not self.settings.streaming
         first = keyed and self.n_samples == 0
         self._ledger.add(table, weights, fitting=fitting)
-        self._spectrum = None
+        self.run_means, self._spectrum = self.run_means.add(table.values), None
+        if type(table.values) is Resident:
+            self.device = table.values.device
         if self.single and table.values.dtype != np.float32:
             self.single = False
         if table.keys is not None and (first or self._keys is not None):

@@ -63,6 +63,11 @@ class Settings:
         if isinstance(rank, int) and isinstance(wanted, int) and rank < wanted:
             raise ValueError(f"rank={rank} cannot hold n_components={wanted}; raise rank.")
 
+    @property
+    def forgets_rows(self) -> bool:
+        """Whether the model holds nothing of single samples."""
+        return self.streaming and self.window is None
+
     def policy(self, n_components: int | float | None) -> Policy:
         """Return what the summary must keep. A window keeps the samples itself."""
         keeps_samples = not self.streaming and self.window is None

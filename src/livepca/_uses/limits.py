@@ -1,9 +1,19 @@
-"""Control limits for rows that the model has not seen."""
+"""Control limits for rows that the model has not seen.
+
+Components are fitted to the training rows, so new rows leave larger residuals than those did. The
+limits allow for that, and for training rows that are worth less because they repeat each other.
+"""
+
+import math
 
 import numpy as np
 
+from livepca._kernels.dense import squared_norms
 from livepca._model import Model
+from livepca._model.persistence import RUN, RUNS
 from livepca._model.spectrum import Spectrum
+from livepca._types import Array
+from livepca._uses.coding import completed
 
 
 def modelled_count(spectrum: Spectrum) -> int:
@@ -14,18 +24,91 @@ def modelled_count(spectrum: Spectrum) -> int:
 
 def control_limits(model: Model, alpha: float) -> tuple[float, float]:
     """Return the limits for T² and SPE; the second is infinite if there is no residual space."""
-    from scipy.special import chdtri, fdtri
-
     spectrum = model.spectrum
-    count, samples = modelled_count(spectrum), spectrum.summary.moments.effective_count
-    t2 = (
-        count
-        * (samples**2 - 1)
-        / (samples * (samples - count))
-        * fdtri(count, samples - count, 1 - alpha)
+    count, moments = modelled_count(spectrum), spectrum.summary.moments
+    leading, width = spectrum.variances[:count], len(spectrum.columns)
+    samples = moments.effective_count
+    if count >= min(width, moments.count - 1):
+        return _t2_limit(count, samples, alpha), math.inf
+
+    rest = _residual_variances(spectrum, count)
+    repetition = _repetition(model, count)
+    # Repetition costs a covariance about half of what it costs a mean.
+    independent = max(2 * samples / (1 + repetition), min(samples, 2.0 * count + 2))
+    leaks = _leaks(leading, rest, independent, width - count)
+    # The components' variances are too high by the leaks, unless slow drifts have yet to show.
+    shrinkage = 1 - (leaks.sum(axis=1) / leading).sum() / max(count, 1) * max(0.0, 2 - repetition)
+    rest = (rest + leaks.sum(axis=0)) * (1 + (1 + 2 * model.settings.standardize) / independent)
+    # Rows that fit perfectly still leave rounding errors.
+    epsilon = np.finfo(np.float32 if model.single else np.float64).eps
+    rounding = 4 * float(epsilon) * spectrum.mean / spectrum.scale
+    floor = float(1e-13 * leading.sum() + rounding @ rounding)
+    spe_limit = _weighted_chi2_quantile(rest, samples, width - count, alpha) if rest.any() else 0.0
+    return float(shrinkage) * _t2_limit(count, independent, alpha), max(spe_limit, floor)
+
+
+def _t2_limit(count: int, samples: float, alpha: float) -> float:
+    from scipy.special import fdtri
+
+    if not count:
+        return 0.0
+    freedom = max(samples - count, 1.0)
+    return float(count * (samples - 1 / samples) / freedom * fdtri(count, freedom, 1 - alpha))
+
+
+def _residual_variances(spectrum: Spectrum, count: int) -> Array:
+    """Return the variances past the first `count`; those that were cut off share their total."""
+    squares, moments = spectrum.summary.svd.values**2, spectrum.summary.moments
+    cut = max(1, min(len(spectrum.columns), moments.count - 1) - len(squares))
+    missing = spectrum.energy - squares.sum()
+    each = missing / cut if missing > 1e-13 * spectrum.energy else 0.0
+    return np.concatenate([squares[count:], np.full(cut, each)]) / spectrum.degrees_of_freedom
+
+
+def _leaks(leading: Array, rest: Array, samples: float, width: int) -> Array:
+    """Return the variance that each component wins by chance from each residual direction.
+
+    It is the second-order shift of two eigenvalues, which saturates where they nearly meet.
+    """
+    coupling = np.outer(leading, rest) / samples
+    leaks = 2 * coupling / np.sqrt((leading[:, None] - rest) ** 2 + 4 * coupling + 1e-300)
+    # No component's true variance is below that of an average residual direction.
+    most = np.maximum(leading - rest.sum() / width, 0.0)
+    leaks *= np.minimum(1.0, most / (leaks.sum(axis=1) + 1e-300))[:, None]
+    return np.asarray(leaks)
+
+
+def _repetition(model: Model, count: int) -> float:
+    """Return how many consecutive rows are worth one, by how much the residuals' run means vary."""
+    spectrum, store = model.spectrum, model.store
+    residual = spectrum.summary.svd.values[count:]
+    if model.settings.forgets_rows:
+        energy = spectrum.energy - (spectrum.singular_values[:count] ** 2).sum()
+        means = np.full((len(model.run_means.finished), model.n_features), np.nan)
+        means[:, : model.run_means.means.shape[1]] = model.run_means.finished
+    else:
+        energy = residual @ residual  # As much of it as the cells hold.
+        rows = np.arange(store.count - min(store.count // RUN, RUNS) * RUN, store.count)
+        cells = completed(spectrum, store.cells(rows))
+        means = cells.reshape(-1, RUN, model.n_features).mean(axis=1)
+    if len(means) < 4 or energy <= 1e-13 * spectrum.energy:
+        return 1.0
+    steps = np.diff(completed(spectrum, means), axis=0) / spectrum.scale
+    steps -= steps @ spectrum.components[:count].T @ spectrum.components[:count]
+    return max(
+        1.0, float(RUN * squared_norms(steps).mean() * spectrum.degrees_of_freedom / (2 * energy))
     )
-    rest = spectrum.summary.svd.values[count:] ** 2 / spectrum.degrees_of_freedom
-    if count == len(spectrum.columns):
-        return float(t2), np.inf
-    first, second = rest.sum() + 1e-300, rest @ rest + 1e-300
-    return float(t2), float(second / first * chdtri(first**2 / second, alpha))
+
+
+def _weighted_chi2_quantile(variances: Array, samples: float, width: int, alpha: float) -> float:
+    """Return the quantile of Σ variance·z² from its first three moments (Imhof 1961)."""
+    from scipy.special import fdtri
+
+    first = variances.sum()
+    shares = variances / first
+    # Sample eigenvalues are more spread out than the true ones.
+    second = max(shares @ shares - 1 / samples, 1 / width)
+    third = max((shares**3).sum() - 3 * second / samples - 1 / samples**2, second**2)
+    freedom = second**3 / third**2
+    quantile = freedom * fdtri(freedom, freedom * (samples - 1), 1 - alpha)
+    return float(first * (1 + third / second * (quantile - freedom)))

@@ -23,7 +23,7 @@ class Monitoring:
     alarm: Mask
     n_known: Array
     contributions: Array
-    """Shape (samples, features): each feature's part of `spe`. They sum to it."""
+    """Shape (samples, features): each feature's part of `spe`, or of `t2` if there is no SPE."""
     t2_contributions: Array
     """The same for `t2`; a part is negative where a feature pulls the row back."""
     t2_limit: float
@@ -45,12 +45,10 @@ def monitor(model: Model, table: Table, alpha: float = 0.01) -> Monitoring:
     for rows in pieces(*table.values.shape):
         values = dense(table.values[rows])
         known = ~np.isnan(values) & learned
-        z = (
-            (completed(spectrum, values) if table.incomplete else values) - spectrum.mean
-        ) * learned
-        z /= spectrum.scale
+        cells = completed(spectrum, values) if table.incomplete else values
+        z = (cells - spectrum.mean) * (learned / spectrum.scale)
         codes = z @ components.T
-        residuals = (z - codes @ components) * np.isfinite(spe_limit)
+        residuals = (z - codes @ components) * (known & np.isfinite(spe_limit))
         parts[rows], t2_parts[rows] = residuals**2, z * (codes / variances @ components)
         t2[rows], spe[rows] = codes**2 @ (1 / variances), squared_norms(residuals)
         n_known[rows] = known.sum(axis=1)

@@ -7,9 +7,11 @@ import numpy as np
 
 from livepca._kernels.basis import Basis
 from livepca._kernels.blocks import is_sparse
+from livepca._kernels.device import Resident
 from livepca._kernels.update import SVD
 from livepca._model import Model, Settings
 from livepca._model.ledger import Store
+from livepca._model.persistence import RunMeans
 from livepca._model.spectrum import SignMemory
 from livepca._model.window import Window
 from livepca._summaries.bound import Bound
@@ -34,6 +36,7 @@ def encode(model: Model) -> tuple[Tree, dict[str, Array]]:
         "single": model.single,
         "names": None if model.names is None else model.names.tolist(),
         "keys": keys.tolist() if keys is not None and keys.dtype == object else keys,
+        "run_means": asdict(model.run_means.without_open_run()),
         # Saving counts as a read: whoever loads the file will see these signs.
         "components": model.spectrum.components if model.settings.signs == "stable" else None,
     }
@@ -65,7 +68,7 @@ def decode(description: Tree, arrays: dict[str, Array]) -> Model:
     names = None if names is None else np.array(names, dtype=object)
     model = Model(settings, store, width, tree["wanted"], names, keys)
     model.single, model.notes = tree["single"], description["notes"]
-    model.memory = SignMemory(tree["components"])
+    model.memory, model.run_means = SignMemory(tree["components"]), RunMeans(**tree["run_means"])
     return model
 
 
@@ -109,7 +112,7 @@ def _take_arrays(node: Any, path: str, arrays: dict[str, Array]) -> Any:
     if is_sparse(node):
         parts = {"data": node.data, "indices": node.indices, "indptr": node.indptr}
         return {"$csr": _take_arrays(parts, path, arrays), "shape": list(map(int, node.shape))}
-    if isinstance(node, np.ndarray):
+    if isinstance(node, np.ndarray | Resident):
         arrays[path] = np.ascontiguousarray(node)
         return {"$array": path}
     if isinstance(node, dict):

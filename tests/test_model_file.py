@@ -1,0 +1,124 @@
+"""A model file opens whole or says why not, today and in every later version."""
+
+import json
+import os
+import pickle
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from oracle import assert_matches
+
+from livepca import AutoAssociator, IncrementalPCA, ModelFileError, load
+from livepca._uses.file import FORMAT_VERSION
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+# The files in FIXTURES hold these models, fitted to the first 40 rows of TABLE.
+TABLE = pd.DataFrame(
+    np.sin(np.arange(1, 301).reshape(50, 6) ** 2),
+    index=pd.date_range("2024-01-01", periods=50),
+    columns=list("abcdef"),
+)
+LATE = TABLE.assign(f=TABLE["f"][20:], a=TABLE["a"].drop(TABLE.index[25]))
+MODELS = {
+    "exact": (AutoAssociator(3, standardize=True), TABLE),
+    "truncated": (AutoAssociator(2, rank=4, halflife=30), TABLE),
+    "stream": (IncrementalPCA(2, whiten=True), TABLE),
+    "window": (AutoAssociator(2, window=30), TABLE),
+    "unknown": (AutoAssociator(2), LATE),
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_every_format_version_opens_and_goes_on(version, name):
+    (fresh, table), model = MODELS[name], load(FIXTURES / f"format-{version}-{name}.livepca")
+    assert model.get_params() == fresh.get_params()
+    assert_allclose(model.components_, fresh.fit(table[:40]).components_, atol=0.01)
+    fresh.partial_fit(table[40:])
+    model.partial_fit(table[40:])
+    tolerance = 0.05 if name == "unknown" else 1e-9
+    assert_allclose(model.transform(table), fresh.transform(table), atol=tolerance)
+    assert_allclose(model.error_bound_, fresh.error_bound_, atol=1e-9)
+    assert model.n_known_.tolist() == fresh.n_known_.tolist()
+    if isinstance(model, AutoAssociator):
+        assert (model.sample_keys_ == fresh.sample_keys_).all()
+
+
+@pytest.fixture
+def path(tmp_path):
+    AutoAssociator(2).fit(TABLE).save(tmp_path / "model")
+    return tmp_path / "model"
+
+
+def rewrite(path, change):
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    change(members)
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+
+
+def test_it_is_a_plain_npz(path):
+    with np.load(path, allow_pickle=False) as archive:
+        assert archive["model.history.stages.0.values"].shape == (6,)
+
+
+def test_a_newer_file_is_named(path):
+    rewrite(path, lambda members: members.update({"livepca.json": json.dumps({"format": 99})}))
+    with pytest.raises(ModelFileError, match="version 99, from a newer livepca"):
+        load(path)
+
+
+@pytest.mark.parametrize("write", [lambda f: f.write(b""), lambda f: pickle.dump([1], f), np.savez])
+def test_a_foreign_file_is_named(path, write):
+    with path.open("wb") as file:
+        write(file)
+    with pytest.raises(ModelFileError, match="not a livepca model"):
+        load(path)
+
+
+def test_no_damage_goes_unnoticed(path):
+    whole = path.read_bytes()
+    for position in range(50, len(whole), 23):
+        path.write_bytes(whole[:position])
+        with pytest.raises(ModelFileError, match="damaged"):
+            load(path)
+        path.write_bytes(whole[:position] + bytes([whole[position] ^ 4]) + whole[position + 1 :])
+        try:
+            assert_matches(load(path), TABLE)  # The byte was padding or a date.
+        except ModelFileError as error:
+            assert "damaged" in str(error)
+
+
+@pytest.mark.parametrize(
+    ("new", "cause"), [(b"(5,), }" + b" " * 10, "checksum"), (b"(60000000000,), }", "absurd")]
+)
+def test_an_edited_array_is_refused(path, new, cause):
+    name, old = "model.history.stages.0.values.npy", b"(6,), }" + b" " * 10
+    rewrite(path, lambda members: members.update({name: members[name].replace(old, new)}))
+    with pytest.raises(ModelFileError, match=cause):
+        load(path)
+
+
+def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
+    def full_disk(descriptor):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        AutoAssociator(1).fit(TABLE[:9]).save(path)
+    assert_matches(load(path), TABLE)
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_saving_keeps_permissions_and_links(path):
+    path.chmod(0o600)
+    (link := path.with_name("link")).symlink_to(path)
+    AutoAssociator(1).fit(TABLE).save(link)
+    assert (load(path).n_components_, path.stat().st_mode & 0o777) == (1, 0o600)

@@ -1,0 +1,92 @@
+"""The paper's network, and components whose signs and codes stay put."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from oracle import low_rank
+from sklearn.datasets import load_digits
+from sklearn.linear_model import LogisticRegression
+
+from livepca import AutoAssociator
+
+
+def hidden(network, X):
+    return X @ network.W1.T + network.w1
+
+
+@pytest.mark.parametrize("options", [{}, {"standardize": True, "whiten": True}])
+@pytest.mark.parametrize("shape", [None, (3,), (3, 3)])
+def test_the_network_reconstructs(rng, estimator, options, shape):
+    X = low_rank(rng, 40, 7, 4, 0.3) + 5
+    model = estimator(3, **options).fit(X)
+    T, w1 = (None, None) if shape is None else (rng.standard_normal(shape), rng.standard_normal(3))
+    network = model.weights(T, w1)
+    assert_allclose(hidden(network, X) @ network.W2.T + network.w2, model.reconstruct(X))
+    if T is None:
+        assert_allclose(hidden(network, X), model.transform(X), atol=1e-12)
+    else:
+        assert_allclose(network.W1, (T if T.ndim == 2 else np.diag(T)) @ model.weights().W1)
+        assert_allclose(network.w1, w1)
+
+
+def test_the_network_is_immutable(rng):
+    network = AutoAssociator(2).fit(rng.standard_normal((9, 4))).weights()
+    with pytest.raises(ValueError, match="read-only"):
+        network.W1[0, 0] = 1
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        network.w1 = 0
+
+
+@pytest.mark.parametrize(("width", "count"), [(31, 40), (301, 300), (401, 450)])
+def test_at_full_rank_the_error_is_below_the_papers(rng, width, count):
+    X = rng.random((count, width))
+    network = AutoAssociator().fit(X[:, :-1]).add_features(X[:, -1]).weights()
+    assert ((hidden(network, X) @ network.W2.T + network.w2 - X) ** 2).sum() < 1e-20
+
+
+def test_grow_adds_a_hidden_unit_for_each_column(rng):
+    X = rng.standard_normal((30, 8))
+    model = AutoAssociator(2).fit(X[:, :5]).add_features(X[:, 5]).add_features(X[:, 6:], grow=True)
+    assert (model.n_components, model.n_components_) == (2, 4)
+
+
+def test_aligned_codes_are_the_least_squares_fit(rng):
+    X = low_rank(rng, 200, 12, 6, 0.3) + 2
+    model = AutoAssociator(3, standardize=True).fit(X[:, :9])
+    older = model.weights()
+    aligned = model.add_features(X[:, 9:]).weights(align_to=older)
+    design = np.c_[model.transform(X), np.ones(200)]
+    best = design @ np.linalg.lstsq(design, hidden(older, X[:, :9]))[0]
+    assert_allclose(hidden(aligned, X), best, atol=1e-9)
+    assert_allclose(hidden(aligned, X) @ aligned.W2.T + aligned.w2, model.reconstruct(X))
+
+
+def test_a_classifier_survives_a_quarter_more_features(rng):
+    X, y = load_digits(return_X_y=True)
+    X, (train, test) = X[:, rng.permutation(64)], np.split(rng.permutation(len(X)), [1200])
+    model = AutoAssociator(20).fit(X[train, :51])
+    older = model.weights()
+    classifier = LogisticRegression(max_iter=2000).fit(hidden(older, X[train, :51]), y[train])
+    aligned = model.add_features(X[train, 51:]).weights(align_to=older)
+    before = classifier.score(hidden(older, X[test, :51]), y[test])
+    assert classifier.score(hidden(aligned, X[test]), y[test]) > before - 0.02
+
+
+def test_signs_stay_through_every_update(rng, estimator):
+    X = low_rank(rng, 400, 12, 4, 0.5)
+    model = estimator(4, signs="stable").fit(X[:10])
+    for start in range(10, 400, 3):
+        before = model.components_
+        model.partial_fit(X[start : start + 3]).mean_  # noqa: B018
+        assert ((before * model.components_).sum(axis=1) > 0).all()
+    before = model.components_[:, 1:]
+    assert ((before * model.remove_features(0).components_).sum(axis=1) > 0).all()
+
+
+def test_the_largest_loading_is_positive(rng, estimator):
+    model = estimator(4, signs="largest")
+    for batch in rng.standard_normal((20, 5, 6)):
+        V = model.partial_fit(batch).components_
+        assert (V.max(axis=1) == np.abs(V).max(axis=1)).all()

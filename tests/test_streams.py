@@ -1,0 +1,99 @@
+"""Long streams: bounded memory, no drift, no look-ahead."""
+
+import pickle
+import tracemalloc
+
+import numpy as np
+import pytest
+import scipy.sparse
+from numpy.testing import assert_allclose
+from oracle import assert_matches, centred, low_rank
+
+from livepca import IncrementalPCA
+
+
+def peak_memory(work):
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+@pytest.mark.parametrize(("width", "size"), [(40, 100), (2500, 60)])
+def test_memory_does_not_grow_with_the_rows(rng, width, size):
+    def run(batches):
+        model = IncrementalPCA(2).fit(rng.standard_normal((size, width)) for _ in range(batches))
+        model.components_  # noqa: B018
+        sizes.append(len(pickle.dumps(model)))
+
+    sizes = []
+    assert peak_memory(lambda: run(120)) < 1.1 * peak_memory(lambda: run(12))
+    assert sizes[0] < 1.1 * sizes[1]
+
+
+def test_sparse_input_is_not_made_dense(rng, estimator):
+    X = scipy.sparse.random_array((4000, 20_000), density=0.002, format="csr", rng=rng)
+    model = estimator(5)
+    assert peak_memory(lambda: model.partial_fit(X[:2000]).partial_fit(X[2000:]).transform(X)) < 1e8
+    assert_allclose(model.mean_, X.mean(axis=0))
+
+
+def test_a_window_does_not_drift(rng, estimator):
+    model = estimator(5, window=1000)
+    for batch in range(4000):
+        rows = rng.standard_normal((250, 5)) + batch / 100
+        rows[7] *= 1e12 if batch in (100, 3995) else 1
+        table = np.concatenate([table[-750:], rows]) if batch else rows  # noqa: F821
+        model.partial_fit(rows)
+        if batch % 50 == 0 or batch > 3980:
+            assert_matches(model, table)
+
+
+@pytest.mark.parametrize("halflife", [None, 40])
+def test_a_window_read_at_every_step(rng, estimator, halflife):
+    X, model = low_rank(rng, 700, 6, 3, 0.2), estimator(3, window=200, halflife=halflife)
+    X[300] *= 1e12
+    for stop in range(2, 700, 2):
+        rows = X[max(0, stop - 200) : stop]
+        weights = 0.5 ** (np.arange(len(rows))[::-1] / (halflife or np.inf))
+        assert_matches(model.partial_fit(X[stop - 2 : stop]), rows, weights)
+
+
+def test_halflife_variances_use_the_effective_count(rng, estimator):
+    X, weights = rng.standard_normal((90, 4)), 0.5 ** (np.arange(90)[::-1] / 10)
+    model = estimator(4, halflife=10).fit(X[:50]).partial_fit(X[50:])
+    assert_allclose(
+        model.explained_variance_, np.linalg.eigvalsh(np.cov(X.T, aweights=weights))[::-1]
+    )
+
+
+@pytest.mark.parametrize("step", [1, 7])
+def test_walk_forward_never_looks_ahead(rng, estimator, step):
+    X = low_rank(rng, 50, 5, 3, 0.2)
+    model = estimator(2, signs="largest").fit(X[:20])
+    codes = model.walk_forward(X[20:], step)
+    for start in range(20, 50, step):
+        expected = estimator(2).fit(X[:start]).transform(X[start : start + step])
+        assert_allclose(codes[start - 20 : start - 20 + step], expected, atol=1e-9)
+    assert_matches(model, X)
+
+
+def test_walk_forward_from_nothing(rng, estimator):
+    codes = estimator(2).walk_forward(rng.standard_normal((9, 4)), step=3)
+    assert np.isnan(codes).all(axis=1).tolist() == [True] * 3 + [False] * 6
+
+
+def test_chunks_and_weights(rng):
+    X, weights = rng.standard_normal((90, 4)), rng.uniform(1, 2, 90)
+    assert_matches(IncrementalPCA(2).fit(iter(np.split(X, 9)), sample_weight=weights), X, weights)
+    assert_allclose(
+        IncrementalPCA(2).fit_transform(np.split(X, 3)), IncrementalPCA(2).fit_transform(X)
+    )
+
+
+def test_a_vocabulary_outgrows_the_scatter_matrix(rng):
+    X = rng.poisson(0.05, (200, 2100)).astype(float)
+    X[:100, 300:] = 0
+    model = IncrementalPCA(3, new_features="zero").fit(X[:100, :300]).partial_fit(X[100:])
+    assert_allclose(model.singular_values_, np.linalg.svd(centred(X)[0], compute_uv=False)[:3])
