@@ -44,6 +44,8 @@ _TERMS = {
     r"\bgrow=True": "--grow",
     r"Pass them as X\b": "Pass them with --data",
     r"Pass a frame with an index, or keys=": "Use a file with a header, and --key",
+    r"Use an IncrementalPCA": "Fit with --streaming",
+    r"a model's complete\(\)": "the complete command",
     r"; see sample_keys_": "",
     r"^X (?=has|holds|does)": "The table ",
 }

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from livepca._cli.console import warn
+from livepca._cli.console import listed, say, warn
 from livepca._cli.feed import Feed, feature_names
 from livepca._cli.reading.batch import Batch
 from livepca._model import Model
@@ -10,6 +10,14 @@ from livepca._types import Array
 
 _NEARLY_ALL = 0.9
 _COLUMNS_TO_JUDGE = 40
+
+
+def announce_empty(empty: list[str], n_features: int) -> list[str]:
+    if len(empty) == n_features:
+        raise ValueError("The data hold no numbers: every cell is empty or missing.")
+    if empty:
+        say(f"Set aside, empty: {listed(empty)}.")
+    return empty
 
 
 def warn_of_dominant_feature(model: Model) -> None:

@@ -39,7 +39,9 @@ class Feed:
         self._closed = not learning and model is not None and model.names is not None
         self._unseen = {*given.exclude, *given.include}
         self._files_left = len(paths)
-        self._said: set[str] = set()
+        self.said: set[str] = set()
+        self.silent = False
+        """A worker's feed only gathers its messages, for the client to say."""
 
     def batches(self, path: Path, live: bool = False) -> Iterator[Batch]:
         """With `live`, rows from a pipe come as they arrive."""
@@ -49,7 +51,8 @@ class Feed:
         self._files_left -= 1
         is_pipe = path == STDIN or path.is_fifo()
         batches = read_file(path, options, expected, live and is_pipe)
-        for number, batch in enumerate(with_progress(batches, path.name)):
+        shown = batches if self.silent else with_progress(batches, path.name)
+        for number, batch in enumerate(shown):
             batch = batch.setting_aside(aside)
             if number == 0:
                 self._introduce(batch)
@@ -94,9 +97,9 @@ class Feed:
         return None
 
     def say_once(self, message: str) -> None:
-        if message not in self._said:
-            self._said.add(message)
+        if message not in self.said and not self.silent:
             say(message)
+        self.said.add(message)
 
     def remember(self, notes: Notes) -> None:
         """Keep the options that describe the columns just learned."""
@@ -129,7 +132,7 @@ class Feed:
             )
         if batch.labels.width:
             self.say_once(f"Set aside, not features: {listed(batch.labels.columns, most=20)}.")
-            if not batch.named:
+            if not batch.named and not self.silent:
                 warn(f"{batch.source} seems to have no header; if it has one, pass --header 1.")
 
 

@@ -36,18 +36,22 @@ def gather(files: Iterable[Batch], feed: Feed, new_features: str = "error") -> G
     fill = 0.0 if new_features == "zero" else np.nan
     widened = [batch.with_features(feed.features, fill) for batch in batches]
     whole = replace(stacked(widened), source=" + ".join(batch.source for batch in batches))
-    return Gathered(whole, _joined(keys), _joined(weights), digests)
+    return Gathered(whole, joined(keys), joined(weights), digests)
 
 
 def _new_digest(batch: Batch, earlier: list[str]) -> str:
     digest = RowsDigest()
     digest.update(batch)
-    if digest.hex() in earlier:
-        raise ValueError(f"{batch.source} has the same rows as an earlier file; name it once.")
-    return digest.hex()
+    return require_new(digest.hex(), batch.source, earlier)
 
 
-def _joined(parts: list[Array | None]) -> Array | None:
+def require_new(digest: str, source: str, earlier: list[str]) -> str:
+    if digest in earlier:
+        raise ValueError(f"{source} has the same rows as an earlier file; name it once.")
+    return digest
+
+
+def joined(parts: list[Array | None]) -> Array | None:
     present = [part for part in parts if part is not None]
     if present and len(present) < len(parts):
         raise ValueError("Some of the files have the key column and some do not.")

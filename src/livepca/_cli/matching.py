@@ -32,7 +32,7 @@ class Features:
         absent = self._absent(batch, may_lack)
         if absent and may_lack:
             feed.say_once(f"Not in {batch.source}, so filled in: {listed(absent)}.")
-        return batch.setting_aside(extra).with_features(self.names, self._fill)
+        return batch.setting_aside(extra).with_features(self.names, self.fill)
 
     def to_learn(self, batch: Batch, feed: Feed) -> Batch:
         """The model's features in its order, and then any new ones."""
@@ -47,10 +47,10 @@ class Features:
                     "them out with --exclude, or learn them with --new-features zero or unknown."
                 )
             extra = []
-        return batch.with_features([*self.names, *extra], self._fill)
+        return batch.with_features([*self.names, *extra], self.fill)
 
     @property
-    def _fill(self) -> float:
+    def fill(self) -> float:
         return 0.0 if self.new_features == "zero" else np.nan
 
     def _identified(self, batch: Batch, feed: Feed) -> Batch:

@@ -10,8 +10,8 @@ from filelock import FileLock, Timeout
 from livepca._cli.console import counted, say
 from livepca._cli.notes import Notes
 from livepca._cli.outputs import check_destination
+from livepca._dask.files import load, save
 from livepca._model import Model
-from livepca._uses.file import load, save
 
 
 @dataclass

@@ -4,6 +4,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from livepca import _dask
+from livepca._dask import is_dask, is_spread
 from livepca._estimators.base import Labels, LivePCA
 from livepca._model import Model, as_table
 from livepca._types import Array
@@ -61,8 +63,14 @@ class AutoAssociator(LivePCA):
 
     @property
     def codes_(self) -> Array:
-        """Every known sample's code in today's model, shape (n_samples_seen_, n_components_)."""
-        return self._published(sample_codes(self._current()))
+        """Every known sample's code in today's model, shape (n_samples_seen_, n_components_).
+
+        It is a lazy Dask array if the codes are on Dask's workers.
+        """
+        if is_spread(model := self._current()):
+            lazy: Array = model.sample_codes()
+            return lazy
+        return self._published(sample_codes(model))
 
     @property
     def sample_keys_(self) -> Array:
@@ -80,7 +88,11 @@ class AutoAssociator(LivePCA):
         keys: Labels = None,
     ) -> Self:
         """Start afresh from a table: the paper's Algorithm 1."""
-        self._adopt(Model.fit(self._settings(), as_table(X, feature_names, keys), sample_weight))
+        if is_dask(X):
+            self._fit_from_dask(X, sample_weight, feature_names, keys)
+        else:
+            table = as_table(X, feature_names, keys)
+            self._adopt(Model.fit(self._settings(), table, sample_weight))
         return self
 
     def partial_fit(
@@ -104,8 +116,11 @@ class AutoAssociator(LivePCA):
 
         With keys, samples that `C` lacks are unknown. `grow` adds a component for each column.
         """
-        table = as_table(C, feature_names, keys, vector_is_column=True)
-        self._changeable().add_features(table, grow)
+        model = self._changeable()
+        if is_dask(C):
+            self._adopt(_dask.learning.add_features(model, C, grow, feature_names, keys))
+        else:
+            model.add_features(as_table(C, feature_names, keys, vector_is_column=True), grow)
         return self
 
     def remove_samples(self, which: Any, X: Any = None) -> Self:

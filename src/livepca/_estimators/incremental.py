@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from copy import copy
 from typing import Any, Self
 
+from livepca._dask import is_dask
 from livepca._estimators.base import Labels, LivePCA
 from livepca._estimators.pieces import comes_in_pieces, read_pieces
 from livepca._model import Model, as_table
@@ -66,7 +67,9 @@ class IncrementalPCA(LivePCA):
         self, X: Any, y: Any = None, *, sample_weight: Any = None, feature_names: Labels = None
     ) -> Self:
         """Start afresh from a table, a memory map or an iterable of chunks, read piece by piece."""
-        if comes_in_pieces(X):
+        if is_dask(X):
+            self._fit_from_dask(X, sample_weight, feature_names)
+        elif comes_in_pieces(X):
             self._adopt(self._with_pieces(None, X, sample_weight, feature_names))
         else:
             table = as_table(X, feature_names, ignore_keys=True)

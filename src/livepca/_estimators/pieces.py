@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from livepca._dask import is_dask
 from livepca._model import Table, as_table
 from livepca._model.table import as_weights
 from livepca._types import Array
@@ -17,6 +18,8 @@ def comes_in_pieces(X: Any) -> bool:
     """Tell whether `X` is an array on disk, or yields chunks rather than rows."""
     if type(X) is np.ndarray:
         return X.base is not None and isinstance(X.base, np.memmap) and _is_long(X)
+    if is_dask(X):
+        return False
     if isinstance(X, np.memmap) or hasattr(X, "read_direct"):
         return _is_long(X)
     if isinstance(X, list | tuple):

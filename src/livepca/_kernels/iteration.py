@@ -1,5 +1,7 @@
 """Subspace iteration to convergence, for tables too large both ways to decompose directly."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from livepca._kernels.basis import Basis
@@ -7,16 +9,24 @@ from livepca._kernels.blocks import Block
 from livepca._kernels.orthogonalise import NEGLIGIBLE, split
 from livepca._kernels.truncation import Truncation, served_by
 from livepca._kernels.update import SVD, decompose
+from livepca._types import Array
 
 _MAX_SWEEPS = 200
 
 
 def polish(
-    estimate: SVD, block: Block, energy: float, truncation: Truncation, tolerance: float
+    estimate: SVD,
+    block: Block,
+    energy: float,
+    truncation: Truncation,
+    tolerance: float,
+    narrow: Callable[[Array], Array] | None = None,
 ) -> tuple[SVD, float]:
     """Iterate from `estimate` to the block's leading SVD; also return the energy left out.
 
     It stops when the leading vectors can gain no more than `tolerance` of their squared error.
+    For a table held elsewhere, `block` gives only the shape, and `narrow(vectors)` returns a few
+    rows that stand for the table in a sweep from those vectors.
     """
     width = block.shape[1]
     start = estimate.right.vectors()
@@ -25,6 +35,7 @@ def polish(
     start = np.concatenate([start, probes])
     error, gain = energy, np.inf
     for _ in range(_MAX_SWEEPS):
+        block = block if narrow is None else narrow(start)
         parts = split(Basis.empty(len(block)), start @ block.T)
         span = parts.normaliser @ parts.source
         step = decompose(span @ block)

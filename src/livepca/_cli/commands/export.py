@@ -8,8 +8,8 @@ from cyclopts import Parameter
 from livepca._cli.console import say
 from livepca._cli.options import ModelFile
 from livepca._cli.outputs import replacing
+from livepca._dask.files import load
 from livepca._uses.export import to_onnx
-from livepca._uses.file import load
 from livepca._uses.network import network
 
 

@@ -1,13 +1,14 @@
 """`livepca fit`."""
 
+from contextlib import ExitStack
 from itertools import chain
 from typing import Annotated, Literal
 
 import numpy as np
 from cyclopts import Parameter
 
-from livepca._cli.advice import warn_of_dominant_feature, warn_of_missing_value_code
-from livepca._cli.console import counted, listed, say, warn
+from livepca._cli.advice import announce_empty, warn_of_dominant_feature, warn_of_missing_value_code
+from livepca._cli.console import counted, say, warn
 from livepca._cli.digest import label_digests
 from livepca._cli.feed import Feed, feature_names, table_of
 from livepca._cli.gathering import gather
@@ -21,7 +22,9 @@ from livepca._cli.options import (
     NewFeatures,
     Reading,
 )
+from livepca._cli.patterns import expanded
 from livepca._cli.store import Draft, creating
+from livepca._extras import needs_extra
 from livepca._model import Model, Settings
 
 DEFAULT_SHARE = 0.95
@@ -40,6 +43,7 @@ def fit(
     window: int | None = None,
     halflife: float | None = None,
     new_features: NewFeatures = None,
+    scheduler: str | None = None,
     force: Force = False,
     reading: Reading = DEFAULT_READING,
 ) -> None:
@@ -64,6 +68,8 @@ def fit(
         Count only this many of the latest samples.
     halflife
         Halve a sample's weight after this many later samples.
+    scheduler
+        Address of a Dask scheduler whose workers read the files, or local to start one here.
     """
     settings = Settings(
         streaming=streaming,
@@ -76,9 +82,16 @@ def fit(
         window=window,
         signs="largest" if streaming else "stable",
     )
-    with creating(output, force, data):
-        feed = Feed(data, reading, Notes())
-        draft = _fit_stream(settings, feed) if streaming else _fit_whole(settings, feed)
+    data = expanded(data)
+    with creating(output, force, data), ExitStack() as stack:
+        feed = Feed(data if scheduler is None else data[:1], reading, Notes())
+        if scheduler is None:
+            draft = _fit_stream(settings, feed) if streaming else _fit_whole(settings, feed)
+        else:
+            with needs_extra("dask", "--scheduler"):
+                from livepca._cli import cluster
+            stack.enter_context(cluster.connected(scheduler))
+            draft = cluster.fit_files(settings, feed, data)
         if components is None:
             _pin_count(draft.model)
         warn_of_dominant_feature(draft.model)
@@ -101,7 +114,7 @@ def _fit_whole(settings: Settings, feed: Feed) -> Draft:
     batch = rows.batch
     warn_of_missing_value_code(batch, feed)
     if batch.named and settings.new_features == "error":
-        batch = batch.setting_aside(_announced(batch.empty_features(), len(batch.features)))
+        batch = batch.setting_aside(announce_empty(batch.empty_features(), len(batch.features)))
     if rows.keys is not None and (repeats := len(rows.keys) - len(np.unique(rows.keys))):
         warn(f"the key of {counted(repeats, 'row')} repeats an earlier one; all are kept.")
     model = Model.fit(settings, table_of(batch, rows.keys), rows.weights)
@@ -124,16 +137,8 @@ def _fit_stream(settings: Settings, feed: Feed) -> Draft:
     model = draft.model
     if model.names is not None and settings.new_features == "error" and not model.n_known.all():
         empty = model.names[model.n_known == 0].tolist()
-        model.remove_features(_announced(empty, model.n_features))
+        model.remove_features(announce_empty(empty, model.n_features))
     return draft
-
-
-def _announced(empty: list[str], n_features: int) -> list[str]:
-    if len(empty) == n_features:
-        raise ValueError("The data hold no numbers: every cell is empty or missing.")
-    if empty:
-        say(f"Set aside, empty: {listed(empty)}.")
-    return empty
 
 
 def _pin_count(model: Model) -> None:

@@ -13,10 +13,10 @@ from livepca._cli.notes import Notes
 from livepca._cli.options import DEFAULT_READING, DataFiles, ModelFile, Reading, Results
 from livepca._cli.reading.batch import Batch, dense_pieces, stacked
 from livepca._cli.writing import Result, named_columns, write_results
+from livepca._dask.files import load
 from livepca._model import Model
 from livepca._types import Array
 from livepca._uses import coding, completion
-from livepca._uses.file import load
 
 
 def transform(

@@ -1,0 +1,202 @@
+"""An `AutoAssociator`'s model whose samples' codes stay on the workers."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from livepca._dask.codes import Codes
+from livepca._dask.graphs import DaskArray, shared
+from livepca._dask.refining import refined, verified
+from livepca._dask.rows import Rows, require_few_keys
+from livepca._dask.spread import Spread
+from livepca._dask.store import bare_store, factors_of, guarded_store, is_complete, without_left
+from livepca._dask.summarising import refuse_holes, require_no_forgetting
+from livepca._model import Model, Settings, Table, matching
+from livepca._model.keys import Keys
+from livepca._model.wording import listed
+from livepca._summaries.factors import Factors
+from livepca._types import Indices
+
+
+class SpreadModel(Model):
+    """Each change is made to a plain model of the feature side, and the codes then follow it."""
+
+    codes: Codes
+
+    @classmethod
+    def of(cls, model: Model) -> "SpreadModel":
+        """Return the model itself, or a copy that has sent its codes to the workers."""
+        if isinstance(model, SpreadModel):
+            return model
+        require_no_forgetting(model.settings)
+        refuse_holes(not is_complete(model))
+        factors = factors_of(model)
+        block = np.column_stack([factors.weights, factors.codes(slice(None)) * factors.svd.values])
+        codes = Codes.of_blocks([shared(block)], [len(block)], len(factors.svd.values))
+        return cls.holding(model, Spread(without_left(factors), codes))
+
+    @classmethod
+    def of_rows(cls, settings: Settings, rows: Rows, keyed: bool = True) -> "SpreadModel":
+        """Return the model of a table, with its index as the keys if `keyed`."""
+        require_no_forgetting(settings)
+        spread, rows = Spread.of(settings.policy(settings.n_components), rows)
+        keys = rows.with_keys().keys if keyed else None
+        store, names = bare_store(spread.factors), rows.header.names
+        model = Model(settings, store, rows.width, settings.n_components, names, keys)
+        model.single = rows.header.values.dtype == np.float32
+        return cls.holding(model, spread)
+
+    @classmethod
+    def holding(cls, labelled: Model, spread: Spread) -> "SpreadModel":
+        """Return a model with the settings, names and keys of `labelled`."""
+        model = cls.__new__(cls)
+        vars(model).update(vars(Model.__copy__(labelled)), codes=spread.codes)
+        model._commit(guarded_store(spread.factors, spread.codes.recent))
+        return model
+
+    @property
+    def spread(self) -> Spread:
+        return Spread(self._factors, self.codes)
+
+    def for_reading(self) -> Model:
+        """Return a plain copy that a worker can use."""
+        model = Model.__copy__(self)
+        del vars(model)["codes"]
+        return model
+
+    def feature_side(self) -> Model:
+        """Return a plain copy that changes as a stream's model does."""
+        model = self.for_reading()
+        model._commit(bare_store(self._factors))
+        return model
+
+    def __copy__(self) -> "SpreadModel":
+        return SpreadModel.holding(self, self.spread)
+
+    def sample_codes(self) -> DaskArray:
+        """Return every sample's code, as a lazy array."""
+        spectrum = self.spectrum
+        lengths = spectrum.signs / spectrum.code_scale
+        codes = self.codes.mapped(np.eye(self.codes.rank, spectrum.count) * lengths).array[:, 1:]
+        return codes.astype(np.float32) if self.single else codes
+
+    def add_samples(self, table: Table, weights: Any = None, on_duplicate: str = "error") -> None:
+        self.add_rows(Rows.in_memory(table).weighted(weights))
+
+    def add_features(self, table: Table, grow: bool = False) -> None:
+        self.add_columns(Rows.in_memory(table), grow)
+
+    def refine(self, table: Table, weights: Any = None) -> None:
+        self.refine_from(Rows.in_memory(table))
+
+    def add_rows(self, rows: Rows) -> None:
+        self._require_all_known(rows.header)
+        if self._keys is not None:
+            rows = rows.with_keys()
+            self._refuse_held(self._keys, rows)
+        settings = replace(self.settings, n_components=self.wanted, rank=self._rank)
+        self._merge_rows(SpreadModel.of_rows(settings, rows, keyed=self._keys is not None))
+
+    def add_columns(self, rows: Rows, grow: bool = False) -> None:
+        model = self.feature_side()
+        names = matching.joined_names(self.names, self.n_features, rows.header.names, rows.width)
+        if grow and isinstance(self.wanted, float):
+            raise ValueError("grow=True cannot be combined with a share as n_components.")
+        if grow and self.wanted is not None:
+            model.wanted = self.wanted + rows.width
+        added, _ = Spread.of(self.settings.policy(model.wanted), self._aligned(rows))
+        ours = Spread(replace(self._factors, policy=added.factors.policy), self.codes)
+        model.n_features, model.names = self.n_features + rows.width, names
+        model.single = self.single and rows.header.values.dtype == np.float32
+        self._become(model, ours.beside(added))
+
+    def refine_from(self, rows: Rows) -> None:
+        rows = self._aligned(rows).matched(self)
+        receipts = verified(self.feature_side(), rows, self.codes)
+        self._become(self, Spread.projected(refined(self._factors, rows), rows, receipts))
+
+    def remove_features(self, which: Any) -> None:
+        gone = matching.find_features(which, self.names, self.n_features)
+        model = self.feature_side()
+        model.remove_features(gone)
+        factors, kept = factors_of(model), np.delete(np.arange(self.n_features), gone)
+        self._become(model, Spread(factors, self.spread.codes_in(factors, kept).kept()))
+
+    def remove_samples(self, which: Any, table: Table | None = None) -> None:
+        raise ValueError(
+            "remove_samples is not available while the codes are on Dask's workers. Fit the table "
+            "without those rows."
+        )
+
+    def merge(self, other: Model, axis: str = "samples") -> None:
+        if other.settings.streaming or axis not in ("samples", "features"):
+            # The ordinary model has the words to refuse these.
+            self.feature_side().merge(other, axis)
+        elif axis == "samples":
+            self._merge_rows(SpreadModel.of(other))
+        else:
+            raise ValueError(
+                'merge(axis="features") is not available while the codes are on Dask\'s workers. '
+                "Pass the other model's table to add_features."
+            )
+
+    @property
+    def _factors(self) -> Factors:
+        return without_left(factors_of(self))
+
+    @property
+    def _rank(self) -> Any:
+        """The working rank, which `grow` may have pushed past its setting."""
+        rank, wanted = self.settings.rank, self.wanted
+        return max(rank, wanted) if isinstance(rank, int) and isinstance(wanted, int) else rank
+
+    def _merge_rows(self, other: "SpreadModel") -> None:
+        self._require_all_known(Table(np.empty((0, other.n_features)), other.names))
+        model = self.feature_side()
+        model.merge(other.feature_side())
+        factors = factors_of(model)
+        ours, theirs = (
+            part.spread.codes_in(factors, _sources(part, model)) for part in (self, other)
+        )
+        self._become(model, Spread(factors, ours.above(theirs).kept()))
+
+    def _aligned(self, rows: Rows) -> Rows:
+        """Return a row for each sample, with its weight, in chunks that match the codes' blocks."""
+        rows = rows.measured()
+        if self._keys is not None or rows.count == self.n_samples:
+            rows = rows.with_keys()
+        outline = Table(np.empty((rows.count or 0, 0)), None, rows.keys)
+        positions = matching.sample_positions(outline, self._keys, self.n_samples)
+        refuse_holes(len(outline) < self.n_samples)
+        order = None if positions is None else np.argsort(positions)
+        return replace(rows.recut(self.codes.lengths, order), weights=self.codes.weights)
+
+    def _require_all_known(self, header: Table) -> None:
+        mode = self.settings.new_features
+        sources = matching.column_sources(header, self.names, self.n_features, mode)
+        if mode == "unknown" and sources is not None:
+            refuse_holes(len(sources) > self.n_features or bool((sources < 0).any()))
+
+    def _refuse_held(self, keys: Keys, rows: Rows) -> None:
+        if rows.keys is None:
+            raise ValueError("The model's samples have keys, so new ones need them too.")
+        require_few_keys(self.n_samples + len(rows.keys))
+        if (held := keys.holds(keys.conform(rows.keys))).any():
+            raise ValueError(
+                f"The model already holds samples with these keys: {listed(rows.keys[held])}. "
+                "Leave them out: while the codes are on Dask's workers, on_duplicate cannot skip "
+                "or replace them."
+            )
+
+    def _become(self, labelled: Model, spread: Spread) -> None:
+        vars(self).update(vars(SpreadModel.holding(labelled, spread)))
+
+
+def _sources(part: Model, whole: Model) -> Indices:
+    """Return where `part` has each feature of `whole`, or -1."""
+    positions = np.arange(whole.n_features)
+    if part.names is None or whole.names is None:
+        return np.where(positions < part.n_features, positions, -1)
+    places = {name: place for place, name in enumerate(part.names)}
+    return np.array([places.get(name, -1) for name in whole.names])

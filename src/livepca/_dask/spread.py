@@ -1,0 +1,129 @@
+"""A table's factors in two places: the feature side on the client, the codes on the workers."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from livepca._dask.codes import Codes
+from livepca._dask.rows import Rows
+from livepca._dask.summarising import Receipt, summarise
+from livepca._kernels.basis import Basis
+from livepca._kernels.dense import GRAM_EXACT
+from livepca._kernels.update import SVD
+from livepca._model import Model, Settings
+from livepca._summaries.bound import Bound
+from livepca._summaries.factors import Factors
+from livepca._summaries.moments import Moments
+from livepca._summaries.policy import SCATTER_FEATURES, Policy
+from livepca._summaries.summary import Summary
+from livepca._types import EPS, Array, Indices
+
+
+class Spread(NamedTuple):
+    """The table is `mean + codes @ right vectors * scale`; `factors` has no left vectors."""
+
+    factors: Factors
+    codes: Codes
+
+    @classmethod
+    def of(cls, policy: Policy, rows: Rows) -> tuple["Spread", Rows]:
+        """Summarise the rows, then read them again for their codes. Also return them, measured."""
+        factors, receipts = leading_factors(policy, rows)
+        rows = rows.with_extents([receipt.extent for receipt in receipts])
+        return cls.projected(factors, rows, receipts), rows
+
+    @classmethod
+    def projected(cls, factors: Factors, rows: Rows, receipts: Sequence[Receipt]) -> "Spread":
+        spread = cls(factors, Codes.of_rows(rows, factors, receipts).kept())
+        if factors.bound.axis is None:
+            return spread
+        # The vectors are not quite the table's, so the codes are not quite orthogonal. What a
+        # projection leaves out is no larger than what the summary did, and lies beside the codes.
+        bound = Bound(0.0, factors.bound.norm**2, "columns", factors.bound.known)
+        return cls(replace(factors, bound=bound), spread.codes).decomposed()
+
+    def beside(self, other: "Spread") -> "Spread":
+        """Take in other features of the same samples: the paper's Algorithm 2."""
+        ours, theirs = self.factors, other.factors
+        first, second = ours.svd.right.vectors(), theirs.svd.right.vectors()
+        right = np.vstack(
+            [
+                np.pad(first, ((0, 0), (0, second.shape[1]))),
+                np.pad(second, ((0, 0), (first.shape[1], 0))),
+            ]
+        )
+        factors = replace(
+            ours,
+            moments=ours.moments.beside(theirs.moments),
+            svd=SVD(None, np.append(ours.svd.values, theirs.svd.values), Basis(right)),
+            bound=ours.bound.joined(theirs.bound, "columns"),
+            peak=np.append(ours.peak, theirs.peak),
+        )
+        return Spread(factors, self.codes.beside(other.codes)).decomposed()
+
+    def decomposed(self) -> "Spread":
+        """Make an SVD of any codes on orthonormal vectors: it is the PCA of the codes."""
+        factors, rank = self.factors, self.codes.rank
+        if not rank:
+            return self
+        policy, moments = factors.policy, factors.moments
+        cuts = policy.truncation(moments.count, len(moments.mean)).cuts
+        exact = Settings(True, policy.n_components if cuts else None, "full")
+        small = _summary(exact, self.codes.rows())[0].svd
+        kept, lost = _cut(policy, moments, small.values)
+        rotation = small.right.vectors(kept)
+        svd = SVD(None, small.values[:kept], Basis(factors.svd.right.combine(rotation)))
+        bound = replace(factors.bound.along("columns", lost), known=factors.bound.known)
+        peak = np.maximum(factors.peak, _reach(svd, policy, moments))
+        turned = replace(factors, svd=svd, bound=bound, peak=peak)
+        return Spread(turned, self.codes.mapped(rotation.T).kept())
+
+    def codes_in(self, other: Factors, sources: Indices) -> Codes:
+        """Return the codes in other factors, whose features are ours at `sources`, or 0 at -1."""
+        ours, theirs = self.factors.moments, other.moments
+        patterns = self.factors.svd.right.vectors() * (self.factors.scale * ours.varies)
+        patterns = np.pad(patterns, ((0, 0), (0, 1)))[:, sources]
+        gap = theirs.distance_to(ours.beside(Moments.empty(1)).take(sources))
+        encoder = other.svd.right.vectors() / other.scale
+        return self.codes.mapped(patterns @ encoder.T, encoder @ gap)
+
+
+def leading_factors(policy: Policy, rows: Rows) -> tuple[Factors, list[Receipt]]:
+    """Read the rows once, and return as much of their SVD's feature side as `policy` keeps."""
+    cuts = policy.truncation(rows.count or rows.width, rows.width).cuts
+    # A stream resolves only the components that it is asked for, and is exact if narrow.
+    wanted = policy.n_components if cuts else None
+    rank = "full" if rows.width <= SCATTER_FEATURES or not cuts else policy.rank
+    summary, receipts = _summary(Settings(True, wanted, rank, policy.standardize), rows)
+    moments, svd = summary.moments, summary.svd
+    kept, lost = _cut(policy, moments, svd.values)
+    if summary.bound.exact:
+        sharp = np.count_nonzero(svd.values[:kept] ** 2 > GRAM_EXACT * svd.norm**2)
+        bound = Bound(0.0, lost, None, np.zeros(sharp))
+    else:
+        bound = summary.bound.along("rows", lost)
+    svd = SVD(None, svd.values[:kept], Basis(svd.right.vectors(kept).copy()))
+    return Factors(policy, moments, svd, np.empty(0), bound, _reach(svd, policy, moments)), receipts
+
+
+def _summary(settings: Settings, rows: Rows) -> tuple[Summary, list[Receipt]]:
+    part = summarise(Model.start(settings, rows.header, rows.width), rows, holes=False)
+    assert part.model is not None
+    return part.model.spectrum.summary, part.receipts
+
+
+def _cut(policy: Policy, moments: Moments, values: Array) -> tuple[int, float]:
+    """Return how many values to keep, and a limit on the square of the largest other one."""
+    energy = float((moments.squares / policy.scale(moments) ** 2).sum())
+    missing = max(0.0, energy - float(values @ values))
+    truncation = policy.truncation(moments.count, len(moments.mean), missing)
+    kept = truncation.keep(values)
+    lost = truncation.lost(values, kept)
+    return kept, lost and lost + 16 * EPS * float(values[0]) ** 2
+
+
+def _reach(svd: SVD, policy: Policy, moments: Moments) -> Array:
+    reach: Array = svd.norm * policy.scale(moments) * (moments.squares > 0)
+    return reach

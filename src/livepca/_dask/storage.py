@@ -1,0 +1,124 @@
+"""One file that the workers write and read side by side. docs/dask.md describes it.
+
+The blocks of codes come first. After them stands an ordinary model file of the feature side,
+whose notes hold each block's length and checksum.
+"""
+
+import hashlib
+import os
+import shutil
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+import dask
+import numpy as np
+
+from livepca._dask.codes import Codes
+from livepca._dask.files import MAGIC
+from livepca._dask.graphs import blocks_of, computed, task
+from livepca._dask.model import SpreadModel
+from livepca._dask.spread import Spread
+from livepca._dask.store import factors_of
+from livepca._types import Array
+from livepca._uses import file
+from livepca._uses.atomic import replacing
+from livepca._uses.file import ModelFileError
+
+CODES_VERSION = 1
+
+_SECTION = "codes"
+_CELL = np.dtype("<f8")
+_PAGE = 1 << 12
+"""Blocks start on page boundaries, so that no two machines write to the same page."""
+
+
+def save(model: SpreadModel, path: Path) -> None:
+    """Write the model; the old file stays whole until the new one is."""
+    codes = model.codes
+    *offsets, end = _offsets(codes.lengths, codes.rank)
+    model.spectrum.components  # noqa: B018  Saving counts as a read, which fixes the signs.
+    with replacing(path) as draft, tempfile.TemporaryDirectory() as scratch:
+        draft.write(MAGIC)
+        draft.truncate(end)
+        draft.flush()
+        places = zip(blocks_of(codes.array), offsets, strict=True)
+        digests = computed([task(_write, str(draft.name), *place) for place in places])
+        blocks = {"version": CODES_VERSION, "lengths": list(map(int, codes.lengths))}
+        side = model.feature_side()
+        side.notes = {**model.notes, _SECTION: {**blocks, "sha256": digests}}
+        # Without its codes it is a stream's model, and a reader of that part alone sees one.
+        side.settings = replace(side.settings, streaming=True)
+        file.save(side, ending := Path(scratch, "model"))
+        draft.seek(end)
+        with ending.open("rb") as source:
+            shutil.copyfileobj(source, draft)
+
+
+def load(path: Path) -> SpreadModel:
+    """Read the feature side. With a cluster at hand its workers read the codes now, else later."""
+    try:
+        side = file.load(path)
+    except ModelFileError as error:
+        raise (_damaged(path, "its end is lost") if "is not a" in str(error) else error) from None
+    blocks = side.notes.pop(_SECTION)
+    if blocks["version"] > CODES_VERSION:
+        raise ModelFileError(f"{path} has codes from a newer livepca. Upgrade livepca.")
+    side.settings = replace(side.settings, streaming=False)
+    factors = replace(factors_of(side), policy=side.settings.policy(side.wanted))
+    lengths, rank = blocks["lengths"], len(factors.svd.values)
+    *offsets, end = _offsets(lengths, rank)
+    if end > path.stat().st_size or sum(lengths) != side.n_samples:
+        raise _damaged(path, "it declares more data than it holds")
+    places = zip(offsets, lengths, blocks["sha256"], strict=True)
+    reads = [task(_read, str(path.resolve()), rank, *place) for place in places]
+    codes = Codes.of_blocks(reads, lengths, rank)
+    return SpreadModel.holding(side, Spread(factors, codes.kept() if _has_cluster() else codes))
+
+
+def _offsets(lengths: Sequence[int], rank: int) -> list[int]:
+    """Return where each block starts, and where the last one ends."""
+    pages = (-(-int(length) * (1 + rank) * _CELL.itemsize // _PAGE) for length in lengths)
+    return [_PAGE * page for page in accumulate(pages, initial=1)]
+
+
+def _write(name: str, block: Array, offset: int) -> str:
+    cells = np.ascontiguousarray(block, _CELL).data
+    with _opened(name, "r+b") as draft:
+        draft.seek(offset)
+        draft.write(cells)
+        draft.flush()
+        os.fsync(draft.fileno())
+    return hashlib.sha256(cells).hexdigest()
+
+
+def _read(name: str, rank: int, offset: int, length: int, digest: str) -> Array:
+    block = np.zeros((length, 1 + rank), _CELL)
+    with _opened(name, "rb") as source:
+        source.seek(offset)
+        source.readinto(block.data)
+    if hashlib.sha256(block.data).hexdigest() != digest:
+        raise _damaged(name, "its codes do not match their checksum, or it has been replaced")
+    return block
+
+
+def _opened(name: str, mode: str) -> Any:
+    try:
+        return Path(name).open(mode)
+    except FileNotFoundError:
+        raise FileNotFoundError(
+            f"A worker cannot find the model file in {Path(name).parent}. Use a folder that the "
+            "client and every worker see under the same path."
+        ) from None
+
+
+def _damaged(path: object, cause: str) -> ModelFileError:
+    return ModelFileError(f"{path} is damaged ({cause}). Restore it, or fit the model again.")
+
+
+def _has_cluster() -> bool:
+    """A client registers itself as Dask's scheduler."""
+    return bool(dask.config.get("scheduler", None) == "dask.distributed")

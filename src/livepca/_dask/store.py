@@ -1,0 +1,76 @@
+"""What the client holds of a table whose codes are on the workers."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn
+
+import numpy as np
+
+from livepca._kernels.basis import Basis
+from livepca._model import Model
+from livepca._summaries.factors import Factors
+from livepca._types import Array, Indices
+from livepca._unknown.history import History
+from livepca._unknown.stage import Stage
+
+
+class _OnWorkers(Basis):
+    """Stands for the left vectors, so that code which needs them fails and says why."""
+
+    def __init__(self) -> None:
+        pass
+
+    def __reduce__(self) -> Any:
+        return _OnWorkers, ()
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        raise ValueError(
+            "This needs every sample's code in memory, but the model keeps them on Dask's "
+            "workers. Take some rows of codes_; in a merge, put this model first."
+        )
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class _Guarded(History):
+    recent: Array
+    """The last samples' codes, from which control limits judge how far rows repeat each other."""
+
+    def cells(self, samples: Indices) -> Array:
+        rows, factors = samples - (self.count - len(self.recent)), self.stages[0].factors
+        if (rows < 0).any():
+            return factors.cells(samples)
+        cells: Array = factors.svd.right.combine(self.recent[rows]) * factors.scale
+        return np.add(cells, factors.moments.mean, out=cells)
+
+
+def bare_store(factors: Factors) -> History:
+    """Return a store that the engine changes as it would a stream's, passing over the samples."""
+    return History(*_contents(factors, None))
+
+
+def guarded_store(factors: Factors, recent: Array) -> History:
+    """Return a store that can be read, and refuses whatever would need all of the samples."""
+    return _Guarded(*_contents(factors, _OnWorkers()), recent=recent)
+
+
+def is_complete(model: Model) -> bool:
+    return isinstance(store := model.store, History) and store.complete
+
+
+def factors_of(model: Model) -> Factors:
+    """Return a complete table's factors, with the features in the model's order."""
+    store = model.store
+    assert isinstance(store, History)
+    (stage,) = store.stages
+    return stage.reordered(np.argsort(stage.columns)).factors
+
+
+def without_left(factors: Factors, stand_in: Basis | None = None) -> Factors:
+    return replace(factors, svd=factors.svd._replace(left=stand_in), weights=np.empty(0))
+
+
+def _contents(factors: Factors, left: Basis | None) -> tuple[tuple[Stage], Indices]:
+    width = len(factors.peak)
+    stage = Stage(without_left(factors, left), np.arange(width))
+    return (stage,), np.full(width, factors.moments.count)

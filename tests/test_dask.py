@@ -1,0 +1,321 @@
+"""Dask collections give what the plain table gives. These tests need no cluster."""
+
+import subprocess
+import sys
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+from numpy.testing import assert_allclose, assert_array_equal
+from oracle import assert_matches, excess_error, low_rank, with_spectrum
+
+from livepca import AutoAssociator, IncrementalPCA, ModelFileError, load, plot
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    with dask.config.set(scheduler="synchronous"):
+        yield
+
+
+@pytest.fixture
+def table(rng):
+    return low_rank(rng, 120, 10, 4, 0.1) + 5
+
+
+@pytest.fixture
+def frame(table):
+    return pd.DataFrame(table, columns=list("abcdefghij"))
+
+
+def chunked(X, rows=25):
+    return da.from_array(X, chunks=(rows, *X.shape[1:]))
+
+
+def of_unknown_length(X, columns=-1):
+    padded = da.from_array(np.vstack([np.full((30, X.shape[1]), -1e9), X]), chunks=(25, columns))
+    return padded[padded[:, 0] > -1e9]
+
+
+CHUNKINGS = {
+    "rows": chunked,
+    "one chunk": da.from_array,
+    "columns": lambda X: da.from_array(X, chunks=(-1, 3)),
+    "uneven": lambda X: da.from_array(X, chunks=((1, 2, 70, 47), (1, X.shape[1] - 1))),
+    "empty": lambda X: da.from_array(X, chunks=((0, 50, 0, 0, 70, 0), (2, 0, X.shape[1] - 2))),
+    "unknown": of_unknown_length,
+    "unknown, columns": lambda X: of_unknown_length(X, 3),
+    "frame": lambda X: dd.from_pandas(pd.DataFrame(X), 5),
+    "sparse": lambda X: chunked(X).map_blocks(scipy.sparse.csr_array),
+}
+
+
+@pytest.fixture(params=CHUNKINGS)
+def lazy(request):
+    return CHUNKINGS[request.param]
+
+
+def test_column_chunks_are_not_ignored(estimator):
+    X = da.from_array(np.array([[1, 0, 2, 0], [0, 1, 0, 2], [2, 2, 1, 1]]), chunks=(3, 2))
+    assert_allclose(estimator(2).fit(X).explained_variance_, [2.5, 1.5])
+
+
+def test_any_chunking_gives_the_batch_result(estimator, lazy, table):
+    model = estimator(3).fit(lazy(table))
+    assert_matches(model, table)
+    assert_matches(model.refine(lazy(table)), table)
+    assert_allclose(model.transform(lazy(table)).compute(), model.transform(table), atol=1e-10)
+    assert_matches(model.partial_fit(lazy(table**2)), np.vstack([table, table**2]))
+
+
+def test_features_come_in_any_chunking(lazy, table):
+    model = AutoAssociator(3).fit(chunked(table[:, :4], 50)).add_features(lazy(table[:, 4:]))
+    assert isinstance(model.codes_, da.Array)
+    assert_matches(model, table)
+
+
+def test_tall_column_chunks_are_cut_shorter(table):
+    with dask.config.set({"array.chunk-size": "2KiB"}):
+        model = AutoAssociator(3).fit(da.from_array(table, chunks=(-1, 1)))
+    assert max(model.codes_.chunks[0]) == 25
+    assert_matches(model, table)
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_sequence_of_changes_stays_exact(rng, table, standardize, weighted):
+    table = table * np.logspace(-2, 2, 10) + 1e4
+    table[:, 2] = 7.0
+    weights = rng.integers(0, 4, 120).astype(float) if weighted else np.ones(120)
+    model = AutoAssociator(3, standardize=standardize)
+    model.fit(chunked(table[:60, :5]), sample_weight=chunked(weights[:60], 7))
+    model.add_features(chunked(table[:60, 5]))
+    model.partial_fit(chunked(table[60:99, :6]), sample_weight=weights[60:99])
+    model.partial_fit(table[99:100, :6], sample_weight=weights[99])
+    other = AutoAssociator(3, standardize=standardize)
+    model.merge(other.fit(table[100:, :6], sample_weight=weights[100:]))
+    assert_matches(model.add_features(table[:, 6:]), table, weights)
+    assert_matches(model.remove_features([1, 9]), np.delete(table, [1, 9], axis=1), weights)
+    assert_matches(
+        model.refine(chunked(np.delete(table, [1, 9], 1))), np.delete(table, [1, 9], 1), weights
+    )
+
+
+def test_small_values_and_large_offsets_survive(estimator, rng):
+    X = with_spectrum(rng, 300, np.logspace(0, -9, 10))
+    assert_matches(estimator().fit(chunked(X, 70)), X)
+    far = np.tile([[1.0, 0], [0, 1]], (50, 1)) + 1e9
+    assert_allclose(estimator(1).fit(chunked(far, 7)).explained_variance_, 50 / 99)
+
+
+def test_a_constant_table_can_gain_features(table):
+    model = AutoAssociator(2).fit(chunked(np.ones((120, 2)))).add_features(np.ones(120))
+    assert_matches(model.add_features(chunked(table)), np.c_[np.ones((120, 3)), table])
+
+
+@pytest.mark.parametrize("width", [300, 2100])
+@pytest.mark.parametrize("standardize", [False, True])
+def test_a_truncated_model_keeps_its_bound(estimator, rng, width, standardize):
+    X = low_rank(rng, 420, width, 12, 0.5)
+    model = estimator(3, rank=10, standardize=standardize).fit(chunked(X[:300], 70))
+    assert_matches(model, X[:300], exact=False)
+    assert_matches(model.partial_fit(chunked(X[300:], 70)), X, exact=False)
+    before = model.error_bound_.copy()
+    assert_matches(model.refine(chunked(X, 150)), X, exact=False)
+    assert (model.error_bound_ <= before).all()
+    assert standardize or excess_error(model, X) < 1e-8
+
+
+def test_a_truncated_model_gains_features_as_on_one_machine(rng):
+    X = low_rank(rng, 600, 400, 30, 0.5)
+    ours, local = AutoAssociator(5).fit(chunked(X[:, :300], 200)), AutoAssociator(5).fit(X[:, :300])
+    for model in ours, local:
+        model.add_features(chunked(X[:, 300:], 90), grow=False)
+    assert isinstance(local.codes_, np.ndarray)
+    assert_matches(ours, X, exact=False)
+    assert_allclose(ours.singular_values_, local.singular_values_, rtol=1e-9)
+    assert_allclose(ours.error_bound_, local.error_bound_, rtol=1e-6)
+    assert_allclose(ours.codes_, local.codes_, atol=1e-7)
+
+
+def test_component_counts_follow_the_ordinary_rules(estimator, table):
+    for wanted, X in (None, table), (None, table[:4]), (0.9, table):
+        ours, local = estimator(wanted).fit(chunked(X, 3)), estimator(wanted).fit(X)
+        assert ours.n_components_ == local.n_components_
+        assert ours.partial_fit(table).n_components_ == local.partial_fit(table).n_components_
+    grown = AutoAssociator(2, rank=2).fit(chunked(table[:, :2]))
+    assert_matches(grown.add_features(chunked(table[:, 2:]), grow=True), table)
+
+
+def test_a_model_in_memory_takes_rows_from_dask(estimator, table):
+    assert_matches(estimator(3).fit(table[:50]).partial_fit(chunked(table[50:])), table)
+
+
+def test_a_stream_takes_in_a_model_on_workers(table):
+    other = AutoAssociator(3, standardize=True).fit(chunked(table[50:]))
+    assert_matches(IncrementalPCA(3).fit(table[:50]).merge(other), table)
+
+
+def test_float32_stays_float32(estimator, table):
+    X = chunked(table.astype(np.float32))
+    model = estimator(2).fit(X)
+    assert model.components_.dtype == model.transform(X).compute().dtype == np.float32
+
+
+def test_columns_are_matched_by_name(estimator, frame):
+    model = estimator(3, new_features="zero").fit(dd.from_pandas(frame.iloc[:60, :8], 2))
+    model.partial_fit(dd.from_pandas(frame.iloc[60:, :0:-1], 3))
+    frame.iloc[:60, 8:] = frame.iloc[60:, 0] = 0.0
+    assert_matches(model, frame[model.feature_names_in_].to_numpy())
+    assert_matches(
+        model.refine(dd.from_pandas(frame, 4)), frame[model.feature_names_in_].to_numpy()
+    )
+
+
+def test_samples_are_matched_by_key(frame):
+    frame.index = pd.date_range("2024-01-01", periods=120)
+    model = AutoAssociator(3).fit(dd.from_pandas(frame.iloc[:80, :6], 3))
+    model.partial_fit(dd.from_pandas(frame.iloc[80:, :6], 2))
+    model.add_features(dd.from_pandas(frame.iloc[::-1, 6:], 4, sort=False))
+    assert_array_equal(model.sample_keys_, frame.index)
+    assert_matches(model, frame.to_numpy())
+    with pytest.raises(ValueError, match="already holds"):
+        model.partial_fit(dd.from_pandas(frame[:5], 1))
+    with pytest.raises(ValueError, match="cannot have unknown cells"):
+        model.add_features(dd.from_pandas(frame.a[:50].rename("z"), 2))
+
+
+def test_too_many_keys_are_refused(frame, monkeypatch):
+    monkeypatch.setattr("livepca._dask.rows.MOST_KEYS", 100)
+    keyed = dd.from_pandas(frame.set_axis(np.arange(120) * 2), 3)
+    with pytest.raises(ValueError, match="reset_index"):
+        AutoAssociator(2).fit(keyed)
+    assert_matches(AutoAssociator(2).fit(keyed.reset_index(drop=True)), frame.to_numpy())
+
+
+@pytest.mark.parametrize("rows", [40, 1100])
+def test_a_stream_learns_from_unknown_cells(rng, rows):
+    X = low_rank(rng, 2400, 12, 3, 0.1)
+    holed = np.where(rng.random(X.shape) < 0.15, np.nan, X)
+    model, local = IncrementalPCA(3).fit(chunked(holed, rows)), IncrementalPCA(3).fit(holed)
+    assert_array_equal(model.n_known_, local.n_known_)
+    assert_allclose(model.explained_variance_, local.explained_variance_, rtol=0.01)
+    model.refine(chunked(holed, 1200))
+    assert_allclose(model.explained_variance_, local.explained_variance_, rtol=0.01)
+
+
+def test_results_are_lazy_and_of_the_model_as_it_was(estimator, lazy, table):
+    model, holed = estimator(3, whiten=True).fit(chunked(table)), table.copy()
+    holed[::7, 3] = np.nan
+    expected = model.monitor(holed), model.complete(holed, True), model.reconstruct(holed)
+    X = lazy(holed)
+    with dask.config.set(scheduler=lambda *_, **__: pytest.fail("computed too early")):
+        scores, both, patterns = model.monitor(X), model.complete(X, True), model.reconstruct(X)
+    model.partial_fit(table**2)
+    for name, value in vars(expected[0]).items():
+        assert_allclose(dask.compute(getattr(scores, name))[0], value, atol=1e-9)
+    assert_allclose(dask.compute(*both), expected[1], atol=1e-9)
+    assert_allclose(patterns.compute(), expected[2], atol=1e-9)
+
+
+def test_a_frame_is_completed_as_a_frame(frame):
+    model = IncrementalPCA(4).fit(frame)
+    holed = frame.mask(frame > 8).set_axis(frame.index * 3).iloc[:, ::-1]
+    X = dd.from_pandas(holed, 4)
+    assert model.complete(X).divisions == X.divisions
+    pd.testing.assert_frame_equal(model.complete(X).compute(), model.complete(holed))
+    pd.testing.assert_frame_equal(model.denoise(X).compute(), model.denoise(holed))
+    assert model.score(X) == pytest.approx(model.score(holed))
+
+
+def with_cell(X, value):
+    X = X.copy()
+    X[60, 2] = value
+    return X
+
+
+REFUSED = {
+    "infinity in row 60, column 2": lambda m, X: m.partial_fit(chunked(with_cell(X, np.inf))),
+    "In chunk 3: X holds inf": lambda m, X: m.fit(of_unknown_length(with_cell(X, np.inf))),
+    "unknown cells": lambda m, X: m.add_features(chunked(with_cell(X, np.nan))),
+    "119 rows, but the model has 120": lambda m, X: m.add_features(of_unknown_length(X[1:])),
+    "X has 9 features": lambda m, X: m.partial_fit(chunked(X[:, 1:])),
+    "expecting 10 features": lambda m, X: m.transform(chunked(X[:, 1:])),
+    "no rows": lambda m, X: m.partial_fit(chunked(X)[:0]),
+    "text or dates": lambda m, X: m.fit(dd.from_dict({"a": ["x", "y"]}, 1)),
+    "2D array": lambda m, X: m.fit(chunked(X[:, 0])),
+    "Dask array or DataFrame": lambda m, X: m.fit(dask.delayed(X)),
+    "each of the 120": lambda m, X: m.fit(chunked(X), sample_weight=da.ones(7)),
+    "sum of weights": lambda m, X: m.fit(chunked(X), sample_weight=1e-3),
+    "means differ": lambda m, X: m.refine(chunked(X + 1)),
+    "their order": lambda m, X: m.refine(chunked(X[::-1])),
+    "remove_samples": lambda m, X: m.remove_samples([0]),
+    "walk_forward": lambda m, X: m.walk_forward(chunked(X)),
+    "halflife": lambda m, X: IncrementalPCA(halflife=9).fit(chunked(X)),
+    "window": lambda m, X: AutoAssociator(window=9).fit(X).partial_fit(chunked(X)),
+    "add_features": lambda m, X: m.merge(AutoAssociator().fit(X), axis="features"),
+    "put this model first": lambda m, X: AutoAssociator().fit(X).merge(m),
+    "rows of codes_": lambda m, X: plot.codes(m),
+}
+
+
+@pytest.mark.parametrize("cause", REFUSED)
+def test_a_refusal_names_its_cause_and_changes_nothing(table, cause):
+    model = AutoAssociator(3).fit(chunked(table))
+    with pytest.raises((ValueError, TypeError), match=cause):
+        REFUSED[cause](model, table)
+    assert_matches(model, table)
+
+
+def test_a_table_that_changes_between_passes_is_refused(rng, table):
+    shuffled = da.from_delayed(dask.delayed(rng.permutation)(table), table.shape, float)
+    with pytest.raises(ValueError, match="changed since it was first read"):
+        AutoAssociator(2).fit(shuffled)
+
+
+def test_a_saved_model_goes_on_and_saves_over_itself(frame, tmp_path):
+    frame.index, path = [f"row {number}" for number in range(120)], tmp_path / "model.pca"
+    model = AutoAssociator(3).fit(dd.from_pandas(frame.iloc[:, :6], 3, sort=False))
+    model.save(path)
+    assert_array_equal(load(path).codes_, model.codes_)
+    load(path).add_features(frame.iloc[::-1, 6:]).save(path)
+    assert_matches(load(path), frame.to_numpy())
+    assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("where", [5000, -400, None])
+def test_damage_to_a_file_is_found(table, tmp_path, where):
+    AutoAssociator(3).fit(chunked(table)).save(path := tmp_path / "model.pca")
+    content = bytearray(path.read_bytes())
+    if where is not None:
+        content[where if where > 0 else content.index(b'"lengths"') + 12] ^= 1
+    path.write_bytes(content if where else content[:9000])
+    with pytest.raises(ModelFileError, match="damaged"):
+        load(path).codes_.compute()
+
+
+def test_a_failed_save_leaves_the_old_file(table, tmp_path, monkeypatch):
+    model = AutoAssociator(3).fit(chunked(table))
+    model.save(path := tmp_path / "model.pca")
+
+    def full_disk(descriptor):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr("os.fsync", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        model.partial_fit(table).save(path)
+    assert list(tmp_path.iterdir()) == [path]
+    assert_matches(load(path), table)
+
+
+def test_dask_is_not_imported_for_other_tables(tmp_path):
+    script = (
+        "import sys, livepca; livepca.AutoAssociator().fit([[1, 2], [3, 5]]).save(sys.argv[1]); "
+        "livepca.load(sys.argv[1]).transform([[0, 1]]); print('dask' in sys.modules)"
+    )
+    command = [sys.executable, "-c", script, tmp_path / "model.pca"]
+    assert subprocess.check_output(command, text=True).strip() == "False"

@@ -1,0 +1,160 @@
+"""The same promises on a real cluster of worker processes, and through the command line."""
+
+import os
+import signal
+import tracemalloc
+from functools import partial
+from pathlib import Path
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+from distributed import Client
+from numpy.testing import assert_allclose, assert_array_equal
+from oracle import assert_matches, low_rank
+
+from livepca import AutoAssociator, IncrementalPCA, load
+from livepca._cli import main
+from livepca._cli.cluster import local_cluster
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with local_cluster(n_workers=2, threads_per_worker=1) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def client(cluster):
+    with Client(cluster) as client:
+        client.wait_for_workers(2)
+        yield client
+
+
+@pytest.fixture
+def table(rng):
+    return low_rank(rng, 3000, 24, 5, 0.1) + 3
+
+
+def test_a_local_cluster_listens_on_this_machine_alone(client):
+    pids = [os.getpid(), *client.run(os.getpid).values()]
+    sockets = [one for pid in pids for one in psutil.Process(pid).net_connections()]
+    assert {one.laddr.ip for one in sockets if one.status == "LISTEN"} == {"127.0.0.1"}
+
+
+def test_workers_give_the_batch_result(client, estimator, table):
+    X = da.from_array(table, chunks=(400, 5))
+    model = estimator(4, standardize=True).fit(X[:2000])
+    model.partial_fit(dd.from_pandas(pd.DataFrame(table[2000:]), 3))
+    assert_matches(model.refine(X), table)
+    assert_allclose(model.transform(X), model.transform(table), atol=1e-10)
+    assert_allclose(model.monitor(X).spe, model.monitor(table).spe, atol=1e-10)
+
+
+def test_control_limits_are_those_of_one_machine(client, table):
+    drifting = table.cumsum(axis=0)
+    ours = AutoAssociator(4).fit(da.from_array(drifting, chunks=(400, -1))).monitor(table)
+    local = AutoAssociator(4).fit(drifting).monitor(table)
+    assert_allclose([ours.t2_limit, ours.spe_limit], [local.t2_limit, local.spe_limit])
+
+
+def test_a_model_moves_to_another_cluster(cluster, table, tmp_path):
+    X, path = da.from_array(table, chunks=(400, -1)), tmp_path / "model.pca"
+    with Client(cluster):
+        AutoAssociator(4).fit(X[:, :10]).add_features(X[:, 10:20]).save(path)
+    with local_cluster(n_workers=1) as other, Client(other):
+        model = load(path)
+        path.unlink()
+        assert_matches(model.add_features(X[:, 20:]), table)
+
+
+def test_a_worker_killed_midway_changes_nothing(client, estimator, table, tmp_path):
+    def die_once(marker, block, block_id=None):
+        if block_id == (5, 0) and not marker.exists():
+            marker.touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return block
+
+    X, marker = da.from_array(table, chunks=(400, -1)), tmp_path / "died"
+    survivor = estimator(4).fit(X.map_blocks(partial(die_once, marker), meta=X._meta))
+    assert marker.exists()
+    assert_array_equal(survivor.components_, estimator(4).fit(X).components_)
+
+
+def test_codes_lost_with_a_worker_are_worked_out_again(client, table):
+    X = da.from_array(table, chunks=(400, -1))
+    model = AutoAssociator(4).fit(X[:, :10]).add_features(X[:, 10:20])
+    held = client.has_what()
+    os.kill(client.run(os.getpid)[max(held, key=lambda name: len(held[name]))], signal.SIGKILL)
+    assert_matches(model.add_features(X[:, 20:]), table)
+
+
+def test_codes_never_pass_through_the_client(client, tmp_path):
+    def peak(count):
+        X = da.random.default_rng(0).standard_normal((count, 21), chunks=(count // 4, -1))
+        tracemalloc.start()
+        try:
+            AutoAssociator(3).fit(X[:, :20]).add_features(X[:, 20]).save(tmp_path / "model.pca")
+            assert load(tmp_path / "model.pca").codes_.shape == (count, 3)
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    # The larger model has 67 MB of codes; even one number for each sample would be 3.2 MB.
+    assert -peak(40_000) + peak(400_000) < 2e6
+
+
+@pytest.fixture
+def parts(table, tmp_path, monkeypatch):
+    """Twelve files, whose names sort wrongly as text."""
+    monkeypatch.chdir(tmp_path)
+    frame = pd.DataFrame(table[:600, :6], columns=list("abcdef"))
+    frame = frame.assign(id=np.arange(600) * 2, count=1 + np.arange(600) % 3, blank=np.nan)
+    Path("parts").mkdir()
+    for number in range(12):
+        frame[50 * number : 50 * number + 50].to_parquet(f"parts/{number}.parquet", index=False)
+    return frame
+
+
+def fit(scheduler, *words, data="parts/*.parquet"):
+    return main(["fit", data, "-o", "m.pca", "--scheduler", scheduler, "--key", "id", *words])
+
+
+def test_the_command_starts_a_cluster_of_its_own(parts):
+    assert fit("local", "--streaming", "-k", "3", "--exclude", "count") == 0
+    assert isinstance(load("m.pca"), IncrementalPCA)
+    assert_matches(load("m.pca"), parts[list("abcdef")])
+
+
+def test_other_commands_go_on_from_a_model_of_a_cluster(cluster, parts, capsys):
+    assert fit(cluster.scheduler_address, "--weights", "count", "--exclude", "f") == 0
+    assert "Set aside, empty: 'blank'" in capsys.readouterr().err
+    parts[["id", "f"]][::-1].to_csv("f.csv", index=False)
+    assert main(["add-features", "m.pca", "f.csv", "--include", "f"]) == 0
+    assert main(["monitor", "m.pca", "parts/0.parquet"]) == main(["info", "m.pca"]) == 0
+    assert_array_equal(load("m.pca").sample_keys_, parts.id)
+    assert_matches(load("m.pca"), parts[list("abcdef")], parts["count"].to_numpy(float))
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda rows: rows, "same rows as an earlier file"),
+        (lambda rows: rows.drop(columns="c"), "lacks the model's features 'c'"),
+        (lambda rows: rows.assign(c=np.nan), "Fit with --streaming"),
+        (lambda rows: rows.assign(c=np.inf), "12.parquet, row 1, column 'c' is infinite"),
+    ],
+)
+def test_the_command_names_what_is_wrong_with_a_file(cluster, parts, capsys, change, cause):
+    change(parts[:50]).to_parquet("parts/12.parquet", index=False)
+    assert fit(cluster.scheduler_address) == 1
+    assert cause in capsys.readouterr().err
+    assert not Path("m.pca").exists()
+
+
+def test_a_pattern_must_match(cluster, parts, capsys):
+    assert fit(cluster.scheduler_address, data="parts/*.csv") == 1
+    assert "No file matches parts/*.csv" in capsys.readouterr().err
