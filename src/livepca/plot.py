@@ -47,7 +47,7 @@ def codes(
     if X is None and model.settings.streaming:
         raise ValueError("An IncrementalPCA keeps no codes; pass the rows to draw as X.")
     values = sample_codes(model) if X is None else transform(model, as_table(X))
-    return figures.codes(values[:, chosen], chosen, figure)
+    return figures.codes(np.asarray(values[:, chosen]), chosen, figure)
 
 
 def control_charts(

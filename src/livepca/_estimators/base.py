@@ -11,6 +11,7 @@ from livepca import _dask
 from livepca._dask import files, is_dask, is_spread
 from livepca._estimators.fitted import Fitted
 from livepca._estimators.pieces import comes_in_pieces, read_pieces
+from livepca._kernels.device import concatenate, fetched, same_kind, unwrapped
 from livepca._model import Model, Table, as_table
 from livepca._model.frames import like
 from livepca._types import Array
@@ -49,7 +50,7 @@ class LivePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Fitted):  # typ
             model = Model.start(self._settings(), table)
         codes = coding.walk_forward(model, table, step)
         self._adopt(model)
-        return codes
+        return same_kind(X, codes)
 
     def remove_features(self, which: Any) -> Self:
         """Remove features, given by name or by position."""
@@ -127,15 +128,15 @@ class LivePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Fitted):  # typ
 
     def score(self, X: Any, y: Any = None) -> float:
         """Return the rows' mean log-likelihood."""
-        return float(np.mean(self.score_samples(X)))
+        return float(np.mean(fetched(self.score_samples(X))))
 
     def get_covariance(self) -> Array:
         """Return the covariance of the probabilistic PCA model."""
-        return self._published(density.covariance(self._current())).copy()
+        return self._handed_over(density.covariance(self._current()))
 
     def get_precision(self) -> Array:
         """Return the inverse of `get_covariance()`."""
-        return self._published(density.precision(self._current())).copy()
+        return self._handed_over(density.precision(self._current()))
 
     def weights(self, T: Any = None, w1: Any = None, align_to: Network | None = None) -> Network:
         """Return the network whose output is `reconstruct(X)`.
@@ -158,14 +159,15 @@ class LivePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Fitted):  # typ
         if comes_in_pieces(X):
             model = self._current()
             tables = read_pieces(X, names, None, model.settings.batch_size)
-            return np.concatenate([coding.transform(model, table) for table, _ in tables])
+            return unwrapped(concatenate([coding.transform(model, table) for table, _ in tables]))
         return self._per_row(coding.transform, X, names)
 
     def _per_row(self, use: Callable[[Model, Table], Array], X: Any, names: Labels) -> Array:
         if type(X) is not np.ndarray and is_dask(X):
             lazy: Array = _dask.rowwise.mapped(use, self._current(), X, names)
             return lazy
-        return use(self._current(), as_table(X, names, ignore_keys=True))
+        result = use(self._current(), as_table(X, names, ignore_keys=True))
+        return result if type(X) is np.ndarray else same_kind(X, result)
 
     def _fit_from_dask(self, X: Any, weights: Any, names: Labels, keys: Labels = None) -> None:
         rows = _dask.learning.rows_of(X, weights, names, keys)

@@ -77,7 +77,7 @@ class Fitted(BaseEstimator):  # type: ignore[misc]
     @property
     def n_known_(self) -> Array:
         """How many known values each feature has."""
-        return self._current().n_known.copy()
+        return self._handed_over(self._current().n_known)
 
     @property
     def n_features_in_(self) -> int:
@@ -139,6 +139,16 @@ class Fitted(BaseEstimator):  # type: ignore[misc]
 
     def _published(self, array: Array) -> Array:
         """Return it read-only: a change to it would not reach the model, or would corrupt it."""
-        view = array.astype(np.float32) if self._model.single else array.view()
+        if self._model.device is not None:
+            return self._handed_over(array)
+        view = np.asarray(array, np.float32 if self._model.single else None).view()
         view.flags.writeable = False
         return view
+
+    def _handed_over(self, array: Array) -> Array:
+        """Return an array that is the caller's to change, on the model's device if it has one."""
+        model = self._model
+        if model.single and array.dtype.kind == "f":
+            array = array.astype(np.float32)
+        own: Array = np.array(array) if model.device is None else model.device.native(array)
+        return own

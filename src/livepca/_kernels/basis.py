@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from livepca._kernels.blocks import Block, multiply_into
+from livepca._kernels.blocks import Block, add_product, multiply_into
 from livepca._kernels.dense import squared_norms
-from livepca._types import Array
+from livepca._kernels.device import Device, concatenate, device_of, empty, on_device, on_host
+from livepca._types import Array, Matrix
 
 SPARE = 64
 """Vectors that may be appended to a store before the rotations are folded into it."""
@@ -22,15 +23,16 @@ class _Store:
     used: int
 
     @classmethod
-    def with_room(cls, count: int, length: int) -> "_Store":
-        return cls(np.empty((count + min(SPARE, length), length)), count)
+    def with_room(cls, count: int, length: int, device: Device | None) -> "_Store":
+        return cls(empty((count + min(SPARE, length), length), device), count)
 
 
 class Basis:
     """The vectors `[mix @ stored, tail]`, one to a row.
 
     A rotation touches only the small `mix`, a new coordinate joins the `tail`, and a new vector
-    joins the store. A basis is a value: `fold` alone changes it, and then only its form.
+    joins the store. A basis is a value: `fold` and `move_to` alone change it, and only its form.
+    The store and the tail may be on a device; `mix` is on the host.
     """
 
     __slots__ = ("_debt", "_mix", "_store", "_stored", "_tail", "wear")
@@ -47,7 +49,7 @@ class Basis:
     @classmethod
     def from_product(cls, coefficients: Array, block: Block) -> "Basis":
         """Return the basis `coefficients @ block`, with room to grow."""
-        store = _Store.with_room(len(coefficients), block.shape[1])
+        store = _Store.with_room(len(coefficients), block.shape[1], device_of(block))
         multiply_into(store.rows[: store.used], coefficients, block)
         basis = cls(store.rows)
         basis._hold(store)
@@ -65,7 +67,12 @@ class Basis:
         return int(self._stored.shape[1] + self._tail.shape[1])
 
     def vectors(self, count: int | None = None) -> Array:
-        """Return the first `count` vectors, or all of them, not to be written to."""
+        """Return the first `count` vectors, or all of them, on the host; not to be written to."""
+        vectors: Array = on_host(self.held(count))
+        return vectors
+
+    def held(self, count: int | None = None) -> Matrix:
+        """Return the same as `vectors`, but leave them on their device."""
         if count is not None and 2 * count < len(self):
             return self.combine(np.eye(count, len(self)))
         self.fold()
@@ -75,17 +82,17 @@ class Basis:
         """Return `block @ vectors[:, start:].T`."""
         stored = self._stored[:, start:]
         split = stored.shape[1]
-        product: Array = (stored @ block[:, :split].T).T
+        product: Array = on_host(stored @ block[:, :split].T).T
         if self._mix is not None:
             product = product @ self._mix.T
         if split < block.shape[1]:
             product += block[:, split:] @ self._tail[:, split - block.shape[1] :].T
         return product
 
-    def combine(self, coefficients: Array) -> Array:
+    def combine(self, coefficients: Array) -> Matrix:
         """Return `coefficients @ vectors`."""
         head = self.on_store(coefficients) @ self._stored
-        return np.hstack([head, coefficients @ self._tail]) if self._tail.shape[1] else head
+        return concatenate([head, coefficients @ self._tail], 1) if self._tail.shape[1] else head
 
     def on_store(self, coefficients: Array) -> Array:
         """Restate coefficients of the vectors as coefficients of the stored rows."""
@@ -109,12 +116,13 @@ class Basis:
         if self._debt > self._stored.shape[1]:
             self.fold()
         other = self.rotated(rotation)
-        other._tail = np.hstack([other._tail, extra.vectors()])
+        other._tail = concatenate([other._tail, extra.held()], 1)
         return other
 
     def joined(self, rotation: Array, block: Array) -> "Basis":
         """Return `rotation @ [vectors; block]`. The rotation is used up."""
         count, length = self._stored.shape
+        block = on_device(block, device_of(self._stored))
         if len(block) <= min(SPARE, length) and not self._has_room(len(block)):
             self.fold(room=True)
             count, length = self._stored.shape
@@ -128,7 +136,8 @@ class Basis:
         self._store.used += len(block)
         other._stored = self._store.rows[: self._store.used]
         np.multiply(block[:, :length], 1 / norms[:, None], out=other._stored[count:])
-        other._tail += coefficients @ block[:, length:]
+        if length < self.length:
+            other._tail += coefficients @ block[:, length:]
         coefficients *= norms
         assert other._mix is not None
         other._mix = rotation if self._mix is None else np.hstack([other._mix, coefficients])
@@ -140,9 +149,9 @@ class Basis:
         vectors = coefficients @ block
         if len(self):
             length = self._stored.shape[1]
-            head = vectors[:, :length]
-            head += np.matmul(self.on_store(rotation), self._stored, out=np.empty_like(head))
-            vectors[:, length:] += rotation @ self._tail
+            add_product(vectors[:, :length], self.on_store(rotation), self._stored)
+            if length < self.length:
+                add_product(vectors[:, length:], rotation, self._tail)
         other = Basis(vectors)
         other.wear = self.wear + 1
         return other
@@ -150,8 +159,8 @@ class Basis:
     def fold(self, *, room: bool = False) -> None:
         """Apply the gathered rotations, and restore orthogonality if rounding has worn it."""
         if self._mix is not None or room:
-            store, length = _Store.with_room(len(self), self.length), self._stored.shape[1]
-            vectors = store.rows[: len(self)]
+            store = _Store.with_room(len(self), self.length, device_of(self._stored, self._tail))
+            vectors, length = store.rows[: len(self)], self._stored.shape[1]
             if self._mix is None:
                 vectors[:] = self._stored
             else:
@@ -163,6 +172,11 @@ class Basis:
             repair = 1.5 * np.eye(len(self)) - 0.5 * (self._stored @ self._stored.T)
             self._hold(Basis.from_product(repair, self._stored)._store)
             self.wear = 0.0
+
+    def move_to(self, device: Device | None) -> None:
+        """Keep the vectors on `device`. With None they stay where they are."""
+        if device is not None and device != device_of(self._stored):
+            self._hold(_Store(on_device(self.held(), device), len(self)))
 
     def _has_room(self, count: int) -> bool:
         store = self._store

@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from livepca._kernels.device import Resident, concatenate, on_host
 from livepca._types import Array, Matrix
 
 
@@ -13,7 +14,7 @@ from livepca._types import Array, Matrix
 class Shifted:
     """`matrix − outer(column, row)`, never formed: it would be dense, or a copy of a large table.
 
-    It takes part in products as an array does.
+    It takes part in products as an array does, on the host.
     """
 
     matrix: Matrix
@@ -40,6 +41,7 @@ class Shifted:
         return self.T.__rmatmul__(other.T).T
 
     def __rmatmul__(self, other: Array) -> Array:
+        other = on_host(other)
         product: Array = other @ self.matrix
         subtract_outer(product, other @ self.column, self.row)
         return product
@@ -54,7 +56,7 @@ def is_sparse(block: Block | Matrix) -> bool:
 
 
 def dense(block: Matrix) -> Array:
-    """Return the cells of a block or a sparse matrix; a dense array is not copied."""
+    """Return the cells of a block or a sparse matrix, on the host; an array is not copied."""
     if isinstance(block, Shifted):
         cells = block.matrix.toarray() if is_sparse(block) else block.matrix.copy()
         subtract_outer(cells, block.column, block.row)
@@ -63,15 +65,21 @@ def dense(block: Matrix) -> Array:
     return np.asarray(cells)
 
 
+def formed(block: Matrix) -> Matrix:
+    """Return the cells as `dense` does, but leave them on their device."""
+    return block if type(block) is Resident else dense(block)
+
+
 def stack(blocks: Sequence[Matrix]) -> Matrix:
     """Put matrices under one another; the result is sparse if any of them is."""
     if len(blocks) == 1:
         return blocks[0]
     if not any(map(is_sparse, blocks)):
-        return np.concatenate(blocks)
+        return concatenate(blocks)
     import scipy.sparse
 
-    return scipy.sparse.vstack([scipy.sparse.csr_array(block) for block in blocks], format="csr")
+    parts = [scipy.sparse.csr_array(on_host(block)) for block in blocks]
+    return scipy.sparse.vstack(parts, format="csr")
 
 
 def side_by_side(left: Matrix, right: Matrix) -> Matrix:
@@ -116,6 +124,12 @@ def multiply_into(target: Array, coefficients: Array, block: Block) -> None:
     else:
         np.matmul(coefficients, block.matrix, out=target)
         subtract_outer(target, coefficients @ block.column, block.row)
+
+
+def add_product(target: Array, coefficients: Array, vectors: Array) -> None:
+    """Add `coefficients @ vectors` to `target`, by way of a product in the same memory order."""
+    like = np.empty_like(target) if type(target) is np.ndarray else None
+    target += np.matmul(coefficients, vectors, out=like)
 
 
 def subtract_outer(target: Array, column: Array, row: Array) -> None:

@@ -1,18 +1,23 @@
 """Decompositions of matrices small enough for LAPACK.
 
 They go through NumPy. SciPy's wheel brings a second BLAS whose threads fight with NumPy's, so it
-serves only when NumPy's divide-and-conquer drivers do not converge.
+serves only when NumPy's divide-and-conquer drivers do not converge. A large matrix that is
+on a device is decomposed there.
 """
 
 import numpy as np
 
-from livepca._types import EPS, Array
+from livepca._kernels.device import Resident, on_host
+from livepca._types import EPS, Array, Matrix
 
 GRAM_ORTHOGONAL = 1e-5
 """Least λ/λ₁ at which the vectors derived from a Gram matrix stay orthogonal to about 1e-11."""
 
 GRAM_EXACT = 1e-10
 """Least λ/λ₁ at which a Gram matrix still gives √λ to within 1e-10·√λ₁."""
+
+_DEVICE_EIGH = 160
+"""The least size at which a GPU's eigensolver makes up for its many launches."""
 
 
 def svd(matrix: Array) -> tuple[Array, Array, Array]:
@@ -26,15 +31,16 @@ def svd(matrix: Array) -> tuple[Array, Array, Array]:
     return left.T, values, right
 
 
-def eigh(gram: Array) -> tuple[Array, Array]:
+def eigh(gram: Matrix) -> tuple[Array, Array]:
     """Return a positive semi-definite matrix's eigenvalues, largest first, and eigenvectors."""
     try:
-        values, vectors = np.linalg.eigh(gram)
+        in_place = type(gram) is Resident and len(gram) >= _DEVICE_EIGH
+        values, vectors = gram.factorised("eigh") if in_place else np.linalg.eigh(gram)
     except np.linalg.LinAlgError:
         import scipy.linalg
 
-        values, vectors = scipy.linalg.eigh(gram, driver="ev")
-    return np.maximum(values[::-1], 0.0), np.ascontiguousarray(vectors.T[::-1])
+        values, vectors = scipy.linalg.eigh(on_host(gram), driver="ev")
+    return np.maximum(values[::-1], 0.0), np.ascontiguousarray(on_host(vectors).T[::-1])
 
 
 def gram_root(gram: Array) -> Array:
@@ -47,9 +53,9 @@ def gram_root(gram: Array) -> Array:
     return root
 
 
-def shortened(rows: Array) -> Array:
+def shortened(rows: Matrix) -> Matrix:
     """Return at most as many rows as columns, with the same scatter."""
-    return np.asarray(np.linalg.qr(rows, mode="r"))
+    return rows.factorised("qr")[1] if type(rows) is Resident else np.linalg.qr(rows, mode="r")
 
 
 def complete_basis(vectors: Array, count: int) -> Array:
@@ -64,7 +70,9 @@ def complete_basis(vectors: Array, count: int) -> Array:
     return np.concatenate([vectors, extra])
 
 
-def squared_norms(vectors: Array) -> Array:
+def squared_norms(vectors: Matrix) -> Array:
     """Return each row's sum of squares."""
+    if type(vectors) is Resident:
+        return vectors.squared_norms()
     norms: Array = np.einsum("ij,ij->i", vectors, vectors)
     return norms

@@ -8,6 +8,7 @@ import numpy as np
 from livepca._kernels.basis import Basis
 from livepca._kernels.blocks import subtract_outer
 from livepca._kernels.dense import eigh, squared_norms
+from livepca._kernels.device import on_host
 from livepca._types import EPS, Array
 
 NEGLIGIBLE = 2e-14
@@ -54,7 +55,7 @@ def split(basis: Basis, block: Array, size: float = 0.0, growth: float = 10.0) -
         inside, none = basis.coordinates(block), np.empty((0, 0))
         return Split(inside, inside[:, :0], none, block[:0], inside[:0])
 
-    gram = block @ block.T
+    gram = on_host(block @ block.T)
     size = max(size, math.sqrt(gram.diagonal().max(initial=0.0)))
     floor = NEGLIGIBLE * size / math.sqrt(max(1, len(block)))
     inside, carry = np.zeros((len(block), len(basis))), np.eye(len(block))
@@ -67,10 +68,10 @@ def split(basis: Basis, block: Array, size: float = 0.0, growth: float = 10.0) -
             return Split(inside, carry @ factors[0], factors[1], block, overlap)
         if len(basis):
             block = block - basis.combine(overlap)
-            block, gram, carry = _drop_negligible(block, block @ block.T, carry, floor)
+            block, gram, carry = _drop_negligible(block, on_host(block @ block.T), carry, floor)
         if len(block):
             block, undo = _decorrelate(block, gram)
-            gram, carry = block @ block.T, carry @ undo
+            gram, carry = on_host(block @ block.T), carry @ undo
     raise np.linalg.LinAlgError("orthogonalisation did not converge")
 
 

@@ -11,9 +11,10 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from livepca._kernels.basis import SPARE, Basis
-from livepca._kernels.blocks import Block, dense, energy, gram, is_sparse
+from livepca._kernels.blocks import Block, dense, energy, formed, gram, is_sparse
 from livepca._kernels.bordered import bordered_svd
 from livepca._kernels.dense import GRAM_EXACT, GRAM_ORTHOGONAL, eigh, squared_norms, svd
+from livepca._kernels.device import concatenate, device_of, on_device, on_host
 from livepca._kernels.orthogonalise import split
 from livepca._kernels.truncation import Truncation
 from livepca._types import EPS, Array
@@ -141,7 +142,7 @@ def _route(
 
 def _by_projection(matrix: SVD, update: Update, truncation: Truncation) -> Step:
     """For a few rows: express them in the current basis plus their residuals, and rotate."""
-    block, count = dense(update.block), len(matrix.values)
+    block, count = formed(update.block), len(matrix.values)
     # A model that truncates has errors far above rounding, and can afford fewer passes.
     parts = split(matrix.right, block, matrix.norm, growth=200.0 if truncation.cuts else 10.0)
     border = np.concatenate([parts.inside, parts.outside], axis=1)
@@ -208,7 +209,7 @@ def _by_scatter(matrix: SVD, update: Update, truncation: Truncation) -> Step:
     # Squaring has blurred the small values. The rows' images in these directions restore them.
     images = vectors @ block.T
     if len(rows):
-        images = np.hstack([vectors @ rows.T, images])
+        images = concatenate([vectors @ rows.T, images], axis=1)
     parts = split(Basis.empty(images.shape[1]), images)
     turn, values, rotation = svd(parts.outside)
     kept = truncation.keep(values)
@@ -217,7 +218,7 @@ def _by_scatter(matrix: SVD, update: Update, truncation: Truncation) -> Step:
         return Step(values, right, None, None, lost)
     rotation = rotation[:kept] @ parts.normaliser
     new_left = Basis.from_product(rotation, parts.source[:, len(rows) :])
-    return Step(values, right, rotation @ parts.source[:, : len(rows)], new_left, lost)
+    return Step(values, right, on_host(rotation @ parts.source[:, : len(rows)]), new_left, lost)
 
 
 def _by_lapack(matrix: SVD, update: Update, truncation: Truncation) -> Step:
@@ -233,12 +234,13 @@ def _by_gram(matrix: SVD, update: Update, truncation: Truncation) -> Step:
 
     It needs the fewest passes, and leaves a sparse block sparse.
     """
-    block, rank, old = update.block, len(matrix.values), matrix.right.vectors()
-    head = np.hstack([np.diag(matrix.values**2), matrix.values[:, None] * (old @ block.T)])
+    block, rank, old = update.block, len(matrix.values), matrix.right.held()
+    head = np.hstack([np.diag(matrix.values**2), matrix.values[:, None] * on_host(old @ block.T)])
     if iterates := _suits_iteration(update, truncation):
         squares, left = _leading_pairs(head, block, truncation.limit(matrix.values))
     else:
-        squares, left = eigh(np.block([[head], [head[:, rank:].T, gram(block)]]))
+        products = np.block([[head], [head[:, rank:].T, on_host(gram(block))]])
+        squares, left = eigh(on_device(products, device_of(block)))
     values = np.sqrt(squares)
     kept = truncation.keep(values)
     if iterates:

@@ -5,6 +5,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
+from livepca._kernels.device import same_kind
 from livepca._model.wording import listed
 from livepca._types import Array
 
@@ -30,12 +31,12 @@ def unpack_frame(X: Any) -> tuple[Array, Any, Any]:
 
 
 def like(X: Any, values: Array) -> Any:
-    """Return `values` as a frame with `X`'s labels if `X` is one, and otherwise as they are."""
+    """Return `values` as a frame with `X`'s labels if `X` is one, and otherwise as its array."""
     if nw.dependencies.is_pandas_dataframe(X):
         return type(X)(values, index=X.index, columns=X.columns)
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     if not isinstance(frame, nw.DataFrame):
-        return values
+        return same_kind(X, values)
     return nw.from_numpy(values, frame.columns, backend=frame.implementation).to_native()
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from livepca._kernels.blocks import dense, side_by_side
+from livepca._kernels.device import fetched
 from livepca._model.keys import Keys, as_keys
 from livepca._model.table import Table
 from livepca._model.wording import listed
@@ -137,6 +138,7 @@ def find_samples(which: Any, keys: Keys | None, count: int) -> Indices:
 
 
 def _as_list(which: Any) -> list[Any]:
+    which = fetched(which)
     return [which] if isinstance(which, str) or not np.iterable(which) else list(which)
 
 

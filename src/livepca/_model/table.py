@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from livepca._kernels.blocks import is_sparse
+from livepca._kernels.device import Resident, device_for, fetched, is_device_array, on_host
 from livepca._model.keys import as_keys
 from livepca._model.wording import listed
 from livepca._types import Array, Matrix
@@ -20,7 +21,7 @@ _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
 @dataclass(slots=True)
 class Table:
-    """Samples × features, as a float array or a CSR array. It may share the caller's memory."""
+    """Samples × features, as a float array, CSR array or `Resident`, perhaps the caller's own."""
 
     values: Matrix
     names: Array | None = None
@@ -60,7 +61,7 @@ def as_table(
     if ignore_keys:
         own_keys = None
     elif keys is not None or own_keys is not None:
-        own_keys = as_keys(own_keys if keys is None else keys, X.shape[0])
+        own_keys = as_keys(own_keys if keys is None else fetched(keys), X.shape[0])
     if (
         type(X) is np.ndarray
         and not X.flags.forc
@@ -74,7 +75,7 @@ def as_weights(weights: Any, count: int) -> Array | None:
     """Check `sample_weight`, and return a copy of it."""
     if weights is None:
         return None
-    array = np.array(weights, dtype=np.float64)
+    array = np.array(fetched(weights), dtype=np.float64)
     if array.ndim == 0:
         array = np.full(count, array)
     if array.shape != (count,):
@@ -107,6 +108,8 @@ def _unpack(X: Any) -> tuple[Matrix, Any, Any]:
             matrix = matrix.copy()
             matrix.sum_duplicates()
         return matrix, None, None
+    if is_device_array(X):
+        return _unpack_device_array(X), None, None
     if hasattr(X, "columns") or hasattr(X, "to_frame"):
         from livepca._model.frames import unpack_frame
 
@@ -128,6 +131,25 @@ def _unpack(X: Any) -> tuple[Matrix, Any, Any]:
         )
     except ValueError as error:
         raise ValueError(f"X holds text ({error}); drop it or make it numbers.") from None
+
+
+def _unpack_device_array(X: Any) -> Resident:
+    device = device_for(X)
+    xp = device.xp
+    if "sparse" in str(getattr(X, "layout", "")):
+        raise ValueError("X is a sparse tensor; pass X.to_dense(), or a SciPy sparse matrix.")
+    if xp.isdtype(X.dtype, "complex floating"):
+        _refuse_complex(np.dtype(complex))
+    try:
+        device.empty((0, 0))
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"X is on {device.place}, which has no float64 for the model to work in. Move X to "
+            "the CPU."
+        ) from error
+    # The model is no part of the caller's gradients, and must not keep their graph alive.
+    cells = Resident(X.detach() if hasattr(X, "detach") else X, device)
+    return cells.astype(cells.dtype, copy=False)
 
 
 def _refuse_complex(dtype: Any) -> None:
@@ -166,6 +188,8 @@ def _as_names(labels: Any, count: int) -> Array:
 
 def _energy(values: Matrix) -> float:
     """Return the sum of squares: one quick pass that NaN, infinity and huge values all spoil."""
+    if type(values) is Resident:
+        return values.energy()
     cells = values if type(values) is np.ndarray else values.data
     if not cells.flags.forc:
         return float(np.einsum("ij,ij->", cells, cells))
@@ -178,6 +202,7 @@ def _check_cells(values: Matrix, names: Array | None, first_row: int) -> bool:
     energy = _energy(values)
     if energy <= LARGEST_VALUE**2:
         return False
+    values = on_host(values)
     cells = values.data if is_sparse(values) else values
     extremes = float(np.fmax.reduce(cells, None)), -float(np.fmin.reduce(cells, None))
     if max(extremes) > LARGEST_VALUE:

@@ -8,6 +8,7 @@ import numpy as np
 from livepca._kernels.basis import Basis
 from livepca._kernels.blocks import Block, scale_columns
 from livepca._kernels.dense import GRAM_EXACT, squared_norms
+from livepca._kernels.device import device_of
 from livepca._kernels.iteration import polish
 from livepca._kernels.truncation import Truncation
 from livepca._kernels.update import DIRECT_LIMIT, SVD, Update, append, decompose
@@ -60,10 +61,12 @@ class Factors:
 
     def codes(self, samples: Indices | slice, count: int | None = None) -> Array:
         """Return some samples' multiples of the first `count` rows of `root()`."""
+        return np.asarray(self.held_codes(samples, count))
+
+    def held_codes(self, samples: Indices | slice, count: int | None = None) -> Matrix:
+        """Return the same as `codes`, but leave them on their device."""
         assert self.svd.left is not None
-        vectors = self.svd.left.vectors(count)
-        codes: Array = vectors[:, samples].T / np.sqrt(self.weights[samples, None])
-        return codes
+        return self.svd.left.held(count)[:, samples].T / np.sqrt(self.weights[samples, None])
 
     def cells(self, samples: Indices | slice, columns: Indices | slice = slice(None)) -> Array:
         """Return part of the table, as far as the factors hold it."""
@@ -105,6 +108,7 @@ class Factors:
                 svd = svd.T if self.policy.keeps_samples else svd.T._replace(left=None)
             else:
                 svd, lost = append(empty.svd, Update(block, light=light), truncation)
+            _bring_samples(svd, block)
             sharp = np.count_nonzero(svd.values**2 > GRAM_EXACT * svd.norm**2)
             return empty._with(moments, svd, Bound(0.0, lost, None, np.zeros(sharp)), weights=kept)
 
@@ -210,6 +214,7 @@ class Factors:
         current = self._rescaled(moments, self.policy.scale(moments))
         svd = anchor.anchored(current.svd, self.weights)
         svd, lost = append(svd, update, self._truncation(moments))
+        _bring_samples(svd, update.block)
         move = self.moments.distance_to(moments) / current.scale
         svd = anchor.recentre_on_join(svd, self.weights, weights, move)
         bound, peak = current.bound, self.peak
@@ -220,6 +225,7 @@ class Factors:
 
     def _with_columns(self, added: Moments, update: Update, bound: Bound, peak: Array) -> "Factors":
         moments = self.moments.beside(added)
+        _bring_samples(self.svd, update.block)
         svd, lost = append(self.svd.T, update, self._truncation(moments))
         peak = np.concatenate([self.peak, peak])
         bound = bound.along("columns", lost)
@@ -268,3 +274,9 @@ class Factors:
         if not self.policy.standardize:
             return block
         return scale_columns(block, moments.varies / moments.deviation)
+
+
+def _bring_samples(svd: SVD, block: Block) -> None:
+    """Keep the samples' vectors on the device that the table comes from."""
+    if svd.left is not None:
+        svd.left.move_to(device_of(block))

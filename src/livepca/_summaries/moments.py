@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from livepca._kernels.blocks import Block, Shifted, is_sparse
+from livepca._kernels.dense import squared_norms
+from livepca._kernels.device import Resident
 from livepca._types import EPS, Array, Indices, Mask, Matrix
 
 _IMPLICIT_CELLS = 1 << 16
@@ -67,13 +69,13 @@ class Moments:
         if rest is None:
             return merged, gap[None]
         lead = gap / math.sqrt(weight)
-        roots = np.ones(count) if weights is None else np.sqrt(weights)
         if rest is values or is_sparse(rest):
+            roots = np.ones(count) if weights is None else np.sqrt(weights)
             weighted = rest if weights is None else (rest * roots[:, None]).tocsr()
             return merged, Shifted(weighted, roots, offset - lead)
         rest += lead
         if weights is not None:
-            rest *= roots[:, None]
+            rest *= np.sqrt(weights)[:, None]
         return merged, rest
 
     def merge(self, other: "Moments") -> tuple["Moments", Array]:
@@ -158,28 +160,43 @@ def _measure(
     if count == 1 and not is_sparse(values):
         return values[0].astype(np.float64), zeros, zeros, None
     heaviest = 0 if weights is None else int(weights.argmax())
-    shares = np.ones(count) if weights is None else weights
 
     if is_sparse(values):
+        shares = np.ones(count) if weights is None else weights
         return _measure_sparse(values.astype(np.float64, copy=False), shares, weight, heaviest)
-    if weights is None and values.size >= _IMPLICIT_CELLS and _can_stay_uncentred(values):
-        mean = shares @ values / weight
-        energy = np.einsum("ij,ij->j", values, values)
+    if weights is None and count * width >= _IMPLICIT_CELLS and _can_stay_uncentred(values):
+        mean, energy = _column_sums(values, None) / weight, _column_squares(values, None)
         if (weight * mean**2 <= _OFFSET_SHARE * energy).all():
             return zeros, mean, energy - weight * mean**2, values
 
     # An actual row as the origin makes a constant column exactly zero.
     origin = values[heaviest].astype(np.float64)
     rest = values - origin
-    offset = shares @ rest / weight
+    offset = _column_sums(rest, weights) / weight
     rest -= offset
+    return origin, offset, _column_squares(rest, weights), rest
+
+
+def _column_sums(values: Matrix, weights: Array | None) -> Array:
+    if weights is None and type(values) is Resident:
+        return values.column_sums()
+    sums: Array = (np.ones(len(values)) if weights is None else weights) @ values
+    return sums
+
+
+def _column_squares(values: Matrix, weights: Array | None) -> Array:
     if weights is None:
-        return origin, offset, np.einsum("ij,ij->j", rest, rest), rest
-    return origin, offset, np.einsum("i,ij,ij->j", weights, rest, rest), rest
+        return squared_norms(values.T)
+    if type(values) is Resident:
+        return _column_sums(values * values, weights)
+    squares: Array = np.einsum("i,ij,ij->j", weights, values, values)
+    return squares
 
 
-def _can_stay_uncentred(values: Array) -> bool:
+def _can_stay_uncentred(values: Matrix) -> bool:
     """Look at a few rows, to spare tables with large offsets a wasted pass."""
+    if type(values) is Resident:
+        return False
     if values.dtype != np.float64 or values.itemsize not in values.strides:
         return False
     first, middle, last = values[0], values[len(values) // 2], values[-1]

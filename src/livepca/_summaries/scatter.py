@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from livepca._kernels.basis import Basis
-from livepca._kernels.blocks import Block, dense, gram
+from livepca._kernels.blocks import Block, formed, gram
 from livepca._kernels.dense import GRAM_EXACT, eigh, gram_root, shortened
+from livepca._kernels.device import concatenate, on_host
 from livepca._kernels.truncation import Truncation
 from livepca._kernels.update import SVD, Update, append, decompose
 from livepca._summaries.bound import Bound
@@ -25,6 +26,7 @@ class Scatter:
 
     Squaring is fastest but blurs singular values below 1e-5·σ₁, so rows join `gram` only while
     the wanted ones are known to lie above that. Otherwise they stay in `rows`, shortened by QR.
+    `gram` is on the device that its latest rows came from.
     """
 
     policy: Policy
@@ -55,10 +57,12 @@ class Scatter:
 
     def root(self) -> Array:
         """Return rows with the table's scatter, in the user's units."""
-        return self.rows if self.gram is None else np.vstack([gram_root(self.gram), self.rows])
+        if self.gram is None:
+            return self.rows
+        return np.vstack([gram_root(on_host(self.gram)), self.rows])
 
     def scatter(self) -> Array:
-        return gram(self.rows.T) + (0.0 if self.gram is None else self.gram)
+        return gram(self.rows.T) + (0.0 if self.gram is None else np.asarray(self.gram))
 
     def add_rows(self, values: Matrix, weights: Array | None) -> "Scatter":
         moments, block = self.moments.absorb(values, weights)
@@ -70,7 +74,7 @@ class Scatter:
 
     def merge_rows(self, other: "Scatter") -> "Scatter":
         moments, gap = self.moments.merge(other.moments)
-        grams = [part for part in (self.gram, other.gram) if part is not None]
+        grams = [on_host(part) for part in (self.gram, other.gram) if part is not None]
         return self._with(
             moments, np.sum(grams, 0) if grams else None, np.vstack([other.rows, gap])
         )
@@ -157,7 +161,7 @@ def _stacked(rows: Array, block: Block) -> Array:
     width = block.shape[1]
     step = max(4 * width, 4096)
     for start in range(0, len(block), step):
-        rows = np.concatenate([rows, dense(block[start : start + step])])
+        rows = concatenate([rows, formed(block[start : start + step])])
         if len(rows) > 2 * width:
             rows = shortened(rows)
-    return rows
+    return np.asarray(rows)

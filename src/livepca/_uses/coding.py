@@ -1,11 +1,13 @@
-"""From patterns to hidden codes and back."""
+"""From patterns to hidden codes and back. Results are on the device that their table is on."""
 
 from collections.abc import Iterator
 from copy import copy
+from typing import Any
 
 import numpy as np
 
-from livepca._kernels.blocks import dense, is_sparse
+from livepca._kernels.blocks import dense, formed, is_sparse
+from livepca._kernels.device import concatenate, device_of, empty, on_host
 from livepca._model import Model, Table
 from livepca._model.spectrum import Spectrum
 from livepca._model.window import Window
@@ -13,6 +15,8 @@ from livepca._types import Array, Matrix
 from livepca._unknown.pattern import Pattern
 
 _PIECE_CELLS = 1 << 20
+_CACHE_CELLS = 1 << 17
+_DEVICE_CELLS = 1 << 27
 
 
 def pieces(count: int, width: int, cells: int = _PIECE_CELLS) -> Iterator[slice]:
@@ -30,8 +34,10 @@ def transform(model: Model, table: Table) -> Array:
         return codes if values.dtype == codes.dtype else codes.astype(values.dtype)
     if not table.incomplete and (is_sparse(values) or _offsets_are_harmless(spectrum, values)):
         return _encode_uncentred(spectrum, values)
-    codes = np.empty((len(table), spectrum.count), values.dtype)
-    for rows in pieces(len(table), model.n_features, _PIECE_CELLS if table.incomplete else 1 << 17):
+    device = device_of(values)
+    codes = empty((len(table), spectrum.count), device, values.dtype)
+    piece = _PIECE_CELLS if table.incomplete else _DEVICE_CELLS if device else _CACHE_CELLS
+    for rows in pieces(len(table), model.n_features, piece):
         cells = completed(spectrum, dense(values[rows])) if table.incomplete else values[rows]
         codes[rows] = (cells - spectrum.mean) @ spectrum.encoder.T
     return codes
@@ -39,15 +45,15 @@ def transform(model: Model, table: Table) -> Array:
 
 def inverse_transform(model: Model, table: Table) -> Array:
     """Return the patterns that these codes stand for."""
-    spectrum, codes = model.spectrum, dense(table.values)
+    spectrum, codes = model.spectrum, formed(table.values)
     if codes.shape[1] != spectrum.count:
         raise ValueError(
             f"The codes have {codes.shape[1]} columns, but the model has {spectrum.count} "
             "components. Pass codes from this model's transform."
         )
-    patterns: Array = codes @ spectrum.decoder.astype(codes.dtype, copy=False)
+    patterns: Array = codes @ spectrum.decoder.astype(_product_type(codes), copy=False)
     patterns += spectrum.mean
-    return patterns
+    return patterns.astype(codes.dtype, copy=False)
 
 
 def reconstruct(model: Model, table: Table) -> Array:
@@ -88,9 +94,10 @@ def sample_codes(model: Model) -> Array:
         return np.concatenate([transform(model, Table(cells, incomplete=True)) for cells in parts])
     factors = store.stages[0].factors
     held = min(spectrum.count, len(factors.svd.values))
-    codes = np.zeros((store.count, spectrum.count))
-    lengths = spectrum.singular_values * spectrum.signs / spectrum.code_scale
-    np.multiply(factors.codes(slice(None), held), lengths[:held], out=codes[:, :held])
+    codes: Array = factors.held_codes(slice(None), held)
+    codes *= (spectrum.singular_values * spectrum.signs / spectrum.code_scale)[:held]
+    if held < spectrum.count:
+        codes = concatenate([codes, np.zeros((store.count, spectrum.count - held))], axis=1)
     return codes
 
 
@@ -107,13 +114,20 @@ def walk_forward(model: Model, table: Table, step: int = 1) -> Array:
     width = max(trial.spectrum.count, *(part.shape[1] for part in parts))
     codes = np.full((len(table), width), np.nan, table.values.dtype)
     for start, part in zip(range(0, len(table), step), parts, strict=True):
-        codes[start : start + step, : part.shape[1]] = part
+        codes[start : start + step, : part.shape[1]] = on_host(part)
     vars(model).update(vars(trial))
     return codes
 
 
+def _product_type(values: Matrix) -> Any:
+    """A device may be set to multiply float32 with far fewer digits (TF32, autocast)."""
+    return np.float64 if device_of(values) else values.dtype
+
+
 def _offsets_are_harmless(spectrum: Spectrum, values: Matrix) -> bool:
     """Tell whether subtracting the mean after the product, which is faster, loses no accuracy."""
+    if _product_type(values) != values.dtype:
+        return False
     limit = 1e4 if values.dtype == np.float64 else 16.0
     return bool((spectrum.mean**2 <= limit * spectrum.var).all())
 
