@@ -104,7 +104,8 @@ class Resident(NDArrayOperatorsMixin):
         return _fetch(self.device.xp.linalg.vector_norm(self.array, axis=1)) ** 2
 
     def energy(self) -> float:
-        return float(self.device.xp.linalg.vector_norm(self.array)) ** 2
+        norm = float(self.device.xp.linalg.vector_norm(self.array))
+        return norm * norm
 
     def factorised(self, routine: str) -> list[Any]:
         """Return the two factors from the library's `eigh` or `qr`."""
