@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import cloudpickle
 import dask
 import dask.array as da
 import dask.dataframe as dd
@@ -220,6 +221,15 @@ def test_results_are_lazy_and_of_the_model_as_it_was(estimator, lazy, table):
         assert_allclose(dask.compute(getattr(scores, name))[0], value, atol=1e-9)
     assert_allclose(dask.compute(*both), expected[1], atol=1e-9)
     assert_allclose(patterns.compute(), expected[2], atol=1e-9)
+
+
+def test_a_model_in_memory_sends_no_codes_to_the_workers(rng):
+    X = low_rank(rng, 20_000, 10, 3, 0.1).cumsum(axis=0)
+    model = AutoAssociator(2, halflife=5000).fit(X, keys=np.arange(20_000) * 2)
+    scores = model.monitor(chunked(X[:50]))
+    assert len(cloudpickle.dumps(scores.spe)) < 100_000
+    assert scores.spe_limit == pytest.approx(model.monitor(X[:50]).spe_limit)
+    assert_allclose(scores.spe, model.monitor(X[:50]).spe)
 
 
 def test_a_frame_is_completed_as_a_frame(frame):

@@ -46,6 +46,7 @@ _TERMS = {
     r"Pass a frame with an index, or keys=": "Use a file with a header, and --key",
     r"Use an IncrementalPCA": "Fit with --streaming",
     r"a model's complete\(\)": "the complete command",
+    r"Drop them, as with reset_index\(drop=True\)": "Turn --key into --exclude",
     r"; see sample_keys_": "",
     r"^X (?=has|holds|does)": "The table ",
 }

@@ -10,15 +10,13 @@ import numpy as np
 
 from livepca._dask.graphs import DaskArray, Lazy, assembled, blocks_of, shared, task
 from livepca._dask.rows import Place, Rows, changed, read_filled, read_weights
+from livepca._dask.store import RECENT
 from livepca._dask.summarising import Receipt
 from livepca._kernels.blocks import Block, Shifted, is_sparse
 from livepca._model import Table
-from livepca._model.persistence import RUN, RUNS
 from livepca._summaries.factors import Factors
 from livepca._summaries.moments import Moments
 from livepca._types import Array, Matrix
-
-_RECENT = RUN * RUNS
 
 _SHORT = 4096
 """Blocks are joined up to this many rows, or a stream of single rows would make one each."""
@@ -63,7 +61,7 @@ class Codes:
     @cached_property
     def recent(self) -> Array:
         """The last samples' codes, fetched."""
-        return np.array(self.array[-_RECENT:, 1:])
+        return np.array(self.array[-RECENT:, 1:])
 
     def rows(self) -> Rows:
         """Return the codes as a weighted table."""
@@ -98,8 +96,9 @@ class Codes:
 
 
 def centred(values: Matrix, moments: Moments) -> Block:
-    """Return the rows less the mean of the whole table; sparse rows stay sparse."""
-    if is_sparse(values):
+    """Return the rows less the whole table's mean; they are copied only if offsets are large."""
+    harmless = values.dtype == np.float64 and (moments.mean**2 <= 1e4 * moments.variance).all()
+    if harmless or is_sparse(values):
         return Shifted(values, np.ones(values.shape[0]), moments.mean)
     rest: Array = values - moments.mean
     rest -= moments.remainder

@@ -9,6 +9,8 @@ from livepca._model import Model
 from livepca._uses import file
 
 MAGIC = b"\x93livepca codes\n"
+SECTION = "livepca.codes"
+"""The entry in a model's notes that lists the blocks of codes."""
 
 
 def save(model: Model, path: str | os.PathLike[str]) -> None:
@@ -21,9 +23,19 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> Model:
-    with Path(path).open("rb") as opened:
-        if opened.read(len(MAGIC)) != MAGIC:
-            return file.load(path)
+    try:
+        model = file.load(path)
+    except file.ModelFileError as error:
+        with Path(path).open("rb") as opened:
+            if opened.read(len(MAGIC)) == MAGIC and "newer livepca" not in str(error):
+                raise damaged(path, "its last part cannot be read") from None
+        raise
+    if SECTION not in model.notes:
+        return model
     with needs_extra("dask", f"{path}, which was fitted on a cluster,"):
         from livepca._dask import storage
-    return storage.load(Path(path))
+    return storage.load(model, Path(path))
+
+
+def damaged(path: object, cause: str) -> file.ModelFileError:
+    return file.ModelFileError(f"{path} is damaged ({cause}). Restore it, or fit the model again.")

@@ -23,7 +23,7 @@ def shared(value: object) -> Lazy:
 
 
 def task(function: Callable[..., Any], *arguments: Any, name: str | None = None) -> Lazy:
-    label = (name or function.__name__).strip("_")
+    label = (name or function.__name__).strip("_").replace("_", "-")
     return dask.delayed(function, name=label, pure=False)(
         *arguments, dask_key_name=f"livepca-{label}-{uuid4().hex}"
     )

@@ -9,8 +9,15 @@ from livepca._dask.codes import Codes
 from livepca._dask.graphs import DaskArray, shared
 from livepca._dask.refining import refined, verified
 from livepca._dask.rows import Rows, require_few_keys
-from livepca._dask.spread import Spread
-from livepca._dask.store import bare_store, factors_of, guarded_store, is_complete, without_left
+from livepca._dask.spread import Spread, leading_factors
+from livepca._dask.store import (
+    bare_store,
+    codes_of,
+    factors_of,
+    guarded_store,
+    is_complete,
+    without_left,
+)
 from livepca._dask.summarising import refuse_holes, require_no_forgetting
 from livepca._model import Model, Settings, Table, matching
 from livepca._model.keys import Keys
@@ -32,7 +39,7 @@ class SpreadModel(Model):
         require_no_forgetting(model.settings)
         refuse_holes(not is_complete(model))
         factors = factors_of(model)
-        block = np.column_stack([factors.weights, factors.codes(slice(None)) * factors.svd.values])
+        block = np.column_stack([factors.weights, codes_of(factors, slice(None))])
         codes = Codes.of_blocks([shared(block)], [len(block)], len(factors.svd.values))
         return cls.holding(model, Spread(without_left(factors), codes))
 
@@ -40,12 +47,13 @@ class SpreadModel(Model):
     def of_rows(cls, settings: Settings, rows: Rows, keyed: bool = True) -> "SpreadModel":
         """Return the model of a table, with its index as the keys if `keyed`."""
         require_no_forgetting(settings)
-        spread, rows = Spread.of(settings.policy(settings.n_components), rows)
+        factors, receipts = leading_factors(settings.policy(settings.n_components), rows)
+        rows = rows.with_extents([receipt.extent for receipt in receipts])
         keys = rows.with_keys().keys if keyed else None
-        store, names = bare_store(spread.factors), rows.header.names
+        store, names = bare_store(factors), rows.header.names
         model = Model(settings, store, rows.width, settings.n_components, names, keys)
         model.single = rows.header.values.dtype == np.float32
-        return cls.holding(model, spread)
+        return cls.holding(model, Spread.projected(factors, rows, receipts))
 
     @classmethod
     def holding(cls, labelled: Model, spread: Spread) -> "SpreadModel":
@@ -59,15 +67,10 @@ class SpreadModel(Model):
     def spread(self) -> Spread:
         return Spread(self._factors, self.codes)
 
-    def for_reading(self) -> Model:
-        """Return a plain copy that a worker can use."""
-        model = Model.__copy__(self)
-        del vars(model)["codes"]
-        return model
-
     def feature_side(self) -> Model:
         """Return a plain copy that changes as a stream's model does."""
-        model = self.for_reading()
+        model = Model.__copy__(self)
+        del vars(model)["codes"]
         model._commit(bare_store(self._factors))
         return model
 
@@ -105,8 +108,10 @@ class SpreadModel(Model):
             raise ValueError("grow=True cannot be combined with a share as n_components.")
         if grow and self.wanted is not None:
             model.wanted = self.wanted + rows.width
-        added, _ = Spread.of(self.settings.policy(model.wanted), self._aligned(rows))
-        ours = Spread(replace(self._factors, policy=added.factors.policy), self.codes)
+        policy, rows = self.settings.policy(model.wanted), self._aligned(rows)
+        factors, receipts = leading_factors(policy, rows)
+        added = Spread.projected(factors, rows, receipts)
+        ours = Spread(replace(self._factors, policy=policy), self.codes)
         model.n_features, model.names = self.n_features + rows.width, names
         model.single = self.single and rows.header.values.dtype == np.float32
         self._become(model, ours.beside(added))

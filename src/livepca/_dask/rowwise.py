@@ -1,7 +1,6 @@
 """The calls that only read a model, as lazy collections with the input's row chunks."""
 
 from collections.abc import Callable, Iterable
-from copy import copy
 from dataclasses import fields, replace
 from functools import partial
 from operator import attrgetter, itemgetter
@@ -12,6 +11,7 @@ import numpy as np
 from livepca._dask.graphs import DaskArray, assembled, shared, task
 from livepca._dask.model import SpreadModel
 from livepca._dask.rows import Place, Rows, read
+from livepca._dask.store import RECENT, codes_of, factors_of, guarded_store, is_complete
 from livepca._model import Model, Table
 from livepca._model.frames import like
 from livepca._types import Array
@@ -84,8 +84,17 @@ def monitor(
 def _snapshot(model: Model) -> Model:
     """Return the model as it is now, whatever it learns before the results are computed."""
     model.spectrum.components  # noqa: B018  Fixes the signs, which the copy then keeps.
-    snapshot = model.for_reading() if isinstance(model, SpreadModel) else copy(model)
-    snapshot.spectrum.components  # noqa: B018  Threads must not race to be the first reader.
+    snapshot = Model.__copy__(model)
+    # The workers have no use for what grows with the samples.
+    snapshot._keys = None
+    if isinstance(model, SpreadModel):
+        del vars(snapshot)["codes"]
+    elif not model.settings.streaming and is_complete(model):
+        factors = factors_of(model)
+        snapshot._commit(guarded_store(factors, codes_of(factors, slice(-RECENT, None))))
+    # Deferred work is done now, or threads would race to do it.
+    snapshot.spectrum.summary.svd.right.fold()
+    snapshot.spectrum.components  # noqa: B018
     return snapshot
 
 

@@ -28,14 +28,8 @@ class Spread(NamedTuple):
     codes: Codes
 
     @classmethod
-    def of(cls, policy: Policy, rows: Rows) -> tuple["Spread", Rows]:
-        """Summarise the rows, then read them again for their codes. Also return them, measured."""
-        factors, receipts = leading_factors(policy, rows)
-        rows = rows.with_extents([receipt.extent for receipt in receipts])
-        return cls.projected(factors, rows, receipts), rows
-
-    @classmethod
     def projected(cls, factors: Factors, rows: Rows, receipts: Sequence[Receipt]) -> "Spread":
+        """Read the rows of `factors` again, for their codes."""
         spread = cls(factors, Codes.of_rows(rows, factors, receipts).kept())
         if factors.bound.axis is None:
             return spread

@@ -18,11 +18,12 @@ import dask
 import numpy as np
 
 from livepca._dask.codes import Codes
-from livepca._dask.files import MAGIC
+from livepca._dask.files import MAGIC, SECTION, damaged
 from livepca._dask.graphs import blocks_of, computed, task
 from livepca._dask.model import SpreadModel
 from livepca._dask.spread import Spread
 from livepca._dask.store import factors_of
+from livepca._model import Model
 from livepca._types import Array
 from livepca._uses import file
 from livepca._uses.atomic import replacing
@@ -30,7 +31,6 @@ from livepca._uses.file import ModelFileError
 
 CODES_VERSION = 1
 
-_SECTION = "codes"
 _CELL = np.dtype("<f8")
 _PAGE = 1 << 12
 """Blocks start on page boundaries, so that no two machines write to the same page."""
@@ -49,7 +49,7 @@ def save(model: SpreadModel, path: Path) -> None:
         digests = computed([task(_write, str(draft.name), *place) for place in places])
         blocks = {"version": CODES_VERSION, "lengths": list(map(int, codes.lengths))}
         side = model.feature_side()
-        side.notes = {**model.notes, _SECTION: {**blocks, "sha256": digests}}
+        side.notes = {**model.notes, SECTION: {**blocks, "sha256": digests}}
         # Without its codes it is a stream's model, and a reader of that part alone sees one.
         side.settings = replace(side.settings, streaming=True)
         file.save(side, ending := Path(scratch, "model"))
@@ -58,13 +58,9 @@ def save(model: SpreadModel, path: Path) -> None:
             shutil.copyfileobj(source, draft)
 
 
-def load(path: Path) -> SpreadModel:
-    """Read the feature side. With a cluster at hand its workers read the codes now, else later."""
-    try:
-        side = file.load(path)
-    except ModelFileError as error:
-        raise (_damaged(path, "its end is lost") if "is not a" in str(error) else error) from None
-    blocks = side.notes.pop(_SECTION)
+def load(side: Model, path: Path) -> SpreadModel:
+    """Add the codes to a file's feature side. A cluster reads them now; without one they wait."""
+    blocks = side.notes.pop(SECTION)
     if blocks["version"] > CODES_VERSION:
         raise ModelFileError(f"{path} has codes from a newer livepca. Upgrade livepca.")
     side.settings = replace(side.settings, streaming=False)
@@ -72,7 +68,7 @@ def load(path: Path) -> SpreadModel:
     lengths, rank = blocks["lengths"], len(factors.svd.values)
     *offsets, end = _offsets(lengths, rank)
     if end > path.stat().st_size or sum(lengths) != side.n_samples:
-        raise _damaged(path, "it declares more data than it holds")
+        raise damaged(path, "it declares more data than it holds")
     places = zip(offsets, lengths, blocks["sha256"], strict=True)
     reads = [task(_read, str(path.resolve()), rank, *place) for place in places]
     codes = Codes.of_blocks(reads, lengths, rank)
@@ -101,7 +97,7 @@ def _read(name: str, rank: int, offset: int, length: int, digest: str) -> Array:
         source.seek(offset)
         source.readinto(block.data)
     if hashlib.sha256(block.data).hexdigest() != digest:
-        raise _damaged(name, "its codes do not match their checksum, or it has been replaced")
+        raise damaged(name, "its codes do not match their checksum, or it has been replaced")
     return block
 
 
@@ -113,10 +109,6 @@ def _opened(name: str, mode: str) -> Any:
             f"A worker cannot find the model file in {Path(name).parent}. Use a folder that the "
             "client and every worker see under the same path."
         ) from None
-
-
-def _damaged(path: object, cause: str) -> ModelFileError:
-    return ModelFileError(f"{path} is damaged ({cause}). Restore it, or fit the model again.")
 
 
 def _has_cluster() -> bool:

@@ -7,10 +7,14 @@ import numpy as np
 
 from livepca._kernels.basis import Basis
 from livepca._model import Model
+from livepca._model.persistence import RUN, RUNS
 from livepca._summaries.factors import Factors
 from livepca._types import Array, Indices
 from livepca._unknown.history import History
 from livepca._unknown.stage import Stage
+
+RECENT = RUN * RUNS
+"""How many of the last samples the control limits read."""
 
 
 class _OnWorkers(Basis):
@@ -64,6 +68,12 @@ def factors_of(model: Model) -> Factors:
     assert isinstance(store, History)
     (stage,) = store.stages
     return stage.reordered(np.argsort(stage.columns)).factors
+
+
+def codes_of(factors: Factors, samples: slice) -> Array:
+    """Return some samples' multiples of the right vectors."""
+    codes: Array = factors.codes(samples) * factors.svd.values
+    return codes
 
 
 def without_left(factors: Factors, stand_in: Basis | None = None) -> Factors:
