@@ -1,7 +1,6 @@
 """Timing and printing that all benchmarks share."""
 
 import gc
-import statistics
 import time
 from collections.abc import Callable
 from typing import Any
@@ -9,20 +8,22 @@ from typing import Any
 import numpy as np
 
 
-def timed(work: Callable, prepare: Callable | None = None, repeats: int = 5) -> tuple[float, Any]:
-    """Return the median seconds of `work`, and its last result. Slow work is repeated less.
+def timed(
+    work: Callable, prepare: Callable | None = None, repeats: int = 5, pause: float = 0.3
+) -> tuple[float, Any]:
+    """Return the least seconds that `work` took, and its last result. Slow work is repeated less.
 
     `prepare` makes `work`'s argument outside the timing.
     """
     gc.collect()
-    time.sleep(0.3)  # Lets the previous contestant's BLAS threads go to sleep.
+    time.sleep(pause)  # Lets the previous contestant's BLAS threads go to sleep.
     seconds: list[float] = []
     while len(seconds) < repeats and sum(seconds) < 5:
         arguments = [prepare()] if prepare else []
         start = time.perf_counter()
         result = work(*arguments)
         seconds.append(time.perf_counter() - start)
-    return statistics.median(seconds), result
+    return min(seconds), result
 
 
 def heading(title: str, accuracy: str) -> None:

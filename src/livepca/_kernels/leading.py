@@ -1,4 +1,4 @@
-"""A few leading eigenpairs of a large Gram matrix, to rounding, when its spectrum allows a short cut."""
+"""A few leading eigenpairs of a large Gram matrix, to rounding, if its spectrum allows."""
 
 import math
 
@@ -14,12 +14,14 @@ _LEAST_RATIO = 1e-6
 def leading_pairs(gram: Array, count: int) -> tuple[Array, Array] | None:
     """Return what `eigh` would, for the first `count`; or None if `eigh` itself is the better way.
 
-    This is subspace iteration with a Chebyshev filter, which damps all below the block's least value.
+    This is subspace iteration with a Chebyshev filter that damps all below the block's least value.
+    It gives up as soon as the rounds that are left, at the rate that it sees, cannot be enough.
     """
     size, block = len(gram), 2 * count + 16
-    rounds = size // 40 if size >= 6 * block else 0
-    vectors = np.random.default_rng(0).standard_normal((block, size)) @ gram if rounds >= 5 else None
-    while vectors is not None and (rounds := rounds - 1):
+    if size < 6 * block:
+        return None
+    vectors = np.random.default_rng(0).standard_normal((block, size)) @ gram
+    for rounds in range(min(12, 1 + 2 * size // (3 * block)), -1, -1):
         span = np.linalg.qr(vectors.T)[0].T
         images = span @ gram
         values, rotation = eigh(images @ span.T)

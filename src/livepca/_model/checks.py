@@ -3,11 +3,12 @@
 import numpy as np
 
 from livepca._kernels.blocks import dense
+from livepca._kernels.pieces import pieces
 from livepca._model.ledger import Store
 from livepca._model.table import Table
 from livepca._model.window import Window
 from livepca._summaries.moments import Moments
-from livepca._types import Array, Indices
+from livepca._types import Array, Indices, Matrix
 from livepca._unknown.history import History
 
 _TOLERANCE = 1e-6
@@ -25,7 +26,7 @@ def require_same_table(store: Store, table: Table, weights: Array | None) -> Non
 
 def require_same_rows(store: Store, samples: Indices, table: Table) -> None:
     """Refuse values that cannot be those of these samples."""
-    if len(table) != len(samples) or not _rows_agree(store, samples, dense(table.values)):
+    if len(table) != len(samples) or not _rows_agree(store, samples, table.values):
         raise ValueError(
             f"X does not hold the values of the {len(samples)} samples being removed. Pass those "
             "rows alone, in the order in which they are named."
@@ -39,19 +40,39 @@ def _difference(store: Store, table: Table, weights: Array | None) -> str | None
     unknown = np.count_nonzero(np.isnan(values), axis=0) if table.incomplete else 0
     if (store.n_known != len(table) - unknown).any():
         return "its unknown cells differ"
-    if isinstance(store, History) and (cause := _summary_difference(store, values, weights)):
-        return cause
+    if isinstance(store, History):
+        cause = _summary_difference(store, values, weights)
+        if cause := cause or (table.incomplete and _known_difference(store, values, weights)):
+            return cause
     if isinstance(store, Window) or store.policy.keeps_samples:
-        samples = np.arange(0, store.count, 1 + store.count // 1000)
-        if not _rows_agree(store, samples, dense(values[samples])):
+        # The summary has been compared, so a sample of the rows shows their order.
+        step = 1 + store.count // 1000 if isinstance(store, History) else 1
+        if not _rows_agree(store, np.arange(0, store.count, step), values[::step]):
             return "its rows differ, or are in another order"
     return None
+
+
+def _known_difference(store: History, values: Array, weights: Array | None) -> str | None:
+    """Compare roughly: the moments of a feature with holes include what was filled in."""
+    last = store.stages[-1]
+    cells = np.ma.masked_invalid(values[-last.count :, last.columns])
+    shares = None if weights is None else weights[-last.count :]
+    mean = np.ma.average(cells, axis=0, weights=shares)
+    spread = np.ma.sqrt(np.ma.average((cells - mean) ** 2, axis=0, weights=shares))
+    ours = np.sqrt(last.expected_moments.variance)
+    larger = np.ma.maximum(spread, ours)
+    far = (abs(mean - last.summary.moments.mean) > 2 * larger) | (larger > 4 * ours)
+    far = far.compressed()[(cells.count(axis=0) * (ours > 0))[~np.ma.getmaskarray(far)] >= 10]
+    return "its known values differ" if 2 * far.sum() > len(far) else None
 
 
 def _summary_difference(store: History, values: Array, weights: Array | None) -> str | None:
     """Compare the features that have no unknown cell, whose moments the model holds exactly."""
     first = store.stages[0]
     whole = np.flatnonzero(store.n_known[first.columns] == store.count)
+    # Rows with holes leave a truncated model only approximately.
+    if not len(whole) or (store.unknown is not None and not store.exact):
+        return None
     if not np.array_equal(first.columns[whole], np.arange(values.shape[1])):
         values = values[:, first.columns[whole]]
     ours = first.summary.moments.take(whole)
@@ -83,15 +104,19 @@ def _summary_difference(store: History, values: Array, weights: Array | None) ->
     return None
 
 
-def _rows_agree(store: Store, samples: Indices, values: Array) -> bool:
-    held, summary = store.cells(samples), store.estimate().summary
-    if (np.isnan(held) != np.isnan(values)).any():
-        return False
+def _rows_agree(store: Store, samples: Indices, values: Matrix) -> bool:
+    summary = store.estimate().summary
     moments = summary.moments
     allowed = _TOLERANCE * np.linalg.norm(np.abs(moments.mean) + np.sqrt(moments.squares))
-    errors = np.linalg.norm(np.nan_to_num(values - held), axis=1)
+    allowed += 0.0 if moments.noise is None else np.linalg.norm(moments.noise)
+    roots = np.ones(len(samples))
     if isinstance(store, History):
-        truncated = sum(stage.summary.bound.norm for stage in store.stages) * summary.scale.max()
-        errors *= np.sqrt(store.weights[samples])
-        allowed += truncated
-    return bool((errors <= allowed).all())
+        truncated = sum(stage.summary.bound.norm for stage in store.stages)
+        allowed += truncated * summary.scale.max(initial=0.0)
+        roots = np.sqrt(store.weights[samples] / max(1.0, store.weights.max()))
+    for rows in pieces(values.shape[0], values.shape[1], 1 << 18):
+        held, given = store.cells(samples[rows]), dense(values[rows])
+        errors = np.linalg.norm(np.nan_to_num(given - held), axis=1) * roots[rows]
+        if (np.isnan(given) & ~np.isnan(held)).any() or (errors > allowed).any():
+            return False
+    return True

@@ -17,6 +17,8 @@ def unpack_frame(X: Any) -> tuple[Array, Any, Any]:
         return values[:, 0], None if X.name in (None, "") else [X.name], keys
     if nw.dependencies.is_pandas_dataframe(X):
         return _unpack_pandas(X)
+    if type(X).__name__ == "RecordBatch":
+        X = nw.dependencies.get_pyarrow().Table.from_batches([X])
     frame = nw.from_native(X, eager_only=True)
     schema = frame.schema
     _refuse_text(
@@ -49,7 +51,7 @@ def _unpack_pandas(frame: Any) -> tuple[Array, Any, Any]:
             for name, column in frame.items()
             if column.dtype.kind not in "biuf" and not column.isna().all()
         )
-    single = all(dtype.kind == "f" and dtype.itemsize == 4 for dtype in dtypes)
+    single = all(dtype.type is np.float32 for dtype in dtypes)
     plain = all(isinstance(dtype, np.dtype) and dtype.kind != "O" for dtype in dtypes)
     options = {} if plain else {"na_value": np.nan}
     values = frame.to_numpy(np.float32 if single else np.float64, **options)

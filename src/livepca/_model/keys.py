@@ -11,7 +11,7 @@ from livepca._types import Array, Indices, Mask
 
 
 def as_keys(labels: Any, count: int | None = None) -> Array:
-    """Return a copy of the labels as integers, floats, UTC times, or objects made of primitives."""
+    """Return a copy of the labels as numbers, UTC times, durations, or objects made of primitives."""
     if getattr(labels, "tz", None) is not None:
         labels = labels.tz_convert(None)
     if isinstance(labels, list | tuple | set) and not all(type(key) is int for key in labels):
@@ -20,7 +20,7 @@ def as_keys(labels: Any, count: int | None = None) -> Array:
         keys = np.array(labels)
     if keys.ndim != 1 or count not in (None, len(keys)):
         raise ValueError(f"keys has shape {keys.shape}; give one key for each of the {count} rows.")
-    if keys.dtype.kind in "iufM":
+    if keys.dtype.kind in "iufMm":
         return keys
     items = keys.tolist()
     kinds = set(map(type, items))
@@ -28,6 +28,8 @@ def as_keys(labels: Any, count: int | None = None) -> Array:
         return keys.astype(object)
     if kinds and all(issubclass(kind, datetime.date | np.datetime64) for kind in kinds):
         return np.array([_as_time(item) for item in items])
+    if kinds and all(issubclass(kind, datetime.timedelta | np.timedelta64) for kind in kinds):
+        return np.array([np.timedelta64(getattr(item, "asm8", item)) for item in items])
     items = [_as_primitive(item) for item in items]
     if set(map(type, items)) in ({int}, {float}):
         return np.array(items)
@@ -100,6 +102,8 @@ def _hashable(keys: Array) -> list[Hashable]:
         coarse = keys.astype("datetime64[us]")
         rest = np.where(np.isnat(keys), 0, (keys - coarse).astype("timedelta64[ns]").view(np.int64))
         keys = coarse.view(np.int64).astype(object) * 1000 + rest
+    elif keys.dtype.kind == "m":
+        keys = keys.astype("timedelta64[ns]").view(np.int64)
     elif keys.dtype.kind == "f":
         keys = np.where(np.isnan(keys), np.array(None), keys)
     hashable: list[Hashable] = keys.tolist()

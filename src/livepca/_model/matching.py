@@ -109,9 +109,13 @@ def joined_names(names: Array | None, width: int, added: Array | None, count: in
 def find_features(which: Any, names: Array | None, width: int) -> Indices:
     """Return the positions of features given by name or by position."""
     labels = _as_list(which)
-    if not any(isinstance(label, str) for label in labels):
-        return _as_positions(labels, width, "feature")
     positions = {} if names is None else dict(zip(names.tolist(), range(width), strict=True))
+    numbers = [label for label in labels if not isinstance(label, str)]
+    if unclear := [number for number in numbers if positions.get(str(number), number) != number]:
+        raise ValueError(
+            f"{listed(unclear)} could be a position or a feature's name. Give names as text, such "
+            f"as {str(unclear[0])!r}."
+        )
     if unknown := [name for name in labels if isinstance(name, str) and name not in positions]:
         raise ValueError(
             f"The model has no feature named {listed(unknown)}; see feature_names_in_."
@@ -121,7 +125,8 @@ def find_features(which: Any, names: Array | None, width: int) -> Indices:
 
 def find_samples(which: Any, keys: Keys | None, count: int) -> Indices:
     """Return the positions of samples. Integers are keys if the model's keys are numbers."""
-    labels = _as_list(which)
+    is_one_key = isinstance(which, tuple) and keys is not None and type(keys.array[0]) is tuple
+    labels = [which] if is_one_key and not isinstance(which[0], tuple) else _as_list(which)
     if not labels or keys is None or isinstance(labels[0], bool | np.bool_):
         return _as_positions(labels, count, "sample")
     wanted = as_keys(labels)

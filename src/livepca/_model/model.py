@@ -160,6 +160,10 @@ class Model:
             vars(self).update(before)
             raise
 
+    def require_new(self, table: Table) -> None:
+        """Refuse a table with a key that the model holds."""
+        self._without_held(table, None, "error")
+
     def add_features(self, table: Table, grow: bool = False) -> None:
         self._require_samples("add_features")
         added, wanted = table.values.shape[1], self.wanted

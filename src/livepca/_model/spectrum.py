@@ -56,15 +56,19 @@ class Spectrum:
     @cached_property
     def components(self) -> Array:
         """Shape (count, features), read-only."""
-        vectors = self._unsigned * self.signs[:, None]
+        vectors = self._unsigned * self._signs[:, None]
         vectors.flags.writeable = False
         self._memory.components = vectors
         del self._unsigned
         return vectors
 
-    @cached_property
+    @property
     def signs(self) -> Array:
-        """What the summary's vectors are multiplied by."""
+        """What the summary's vectors are multiplied by. Asking counts as reading the components."""
+        return self._signs[: len(self.components)]
+
+    @cached_property
+    def _signs(self) -> Array:
         vectors, before = self._unsigned, self._memory.components
         leaning = np.zeros(len(vectors))
         if before is not None and self._settings.signs == "stable":

@@ -125,11 +125,10 @@ class Window:
 
     def _around_core(self) -> History:
         # This margin balances rebuilding the core against adding the other rows at every read.
-        margin = math.isqrt(self.count * self.chunks[-1].shape[0])
+        margin = min(math.isqrt(self.count * self.chunks[-1].shape[0]), self.count // 8)
         core = self._core
         if core is None or core.start < 0 or core.stop < self.count - 2 * margin:
-            start = margin if 4 * margin < self.count else 0
-            core = self._core = _Core(self._summarise(start), start, self.count)
+            core = self._core = _Core(self._summarise(margin), margin, self.count)
         history = core.history if core.decay == 1 else core.history.decayed(max(core.decay, 1e-150))
         rest = _between(self.chunks, 0, core.start) + _between(self.chunks, core.stop, self.count)
         if not rest:

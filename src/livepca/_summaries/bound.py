@@ -1,7 +1,7 @@
 """A guarantee on how far truncation has moved the singular values. docs/how-it-works.md proves it.
 
-Let Z be the true table and Ẑ the model's. There is a table B with ‖Z − B‖ ≤ `slack` whose Gram
-matrix along `axis` exceeds Ẑ's by a positive semi-definite matrix of norm at most `lost`.
+Let Z be the true table and Ẑ the model's. There is a table B with ‖Z − B‖ ≤ `slack`, of which Ẑ is
+an orthogonal projection along `axis`, with ‖B − Ẑ‖² ≤ `lost`.
 """
 
 import math

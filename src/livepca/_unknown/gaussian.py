@@ -1,6 +1,6 @@
 """The normal distribution that a summary implies, and what it expects of unknown cells."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -50,8 +50,15 @@ class Gaussian:
     def shrunk(self, factors: Array) -> "Gaussian":
         """Weaken each feature's ties to the others by a factor, keeping its variance."""
         moved = squared_norms(self.loadings.T) * (1 - factors**2)
-        loadings = self.loadings * factors
-        return Gaussian(self.mean, self.scale, loadings, self.noise, self.residuals + moved)
+        return replace(self, loadings=self.loadings * factors, residuals=self.residuals + moved)
+
+    def capped(self, ceilings: Array) -> "Gaussian":
+        """Scale down each feature whose variance, in the user's units, is above its ceiling."""
+        variances = (squared_norms(self.loadings.T) + self.residuals) * self.scale**2
+        shares = np.divide(ceilings, variances, np.ones(len(ceilings)), where=variances > ceilings)
+        return replace(
+            self, loadings=self.loadings * np.sqrt(shares), residuals=self.residuals * shares
+        )
 
     @cached_property
     def decoder(self) -> Array:

@@ -87,16 +87,16 @@ class History:
             return History((first,), self.n_known + count)
 
         known = ~np.isnan(dense(values)) if incomplete else None
-        stages, starts = self._with_new_stages(known, count)
+        gained = np.full(len(self.n_known), count) if known is None else known.sum(axis=0)
+        stages, starts = self._without_false_starts(gained)._with_new_stages(known, count)
         if known is None:
             added = [stage.add_rows(values, weights, None, fitting=fitting) for stage in stages]
         else:
             added = holes.fill(stages, starts, dense(values), weights, warn=fitting).into(
                 stages, fitting
             )
-        n_known = self.n_known + (count if known is None else np.count_nonzero(known, axis=0))
         unknown = self._marking(known, values.shape, lambda old, new: stack([old, new]))
-        return History(_settled(added), n_known, unknown)
+        return History(_settled(added), self.n_known + gained, unknown)
 
     def add_columns(self, values: Matrix, incomplete: bool) -> "History":
         """Add features, with a value or NaN for every sample."""
@@ -138,7 +138,7 @@ class History:
 
         Only a complete table's samples may be given out of order.
         """
-        gone = np.setdiff1d(np.arange(self.count), samples)
+        gone = np.delete(np.arange(self.count), samples)
         stages = []
         for stage in self.stages:
             start = self.count - stage.count
@@ -157,7 +157,8 @@ class History:
         if unknown is not None:
             n_known -= unknown.sum(axis=0)
             stages = [stage.take_columns(n_known > 0) for stage in stages]
-        return History(_settled(stages), n_known, unknown)._tidied()
+        taken = History(_settled(stages), n_known, unknown)
+        return taken._tidied() if self.exact else taken
 
     def merge_rows(self, other: "History") -> "History":
         """Take in the rows of a history that knows every feature that this one does."""
@@ -203,6 +204,17 @@ class History:
             return replace(stage, summary=replace(summary, policy=policy))
 
         return replace(self, stages=tuple(map(governed, self.stages)))
+
+    def _without_false_starts(self, gained: Indices) -> "History":
+        """Let features start again whose past was filled in from a handful of stray values."""
+        stray = (self.n_known > 0) & (self.n_known <= 20) & (gained >= 2 * self.n_known + 3)
+        if not stray.any():
+            return self
+        rows = np.zeros(len(stray))
+        for stage in reversed(self.stages):
+            rows[stage.columns] = stage.count
+        stray &= rows >= 10 * self.n_known + 50
+        return replace(self, stages=_settled([stage.take_columns(~stray) for stage in self.stages]))
 
     def _with_new_stages(self, known: Mask | None, count: int) -> tuple[list[Stage], list[int]]:
         """Open a stage for the features that first become known in `count` new rows."""
@@ -273,6 +285,8 @@ def _group_by_start(
 ) -> list[tuple[int, Indices]]:
     """Group features by their first known row. A short wait after a start is only holes."""
     firsts, starts = known[:, features].argmax(axis=0), sorted(existing)
+    # So is a wait that the feature's share of holes could have caused by chance.
+    firsts[(1 - known[:, features].sum(axis=0) / (len(known) - firsts)) ** firsts > 1e-5] = 0
     for first in np.unique(firsts).tolist():
         before = max(start for start in starts if start <= first)
         if len(known) - first < _MATURE * (len(known) - before):

@@ -22,6 +22,7 @@ _TOLERANCE = 0.5
 
 _WIDE_DIRECTIONS = 64
 _FREE_ITERATIONS = 8
+_MOST_GROWTH = 6.0
 
 
 class NotConvergedWarning(UserWarning):
@@ -66,25 +67,34 @@ def fill(
     if stages[-1].count >= 4 * len(values):
         # The rows are too few to move the model, so what it expects of them now is final.
         whole = estimate(stages)
-        return _expect(filled, _segments(stages, filled, unknown, whole), _gaussian(whole, 0))[0]
+        return _expect(filled, _segments(stages, filled, unknown, whole), _gaussian(whole))[0]
 
     past = [replace(stage, summary=without_samples(stage.summary)) for stage in stages]
     filled, count = _first_guess(past, filled, unknown)
     segments: list[Segment] = []
+    known, explained = (rows - holes)[rows > 0] / rows[rows > 0], 0.0
     # Each iteration leaves about the missing share of the error, and more among weak ties.
-    rate = 1 - (1 - (holes / np.maximum(rows, 1)).max()) ** 2
+    to_come = min(1 / max(known.min(), 1e-9) ** 2 - 1, 30)
+    # A covariance is only as good as the rows that have both of its cells.
+    most = max(1, int(rows.max() * known.mean() ** 2 / 2))
     for iteration in range(MAX_ITERATIONS):
         whole = estimate(filled.into(past))
         segments = segments or _segments(stages, filled, unknown, whole)
-        gaussian = _gaussian(whole, count)
+        gaussian = _gaussian(whole, min(count, most), most)
+        if not iteration:
+            # With few rows a feature can come to explain itself, and grow without end.
+            ceilings = _MOST_GROWTH * whole.summary.moments.variance
+        gaussian = gaussian.capped(ceilings)
         if count and not iteration:
             gaussian = replace(gaussian, residuals=np.minimum(gaussian.residuals, gaussian.noise))
         # A count that kept changing could cycle for ever.
         count = len(gaussian.loadings) if iteration >= _FREE_ITERATIONS else 0
         gaussian = _shrunk(gaussian, (rows - holes)[whole.columns], rows[whole.columns])
         filled, step = _expect(filled, segments, gaussian)
+        before, explained = explained, float(np.vdot(gaussian.loadings, gaussian.loadings))
         sampling_error = math.sqrt(min(len(gaussian.loadings) + 1, whole.count / 100) / whole.count)
-        if iteration and step * min(rate / max(1 - rate, 1e-9), 30) <= _TOLERANCE * sampling_error:
+        change = max(step, 10 * abs(explained - before) / (explained or 1.0))
+        if iteration and change * to_come <= _TOLERANCE * sampling_error:
             return filled
     if warn:
         warnings.warn(
@@ -96,8 +106,8 @@ def fill(
     return filled
 
 
-def _gaussian(whole: Stage, count: int) -> Gaussian:
-    most = FULL_DOUBT if len(whole.columns) <= FULL_DOUBT else _WIDE_DIRECTIONS
+def _gaussian(whole: Stage, count: int = 0, most: int = FULL_DOUBT) -> Gaussian:
+    most = most if len(whole.columns) <= FULL_DOUBT else min(most, _WIDE_DIRECTIONS)
     return Gaussian.of(whole.summary, most, count)
 
 
@@ -143,7 +153,7 @@ def _first_guess(past: Sequence[Stage], filled: Filled, unknown: Mask) -> tuple[
     deviations *= known
     mean, variance = origin + offset, weights @ deviations**2 / np.maximum(totals, 1e-300)
     for stage in reversed(past):
-        moments = stage.summary.moments
+        moments = stage.expected_moments
         better = moments.weight > totals[stage.columns]
         mean[stage.columns[better]] = moments.mean[better]
         variance[stage.columns[better]] = moments.variance[better]

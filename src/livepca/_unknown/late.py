@@ -17,7 +17,7 @@ from livepca._summaries.moments import Moments
 from livepca._summaries.scatter import Scatter
 from livepca._summaries.summary import Summary, summary_from_root
 from livepca._types import Array, Indices
-from livepca._unknown.stage import Stage, add_doubt, doubt_diagonal, take_doubt
+from livepca._unknown.stage import Stage, add_doubt, take_doubt
 
 _ROWS_PER_PREDICTOR = 10
 _ROWS_TO_TRUST = 400
@@ -36,7 +36,7 @@ class _Estimate:
         root = stage.summary.root()
         if stage.doubt is not None and stage.doubt.ndim == 2:
             root = gram_root(root.T @ root + stage.doubt)
-        return cls(_expected_moments(stage), root, stage.columns)
+        return cls(stage.expected_moments, root, stage.columns)
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,26 +85,19 @@ def freeze(older: Stage, newer: Stage) -> Stage:
     return older.widened(summary, fit.columns, add_doubt(doubt, take_doubt(newer.doubt, late)))
 
 
-def _expected_moments(stage: Stage) -> Moments:
-    moments = stage.summary.moments
-    if stage.doubt is None:
-        return moments
-    return replace(moments, squares=moments.squares + doubt_diagonal(stage.doubt))
-
-
 def _with_doubt(stage: Stage) -> Summary:
     assert stage.doubt is not None
-    moments, summary = _expected_moments(stage), stage.summary
+    moments, summary = stage.expected_moments, stage.summary
     policy = replace(summary.policy, keeps_samples=False)
     if stage.doubt.ndim == 2 and summary.bound.exact:
         return Scatter(policy, moments, summary.scatter() + stage.doubt, stage.doubt[:0])
     # Within the span of the filled table, which is all that a wide model holds.
     scale, basis = policy.scale(moments), summary.svd.right.vectors()
-    root, projected = summary.root() / scale, basis / scale
+    projected = basis / scale
     doubt = projected @ stage.doubt if stage.doubt.ndim == 2 else projected * stage.doubt
-    if len(basis):
-        root = np.concatenate([root, gram_root(doubt @ projected.T) @ basis])
-    return Factors.from_root(policy, moments, root * scale, Bound(slack=summary.bound.norm))
+    root = gram_root(np.diag(summary.svd.values**2) + doubt @ projected.T) @ basis
+    # The doubt enters as further rows would.
+    return Factors.from_root(policy, moments, root * scale, summary.bound.along("rows"))
 
 
 def _regress(whole: _Estimate, stage: Stage) -> _Regression:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from livepca._summaries.factors import Factors
+from livepca._summaries.moments import Moments
 from livepca._summaries.summary import Summary, add_zero_columns
 from livepca._types import Array, Indices, Mask, Matrix
 
@@ -36,6 +37,14 @@ class Stage:
         assert isinstance(self.summary, Factors)
         return self.summary
 
+    @property
+    def expected_moments(self) -> Moments:
+        """The summary's moments with the doubt added."""
+        moments = self.summary.moments
+        if self.doubt is None:
+            return moments
+        return replace(moments, squares=moments.squares + doubt_diagonal(self.doubt))
+
     def add_rows(
         self, values: Matrix, weights: Array | None, doubt: Array | None, *, fitting: bool = False
     ) -> "Stage":
@@ -48,7 +57,9 @@ class Stage:
             summary = self.summary.fitted(values, weights, _FIT_TOLERANCE)
         else:
             summary = self.summary.add_rows(values, weights)
-        return Stage(summary, self.columns, add_doubt(self.doubt, doubt))
+        return Stage(
+            summary, self.columns, add_doubt(self.doubt, doubt) if len(self.columns) else None
+        )
 
     def widened(self, summary: Summary, columns: Indices, doubt: Array | None = None) -> "Stage":
         """Return the stage for a summary that has gained `columns`, which have this `doubt`."""
@@ -68,7 +79,8 @@ class Stage:
         if np.array_equal(positions, np.arange(len(self.columns))):
             return self
         summary = self.summary.take_columns(positions)
-        return Stage(summary, self.columns[positions], take_doubt(self.doubt, positions))
+        doubt = take_doubt(self.doubt, positions) if len(positions) else None
+        return Stage(summary, self.columns[positions], doubt)
 
     def positions(self, columns: Indices) -> Indices:
         """Return where the summary has these features of the model."""

@@ -76,7 +76,7 @@ def _gross_cells(spectrum: Spectrum, values: Array) -> Mask:
         gaussian.fill(rows, Pattern(holes))
         fitted[active] = rows
         scores = np.abs(rows - rows @ gaussian.decoder.T @ gaussian.loadings) / errors * ~holes
-        worst = scores.max(axis=1, keepdims=True)
+        worst = scores.max(axis=1, keepdims=True, initial=0.0)
         suspects = scores > np.maximum(_GROSS, 0.8 * worst)
         # A row that would lose over a third of its cells is unusual, not distorted.
         suspects &= 3 * (gross[active] | suspects).sum(axis=1, keepdims=True) <= z.shape[1]

@@ -108,15 +108,22 @@ def _alignment(model: Model, older: Network) -> tuple[Array, Array]:
         raise ValueError(
             f"align_to has {len(weights)} hidden units, but the model has only {count} components."
         )
-    slopes = weights @ spectrum.decoder.T
+    # Among codes of unit variance, small singular values mean idle units, not small ones.
+    units = spectrum.singular_values / spectrum.code_scale
+    units = np.where(units > 0, units, units.max(initial=0.0) or 1.0)
+    slopes = weights @ spectrum.decoder.T * units
+    lengths = np.linalg.norm(slopes, axis=1, keepdims=True)
+    lengths[lengths == 0] = 1.0
+    left, values, right = np.linalg.svd(slopes / lengths)
     # Units that the older network lacks, or that it leaves idle, carry the rest of the codes.
-    left, values, right = np.linalg.svd(slopes)
-    slopes = left * np.maximum(values, 1e-6 * (values[0] or 1.0)) @ right[:count]
+    slopes = lengths * (left * np.maximum(values, 1e-6) @ right[:count]) / units
+    others = right[count:] / units
+    others /= np.linalg.norm(others, axis=1, keepdims=True)
     mean = np.zeros(spectrum.count)
     mean[:count] = weights @ spectrum.mean + older.w1
     if older.input_mean is not None and len(gone := _removed_features(model, older)):
         mean[:count] += older.W1[:, gone] @ older.input_mean[gone]
-    return np.concatenate([slopes, right[count:]]), mean
+    return np.concatenate([slopes, others]), mean
 
 
 def _on_todays_features(model: Model, older: Network) -> Array:

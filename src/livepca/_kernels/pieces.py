@@ -1,0 +1,9 @@
+"""Cut long tables into runs of rows."""
+
+from collections.abc import Iterator
+
+
+def pieces(count: int, width: int, cells: int = 1 << 20) -> Iterator[slice]:
+    """Yield runs of rows of about `cells` cells, so that their temporaries stay small."""
+    step = max(1, cells // max(1, width))
+    return (slice(start, min(start + step, count)) for start in range(0, count, step))
