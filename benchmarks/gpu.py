@@ -70,9 +70,11 @@ def grow(model, columns):
 
 
 def new_features(dtype, count=2_000_000, width=2000):
+    torch.cuda.empty_cache()
     X = factor_tensor(count, width + NEW_COLUMNS, dtype)
     old, new = X[:, :width].contiguous(), X[:, width:].T.contiguous()
     del X
+    torch.cuda.empty_cache()
     work = f"{count:,}×{width:,} {str(dtype).removeprefix('torch.')}"
     fitting, model = finished(lambda: AutoAssociator(COMPONENTS).fit(old), repeats=3)
     ours, components = finished(lambda model: grow(model, new), lambda: deepcopy(model), 3)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from livepca._dask import is_dask
+from livepca._kernels.device import fetched
 from livepca._model import Table, as_table
 from livepca._model.table import as_weights
 from livepca._types import Array
@@ -33,6 +34,7 @@ def read_pieces(
 ) -> Iterator[tuple[Table, Array | None]]:
     """Yield each piece with its share of the weights, which cover all of `X`."""
     names = None if names is None else list(names)
+    weights = fetched(weights)
     constant = weights is None or np.ndim(weights) == 0
     start = 0
     for chunk in _chunks(X, batch_size):
