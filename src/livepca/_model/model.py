@@ -218,6 +218,10 @@ class Model:
     def merge(self, other: "Model", axis: str = "samples") -> None:
         if axis not in ("samples", "features"):
             raise ValueError(f'axis must be "samples" or "features"; got {axis!r}.')
+        if other.settings.standardize != self.settings.standardize:
+            raise ValueError(
+                "Only one of the models is standardised. Fit both with the same standardize."
+            )
         merged = (merging.by_samples if axis == "samples" else merging.by_features)(self, other)
         self._commit(merged.store, merged.n_features, merged.names)
         self._keys = None if merged.keys is None else Keys(merged.keys)

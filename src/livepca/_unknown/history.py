@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from livepca._kernels.blocks import dense, is_sparse, side_by_side, stack
+from livepca._kernels.blocks import dense, side_by_side, stack
 from livepca._summaries.factors import Factors
 from livepca._summaries.moments import moments_of
 from livepca._summaries.policy import Policy
@@ -332,6 +332,6 @@ def _fill_from_codes(factors: Factors, values: Array) -> tuple[Array, Array | No
 def _take_rows(factors: Factors, kept: Indices, gone: Indices, values: Matrix | None) -> Factors:
     if values is None or factors.bound.exact:
         return factors.take_rows(kept)
-    if not is_sparse(values) and np.isnan(values).any():
-        values = np.where(np.isnan(values), factors.cells(gone), values)
+    if np.isnan(values.sum()):
+        values = np.where(np.isnan(dense(values)), factors.cells(gone), dense(values))
     return factors.take_rows(kept, moments_of(values, factors.weights[gone]))
