@@ -41,7 +41,15 @@ CASES = {
     "9,000×230, `standardize`": ((9000, 230), np.array, {"standardize": True}),
     "9,000×230, `window`": ((9000, 230), np.array, {"window": 8910}),
 }
-CALLS = ["fit", "partial_fit", "add_features", "remove_features", "remove_samples", "merge", "refine"]
+CALLS = [
+    "fit",
+    "partial_fit",
+    "add_features",
+    "remove_features",
+    "remove_samples",
+    "merge",
+    "refine",
+]
 CALLS += ["transform", "reconstruct", "score_samples", "save, load"]
 
 
@@ -81,7 +89,9 @@ def ratios(estimator, shape, convert, options):
     works = [
         lambda: refit / seconds(lambda: fitted(X)),
         lambda: update(cut[:rows], lambda m: m.partial_fit(new)),
-        lambda: update(cut[:, :columns], lambda m: m.add_features(getattr(held, "iloc", held)[:, columns:])),
+        lambda: update(
+            cut[:, :columns], lambda m: m.add_features(getattr(held, "iloc", held)[:, columns:])
+        ),
         lambda: update(X, lambda m: m.remove_features(range(columns, width))),
         lambda: update(X, lambda m: m.remove_samples(gone, new)),
         lambda: update(cut[:rows], lambda m, other=fitted(cut[rows - 1 :]): m.merge(other)),

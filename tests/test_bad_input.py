@@ -15,7 +15,7 @@ TABLE = pd.DataFrame(
     np.random.default_rng(0).standard_normal((6, 3)), index=list("uvwxyz"), columns=list("abc")
 )
 NEW = TABLE.set_axis(list("opqrst"))
-SPIKED = NEW.mask(NEW == NEW.loc["q", "b"], np.inf)
+SPIKED = NEW.mask(NEW.loc["q", "b"] == NEW, np.inf)
 
 MISTAKES = {
     "has 5 rows, but the model has 6": lambda m: m.add_features(np.ones(5)),
@@ -131,3 +131,27 @@ def test_input_is_neither_changed_nor_kept(rng, options, count):
     model.add_features(given[-model.n_samples_seen_ :, -1])
     given[:] = np.nan
     assert_matches(model, X[-model.n_samples_seen_ :])
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize(
+    ("spread", "offset", "spike"), [(1, 0, 1e15), (1e-9, 0, 999999), (0.01, 1e5, 1e12)]
+)
+def test_a_drowned_feature_is_not_taken_for_a_constant(rng, spread, offset, spike, standardize):
+    X = spread * rng.standard_normal((40, 5)) + offset
+    X[:, 4], X[-1, 0] = 0, spike
+    with pytest.raises(ValueError, match="refine"):
+        AutoAssociator(2, standardize=standardize).fit(X).remove_samples(-1)
+
+
+def test_a_feature_may_become_constant(rng):
+    X = np.c_[rng.standard_normal((30, 3)), np.arange(30) == 4]
+    model = AutoAssociator(standardize=True).fit(X[:20]).remove_samples(4).partial_fit(X[20:])
+    assert_matches(model, np.delete(X, 4, axis=0))
+
+
+def test_a_truncated_model_does_not_lose_a_variance_with_a_spike(rng):
+    X = rng.standard_normal((60, 12)) * 1e5
+    X[:, 0] = [1e9, *rng.standard_normal(59)]
+    with pytest.raises(ValueError, match="refine"):
+        AutoAssociator(2, rank=4).fit(X).remove_samples(0, X[:1])

@@ -154,3 +154,18 @@ def test_the_bordered_solver_agrees_with_lapack(seed, size, ties, decades):
     assert_allclose(left.T * values @ right, matrix, atol=1e-13 * values[0])
     assert_allclose(right @ right.T, np.eye(size), atol=1e-13)
     assert_allclose(left @ left.T, np.eye(size), atol=1e-13)
+
+
+@pytest.mark.parametrize("decay", [1.0, 0.99, 0.8, 0.1])
+@pytest.mark.parametrize("standardize", [False, True])
+def test_a_few_components_of_many_features(rng, decay, standardize):
+    X = with_spectrum(rng, 500, np.repeat(decay ** np.arange(150), 2))
+    assert_matches(IncrementalPCA(6, standardize=standardize).fit(X), X)
+
+
+def test_many_blocks_in_and_out(rng):
+    X = low_rank(rng, 3200, 60, 5, 0.3)
+    model = AutoAssociator().fit(X[:200])
+    for batch in np.split(X[200:], 1000):
+        model.partial_fit(batch).remove_samples(range(3))
+    assert_matches(model, X[-200:])

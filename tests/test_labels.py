@@ -9,13 +9,14 @@ import scipy.sparse
 from numpy.testing import assert_allclose
 from oracle import assert_matches
 
-from livepca import AutoAssociator, load
+from livepca import AutoAssociator, IncrementalPCA, load
 
 INDEXES = {
     "text": pd.Index([f"s{n}" for n in range(30)]),
     "integers": pd.Index(np.arange(30)[::-1] * 3),
     "dates": pd.date_range("2024-01-01", periods=30),
     "zoned": pd.date_range("2024-01-01", periods=30, freq="h", tz="Europe/Paris"),
+    "durations": pd.timedelta_range("1s", periods=30, freq="min"),
     "periods": pd.period_range("2024-01", periods=30, freq="M"),
     "pairs": pd.MultiIndex.from_product([list("abc"), pd.date_range("2024-01-01", periods=10)]),
 }
@@ -101,3 +102,33 @@ def test_merging_aligns_names_and_keys(frame):
     frame.iloc[:10, 2] = 0
     assert_matches(model, frame)
     assert (other.components_ == before).all()
+
+
+def test_default_labels_are_followed_only_from_frame_to_frame(frame):
+    X = frame.to_numpy()
+    plain, shuffled = pd.DataFrame(X), pd.DataFrame(X).sample(frac=1, random_state=0)
+    model = AutoAssociator().fit(plain)
+    assert_allclose(model.transform(plain[[3, 0, 4, 1, 2]]), model.transform(X))
+    model = AutoAssociator().fit(plain[[3, 0, 4, 1, 2]])
+    assert_allclose(model.transform(plain), model.transform(X[:, [3, 0, 4, 1, 2]]))
+    with pytest.raises(ValueError, match="position or a feature's name"):
+        model.remove_features(0)
+    model = AutoAssociator().fit(shuffled.to_numpy()[:, :2]).add_features(shuffled[[2, 3, 4]])
+    assert_matches(model, shuffled)
+
+
+def test_a_pair_of_integers_is_one_key(frame):
+    frame.index = pd.MultiIndex.from_product([range(3), range(10)])
+    assert_matches(AutoAssociator().fit(frame).remove_samples((1, 3)), frame.drop((1, 3)))
+
+
+def test_arrow_batches_stream(frame):
+    table = pa.Table.from_pandas(frame, preserve_index=False)
+    assert_matches(IncrementalPCA(2).fit(table.to_reader(7)), frame)
+
+
+def test_walk_forward_takes_repeated_keys(frame):
+    frame.index = np.arange(30) // 3
+    model = AutoAssociator(2)
+    model.walk_forward(frame, step=2)
+    assert_matches(model, frame)

@@ -90,3 +90,16 @@ def test_the_largest_loading_is_positive(rng, estimator):
     for batch in rng.standard_normal((20, 5, 6)):
         V = model.partial_fit(batch).components_
         assert (V.max(axis=1) == np.abs(V).max(axis=1)).all()
+
+
+def test_reading_only_the_codes_fixes_the_signs():
+    model = AutoAssociator(1).fit([[1.01, -1], [-1.01, 1]])
+    before = model.codes_[0]
+    assert model.partial_fit([[1, -1.03], [-1, 1.03]]).codes_[0] * before > 0
+
+
+def test_aligning_an_unchanged_model_changes_nothing(rng):
+    X = rng.standard_normal((50, 4)) * [1, 1e-3, 1e-6, 1e-9]
+    model = AutoAssociator().fit(X)
+    older = model.weights(model.explained_variance_**-0.5)
+    assert_allclose(hidden(model.weights(align_to=older), X), hidden(older, X), atol=1e-6)

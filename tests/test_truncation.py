@@ -9,7 +9,7 @@ import sklearn.decomposition
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from oracle import assert_matches, excess_error, low_rank
+from oracle import assert_matches, centred, excess_error, low_rank
 
 from livepca import AutoAssociator, IncrementalPCA
 
@@ -116,3 +116,10 @@ def test_refine_refuses_another_table(rng, estimator):
     assert_matches(
         model.refine(X.astype(np.float32).astype(float)), X.astype(np.float32), exact=False
     )
+
+
+def test_one_huge_cell_does_not_hide_a_sparse_table(rng):
+    X = scipy.sparse.random_array((700, 2600), density=0.01, format="lil", rng=rng)
+    X[3, 5] = 1e7
+    values = np.linalg.svd(centred(X.toarray())[0], compute_uv=False)[:5]
+    assert_allclose(IncrementalPCA(5).partial_fit(X).singular_values_, values, rtol=0.1)

@@ -254,3 +254,48 @@ def test_complete_needs_bounded_memory(rng):
         extra.append(tracemalloc.get_traced_memory()[1] - X.nbytes)
         tracemalloc.stop()
     assert extra[1] < 1.1 * extra[0]
+
+
+@pytest.mark.parametrize("rank", ["auto", 10])
+@pytest.mark.parametrize("empty", [slice(300), slice(300, None)])
+def test_rows_with_nothing_known_change_nothing(rng, estimator, rank, empty):
+    X = hide(rng, low_rank(rng, 600, 30, 3, 0.3), 0.02)
+    X[empty] = np.nan
+    expected = estimator(3).fit(np.delete(X, empty, axis=0)).explained_variance_
+    assert_allclose(estimator(3, rank=rank).fit(X).explained_variance_, expected, rtol=0.02)
+
+
+def test_a_stray_early_value_does_not_freeze_the_past(rng, estimator):
+    X = low_rank(rng, 2000, 8, 2, 0.3)
+    given, model = X.copy(), estimator(2)
+    given[1:1500, 0] = np.nan
+    for batch in np.split(given, 20):
+        model.partial_fit(batch)
+    assert_allclose(model.var_, X.var(axis=0), rtol=0.03)
+
+
+def test_a_silent_sensor_keeps_its_variance_while_the_past_fades(rng, estimator):
+    X, model = rng.standard_normal((1000, 6)), estimator(2, halflife=20)
+    X[300:, 0] = np.nan
+    for batch in np.split(X, 10):
+        model.partial_fit(batch)
+    assert 0.4 < model.var_[0] < 2.5
+
+
+def test_small_tables_full_of_holes_do_not_run_away(rng):
+    for _ in range(15):
+        X = low_rank(rng, 50, 30, 3, 0.3)
+        assert (IncrementalPCA(2).fit(hide(rng, X, 0.6)).var_ < 10 * X.var(axis=0)).all()
+
+
+def test_refine_knows_a_table_with_holes(rng, estimator):
+    given = hide(rng, low_rank(rng, 200, 6, 2, 0.3), 0.2)
+    with pytest.raises(ValueError, match="not the table"):
+        estimator(2).fit(given).refine(100 * given + 5)
+
+
+def test_refine_mends_a_truncated_model_whose_holes_have_left(rng):
+    X = low_rank(rng, 200, 20, 3, 0.5)
+    X[:50] = hide(rng, X[:50], 0.3)
+    model = AutoAssociator(2, rank=4).fit(X).remove_samples(range(50), X[:50])
+    assert_allclose(model.refine(X[50:]).codes_ ** 2, AutoAssociator(2).fit(X[50:]).codes_ ** 2)

@@ -11,7 +11,7 @@ from livepca._dask.rows import Rows
 from livepca._dask.summarising import Receipt, summarise
 from livepca._kernels.basis import Basis
 from livepca._kernels.dense import GRAM_EXACT
-from livepca._kernels.update import SVD
+from livepca._kernels.svd import SVD
 from livepca._model import Model, Settings
 from livepca._summaries.bound import Bound
 from livepca._summaries.factors import Factors

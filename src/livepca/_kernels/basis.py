@@ -7,7 +7,7 @@ import numpy as np
 from livepca._kernels.blocks import Block, add_product, multiply_into
 from livepca._kernels.dense import squared_norms
 from livepca._kernels.device import Device, concatenate, device_of, empty, on_device, on_host
-from livepca._types import Array, Matrix
+from livepca._types import Array, Indices, Matrix
 
 SPARE = 64
 """Vectors that may be appended to a store before the rotations are folded into it."""
@@ -141,6 +141,18 @@ class Basis:
         coefficients *= norms
         assert other._mix is not None
         other._mix = rotation if self._mix is None else np.hstack([other._mix, coefficients])
+        return other
+
+    def taken(self, positions: Indices) -> "Basis":
+        """Return some coordinates of the vectors, which are then no longer orthonormal."""
+        if self._tail.shape[1]:
+            self.fold()
+        store = _Store.with_room(len(self._stored), len(positions), None)
+        np.take(on_host(self._stored), positions, 1, store.rows[: store.used], mode="clip")
+        other = Basis(store.rows)
+        other._hold(store)
+        if self._mix is not None:
+            other._mix, other._tail = self._mix, np.empty((len(self), 0))
         return other
 
     def blended(self, rotation: Array, coefficients: Array, block: Block) -> "Basis":

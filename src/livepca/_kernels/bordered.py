@@ -10,7 +10,8 @@ import math
 import numpy as np
 
 from livepca._kernels.dense import squared_norms, svd
-from livepca._kernels.secular import cached_rows, pole_gaps, roots
+from livepca._kernels.pieces import cached_rows
+from livepca._kernels.secular import pole_gaps, roots
 from livepca._types import EPS, Array
 
 _DENSE_BELOW = 16

@@ -45,10 +45,10 @@ def eigh(gram: Matrix) -> tuple[Array, Array]:
 
 def gram_root(gram: Array) -> Array:
     """Return rows `R` with `R.T @ R = gram`, as accurate for small columns as for large ones."""
-    norms = np.sqrt(gram.diagonal())
+    norms = np.sqrt(np.maximum(gram.diagonal(), 0.0))
     divisors = np.where(norms > 0, norms, 1.0)
     values, vectors = eigh(gram / divisors / divisors[:, None])
-    real = values > 16 * EPS * values[0]
+    real = values > 16 * EPS * values[:1]
     root: Array = np.sqrt(values[real, None]) * vectors[real] * norms
     return root
 

@@ -7,8 +7,9 @@ import numpy as np
 from livepca._kernels.basis import Basis
 from livepca._kernels.blocks import Block
 from livepca._kernels.orthogonalise import NEGLIGIBLE, split
+from livepca._kernels.svd import SVD
 from livepca._kernels.truncation import Truncation, served_by
-from livepca._kernels.update import SVD, decompose
+from livepca._kernels.update import decompose
 from livepca._types import Array
 
 _MAX_SWEEPS = 200

@@ -7,3 +7,8 @@ def pieces(count: int, width: int, cells: int = 1 << 20) -> Iterator[slice]:
     """Yield runs of rows of about `cells` cells, so that their temporaries stay small."""
     step = max(1, cells // max(1, width))
     return (slice(start, min(start + step, count)) for start in range(0, count, step))
+
+
+def cached_rows(count: int, width: int) -> Iterator[slice]:
+    """Yield runs of rows that fit the processor's cache."""
+    return pieces(count, width, 1 << 15)

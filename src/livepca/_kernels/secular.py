@@ -5,15 +5,14 @@ every dⱼ² − σᵢ² is known to full relative accuracy.
 """
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
+from livepca._kernels.pieces import cached_rows
 from livepca._types import Array, Indices
 
 _TOGETHER_FROM = 150
 _ITERATIONS = 8
-_CELLS_IN_CACHE = 1 << 15
 
 
 def pole_gaps(d: Array, out: Array) -> Array:
@@ -22,11 +21,6 @@ def pole_gaps(d: Array, out: Array) -> Array:
         np.subtract(d, d[rows, None], out=out[rows])
         out[rows] *= d + d[rows, None]
     return out
-
-
-def cached_rows(count: int, width: int) -> Iterator[slice]:
-    step = max(1, _CELLS_IN_CACHE // width)
-    return (slice(start, start + step) for start in range(0, count, step))
 
 
 def roots(d: Array, z: Array, poles: Array) -> tuple[Indices, Array]:

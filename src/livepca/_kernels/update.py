@@ -3,79 +3,24 @@
 Appending columns is appending rows to the transpose, and a first fit is appending to nothing.
 """
 
-import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, TypeAlias
-
-import numpy as np
+from dataclasses import replace
 
 from livepca._kernels.basis import SPARE, Basis
-from livepca._kernels.blocks import Block, dense, energy, formed, gram, is_sparse
-from livepca._kernels.bordered import bordered_svd
-from livepca._kernels.dense import GRAM_EXACT, GRAM_ORTHOGONAL, eigh, squared_norms, svd
-from livepca._kernels.device import concatenate, device_of, on_device, on_host
-from livepca._kernels.orthogonalise import split
+from livepca._kernels.blocks import Block
+from livepca._kernels.routes import (
+    PIECE,
+    by_gram,
+    by_lapack,
+    by_projection,
+    by_scatter,
+    suits_iteration,
+)
+from livepca._kernels.svd import SVD, Side, Step, Update
 from livepca._kernels.truncation import Truncation
-from livepca._types import EPS, Array
 
 DIRECT_LIMIT = 2500
 """The longest side on which a Gram matrix is decomposed whole."""
-
-Side: TypeAlias = Literal["rows", "columns"]
-
-_PIECE = 256
-_SPARSE_SWEEPS = 4
-
-
-class SVD(NamedTuple):
-    """The matrix `left.T @ diag(values) @ right`. A side that nobody needs is None."""
-
-    left: Basis | None
-    values: Array
-    right: Basis
-
-    @classmethod
-    def empty(cls, length: int, *, with_left: bool = True) -> "SVD":
-        """Return a matrix with no rows."""
-        return cls(Basis.empty(0) if with_left else None, np.empty(0), Basis.empty(length))
-
-    @property
-    def T(self) -> "SVD":
-        assert self.left is not None
-        return SVD(self.right, self.values, self.left)
-
-    @property
-    def norm(self) -> float:
-        return float(self.values[0]) if len(self.values) else 0.0
-
-    def rows(self) -> Array:
-        """Return the fewest rows with the same scatter."""
-        return self.values[:, None] * self.right.vectors()
-
-
-class Step(NamedTuple):
-    """The SVD of `[current rows; block]`, its left vectors in two parts, and what was cut off."""
-
-    values: Array
-    right: Basis
-    old_left: Array | None
-    new_left: Basis | None
-    lost: float
-
-
-@dataclass(frozen=True, slots=True)
-class Update:
-    """A block on its way into an SVD.
-
-    `frame`, if given, holds orthonormal vectors, and the rows appended are `frame.T @ block`: so
-    another matrix's factors stand for all of its rows. `light` names the side, if any, on which
-    some entries are scaled by tiny weights and must keep their relative accuracy.
-    """
-
-    block: Block
-    frame: Array | None = None
-    light: Side | None = None
 
 
 def append(matrix: SVD, update: Update, truncation: Truncation) -> tuple[SVD, float]:
@@ -106,11 +51,15 @@ def _pieces(matrix: SVD, update: Update, truncation: Truncation) -> Iterator[Upd
     """Cut a block where its parts go in faster than the whole."""
     count, rank = len(update.block), len(matrix.values)
     step = count
-    if update.frame is None and _route(matrix, update, truncation) in (_by_gram, _by_projection):
-        if count <= 4 and rank >= _PIECE:
+    if update.frame is None and _route(matrix, update, truncation) in (by_gram, by_projection):
+        if count <= 4 and rank >= PIECE:
             step = 1
-        elif truncation.cuts and count > 2 * _PIECE and not _suits_iteration(update, truncation):
-            step = max(_PIECE, rank)
+        elif (
+            truncation.cuts
+            and count > 2 * PIECE
+            and not suits_iteration(matrix, update, truncation)
+        ):
+            step = max(PIECE, rank)
     if step == count:
         yield update
         return
@@ -118,159 +67,18 @@ def _pieces(matrix: SVD, update: Update, truncation: Truncation) -> Iterator[Upd
         yield replace(update, block=update.block[start : start + step])
 
 
-def _suits_iteration(update: Update, truncation: Truncation) -> bool:
-    large = truncation.rank is not None and len(update.block) > max(2 * _PIECE, 2 * truncation.rank)
-    return large and is_sparse(update.block) and not update.light
-
-
 def _route(
     matrix: SVD, update: Update, truncation: Truncation
 ) -> Callable[[SVD, Update, Truncation], Step]:
     (count, length), rank = update.block.shape, len(matrix.values)
     if not length or update.light == "columns":
-        return _by_projection
+        return by_projection
     small, square = count * length <= 4096, max(count, length) < 1.5 * min(count, length)
     if not rank and not update.light and (small or (square and not truncation.cuts)):
-        return _by_lapack
+        return by_lapack
     many = count > max(rank, 1) and count + rank >= length
     if many and (length <= DIRECT_LIMIT or not truncation.cuts):
-        return _by_scatter
+        return by_scatter
     if count > SPARE and truncation.cuts and not update.light:
-        return _by_gram
-    return _by_projection
-
-
-def _by_projection(matrix: SVD, update: Update, truncation: Truncation) -> Step:
-    """For a few rows: express them in the current basis plus their residuals, and rotate."""
-    block, count = formed(update.block), len(matrix.values)
-    # A model that truncates has errors far above rounding, and can afford fewer passes.
-    parts = split(matrix.right, block, matrix.norm, growth=200.0 if truncation.cuts else 10.0)
-    border = np.concatenate([parts.inside, parts.outside], axis=1)
-    with_left = matrix.left is not None
-    left, values, right = _core_svd(matrix.values, border, truncation, with_left)
-    kept = truncation.keep(values)
-    lost = truncation.lost(values, kept)
-    values, right = values[:kept], right[:kept]
-    if left is None or not with_left:
-        return Step(values, parts.extend(matrix.right, right), None, None, lost)
-    old_left, new_left = left[:kept, :count], left[:kept, left.shape[1] - len(block) :]
-    if update.light == "rows":
-        old_rows = np.eye(count, border.shape[1]) * matrix.values[:, None]
-        old_left = _sharpen(old_left, values, right, old_rows)
-        new_left = _sharpen(new_left, values, right, border)
-    basis = parts.extend(matrix.right, right)
-    return Step(values, basis, old_left, Basis(np.ascontiguousarray(new_left)), lost)
-
-
-def _core_svd(
-    diagonal: Array, border: Array, truncation: Truncation, with_left: bool
-) -> tuple[Array | None, Array, Array]:
-    """Decompose `[diag(diagonal), 0; border]`, the paper's Q."""
-    count, width = len(diagonal), border.shape[1]
-    if len(border) == 1 and width:
-        padded = np.zeros(width)
-        padded[:count] = diagonal
-        return bordered_svd(padded, border[0], with_left=with_left)
-    core = np.concatenate([np.eye(count, width) * diagonal[:, None], border])
-    if truncation.cuts and width:
-        squares, right = eigh(core.T @ core)
-        values = np.sqrt(squares)
-        kept = truncation.keep(values)
-        if kept and squares[kept - 1] >= GRAM_ORTHOGONAL * squares[0]:
-            left = (right[:kept] / values[:kept, None]) @ core.T if with_left else None
-            return left, values, right
-    return svd(core)
-
-
-def _sharpen(left: Array, values: Array, right: Array, rows: Array) -> Array:
-    """Recompute the entries that belong to small rows: LAPACK's error is absolute."""
-    small = squared_norms(rows) < values[:, None] ** 2
-    return np.where(small, (right / values[:, None]) @ rows.T, left)
-
-
-def _by_scatter(matrix: SVD, update: Update, truncation: Truncation) -> Step:
-    """For more rows than columns: take the directions from the scatter matrix."""
-    block, rows = update.block, matrix.rows()
-    scatter = gram(block.T)
-    if len(rows):
-        scatter += rows.T @ rows
-    squares, vectors = eigh(scatter)
-    values = np.sqrt(squares)
-    kept = min(truncation.limit(values), len(values))
-    lost = float(squares[kept] + 16 * EPS * squares[0]) if kept < len(values) else 0.0
-    values, vectors = values[:kept], vectors[:kept]
-    if squares[kept - 1] > (GRAM_ORTHOGONAL if truncation.cuts else 1e-3) * squares[0]:
-        if matrix.left is None:
-            return Step(values, Basis(vectors.copy()), None, None, lost)
-        scaled = vectors / values[:, None]
-        new_left = Basis.from_product(scaled, block.T)
-        return Step(values, Basis(vectors.copy()), scaled @ rows.T, new_left, lost)
-
-    # Squaring has blurred the small values. The rows' images in these directions restore them.
-    images = vectors @ block.T
-    if len(rows):
-        images = concatenate([vectors @ rows.T, images], axis=1)
-    parts = split(Basis.empty(images.shape[1]), images)
-    turn, values, rotation = svd(parts.outside)
-    kept = truncation.keep(values)
-    values, right = values[:kept], Basis(turn[:kept] @ vectors)
-    if matrix.left is None:
-        return Step(values, right, None, None, lost)
-    rotation = rotation[:kept] @ parts.normaliser
-    new_left = Basis.from_product(rotation, parts.source[:, len(rows) :])
-    return Step(values, right, on_host(rotation @ parts.source[:, : len(rows)]), new_left, lost)
-
-
-def _by_lapack(matrix: SVD, update: Update, truncation: Truncation) -> Step:
-    """For a first block that is small, or nearly square and kept whole."""
-    left, values, right = svd(dense(update.block))
-    kept = truncation.keep(values)
-    new_left, lost = Basis(np.ascontiguousarray(left[:kept])), truncation.lost(values, kept)
-    return Step(values[:kept], Basis(right[:kept]), np.empty((kept, 0)), new_left, lost)
-
-
-def _by_gram(matrix: SVD, update: Update, truncation: Truncation) -> Step:
-    """For many long rows: take the left vectors from the rows' inner products.
-
-    It needs the fewest passes, and leaves a sparse block sparse.
-    """
-    block, rank, old = update.block, len(matrix.values), matrix.right.held()
-    head = np.hstack([np.diag(matrix.values**2), matrix.values[:, None] * on_host(old @ block.T)])
-    if iterates := _suits_iteration(update, truncation):
-        squares, left = _leading_pairs(head, block, truncation.limit(matrix.values))
-    else:
-        products = np.block([[head], [head[:, rank:].T, on_host(gram(block))]])
-        squares, left = eigh(on_device(products, device_of(block)))
-    values = np.sqrt(squares)
-    kept = truncation.keep(values)
-    if iterates:
-        # Too large to make dense, so the values that squaring blurs are cut off instead.
-        kept = min(kept, int(np.count_nonzero(squares >= GRAM_EXACT * squares[:1])))
-    if not kept or (squares[kept - 1] < GRAM_ORTHOGONAL * squares[0] and not iterates):
-        return _by_projection(matrix, update, truncation)
-    left = left[:kept]
-    scaled = left / values[:kept, None]
-    right = matrix.right.blended(scaled[:, :rank] * matrix.values, scaled[:, rank:], block)
-    # Rounding grows with the spread of the values, but at random: hence the small charge.
-    right.wear += 1e-3 * squares[0] / squares[kept - 1]
-    lost = truncation.lost(values, kept)
-    if iterates:
-        # The largest value left out is unknown, so all of them are charged.
-        lost = (matrix.values @ matrix.values + energy(block)) * (1 + 64 * EPS) - squares[
-            :kept
-        ].sum()
-    return Step(values[:kept], right, left[:, :rank], Basis(left[:, rank:].copy()), lost)
-
-
-def _leading_pairs(head: Array, block: Block, count: int) -> tuple[Array, Array]:
-    """Iterate toward the top eigenpairs of the Gram matrix whose first rows are `head`."""
-    rank, size = head.shape
-    images = np.random.default_rng(0).standard_normal((count, size)) / math.sqrt(len(block))
-    images[:, :rank] = np.eye(count, rank)
-    for _ in range(_SPARSE_SWEEPS):
-        parts = split(Basis.empty(size), images, growth=200.0)
-        span = parts.normaliser @ parts.source
-        tail = span[:, :rank] @ head[:, rank:] + (span[:, rank:] @ block) @ block.T
-        images = np.hstack([span @ head.T, tail])
-    squares, rotation = eigh(images @ span.T)
-    return squares, rotation @ span
+        return by_gram
+    return by_projection

@@ -41,9 +41,10 @@ def _difference(store: Store, table: Table, weights: Array | None) -> str | None
     if (store.n_known != len(table) - unknown).any():
         return "its unknown cells differ"
     if isinstance(store, History):
-        cause = _summary_difference(store, values, weights)
-        if cause := cause or (table.incomplete and _known_difference(store, values, weights)):
+        if cause := _summary_difference(store, values, weights):
             return cause
+        if table.incomplete and _known_cells_differ(store, values, weights):
+            return "its known values differ"
     if isinstance(store, Window) or store.policy.keeps_samples:
         # The summary has been compared, so a sample of the rows shows their order.
         step = 1 + store.count // 1000 if isinstance(store, History) else 1
@@ -52,7 +53,7 @@ def _difference(store: Store, table: Table, weights: Array | None) -> str | None
     return None
 
 
-def _known_difference(store: History, values: Array, weights: Array | None) -> str | None:
+def _known_cells_differ(store: History, values: Array, weights: Array | None) -> bool:
     """Compare roughly: the moments of a feature with holes include what was filled in."""
     last = store.stages[-1]
     cells = np.ma.masked_invalid(values[-last.count :, last.columns])
@@ -63,7 +64,7 @@ def _known_difference(store: History, values: Array, weights: Array | None) -> s
     larger = np.ma.maximum(spread, ours)
     far = (abs(mean - last.summary.moments.mean) > 2 * larger) | (larger > 4 * ours)
     far = far.compressed()[(cells.count(axis=0) * (ours > 0))[~np.ma.getmaskarray(far)] >= 10]
-    return "its known values differ" if 2 * far.sum() > len(far) else None
+    return bool(2 * far.sum() > len(far))
 
 
 def _summary_difference(store: History, values: Array, weights: Array | None) -> str | None:

@@ -11,7 +11,7 @@ from livepca._types import Array, Indices, Mask
 
 
 def as_keys(labels: Any, count: int | None = None) -> Array:
-    """Return a copy of the labels as numbers, UTC times, durations, or objects made of primitives."""
+    """Return a copy of the labels as numbers, UTC times, durations or plain objects."""
     if getattr(labels, "tz", None) is not None:
         labels = labels.tz_convert(None)
     if isinstance(labels, list | tuple | set) and not all(type(key) is int for key in labels):

@@ -22,7 +22,7 @@ def column_sources(
     count = table.values.shape[1]
     if names is None or table.names is None:
         if count == width:
-            return None
+            return _by_number(table, names) if table.from_pandas else None
         if count < width or new_features == "error":
             advice = ' To learn further columns, set new_features="zero" or "unknown".'
             raise ValueError(
@@ -55,17 +55,23 @@ def take_columns(table: Table, sources: Indices, new_features: str) -> Table:
     return Table(values[:, sources], None, table.keys, incomplete)
 
 
-def sample_positions(table: Table, keys: Keys | None, count: int) -> Indices | None:
-    """Return the model's sample for each row of the table; None if they are in the same order."""
+def sample_positions(
+    table: Table, keys: Keys | None, count: int, numbered: bool = False
+) -> Indices | None:
+    """Return the model's sample for each row of the table; None if they are in the same order.
+
+    `numbered` says that the model's rows had pandas' default index.
+    """
     if keys is None or table.keys is None:
         if len(table) != count:
             raise ValueError(
                 f"The table has {len(table)} rows, but the model has {count} samples. Give one row "
                 "for each sample, in the model's order, or use keys on both."
             )
-        if table.keys is None or not _shuffled_positions(table.keys):
+        if table.keys is None or not numbered or table.keys.dtype.kind not in "iu":
             return None
-        return table.keys
+        # A default index that has been shuffled still says where its rows belong.
+        return np.argsort(np.argsort(table.keys)) if _is_shuffled_range(table.keys) else None
     positions = keys.locate(keys.conform(table.keys))
     if (positions < 0).any():
         raise ValueError(
@@ -160,6 +166,15 @@ def _as_positions(labels: list[Any], count: int, what: str) -> Indices:
     return np.array(list(dict.fromkeys((positions % count).tolist())), dtype=np.intp)
 
 
-def _shuffled_positions(keys: Array) -> bool:
-    """Tell a default pandas index that was shuffled, whose labels still say where rows belong."""
-    return keys.dtype.kind in "iu" and np.array_equal(np.sort(keys), np.arange(len(keys)))
+def _is_shuffled_range(keys: Array) -> bool:
+    steps = np.diff(np.sort(keys))
+    return bool(steps.all() and (steps == steps[:1]).all() and (np.diff(keys) < 0).any())
+
+
+def _by_number(table: Table, names: Array | None) -> Indices | None:
+    """Match default column labels, on one side, to the same numbers reordered on the other."""
+    labels = table.names if names is None else names
+    if labels is None or set(labels) != set(map(str, range(len(labels)))):
+        return None
+    numbers = labels.astype(np.intp)
+    return np.argsort(numbers) if names is None else numbers

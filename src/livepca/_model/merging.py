@@ -62,7 +62,7 @@ def by_features(model: "Model", other: "Model") -> Merged:
     width = model.n_features + other.n_features
     rows = Table(np.empty((theirs.count, 0)), None, other.keys)
     keys = None if model.keys is None else Keys(model.keys)
-    positions = matching.sample_positions(rows, keys, ours.count)
+    positions = matching.sample_positions(rows, keys, ours.count, model.numbered)
     positions = np.arange(ours.count) if positions is None else positions
 
     if isinstance(ours, History) and isinstance(theirs, History) and theirs.count == ours.count:

@@ -49,6 +49,8 @@ class Model:
         self.settings, self.wanted = settings, wanted
         self.single = False
         """Whether every table so far was float32."""
+        self.numbered = False
+        """Whether the samples were fitted with pandas' default index."""
         self.notes: dict[str, Any] = {}
         """Free for the caller; saved with the model as JSON."""
         self.memory = SignMemory()
@@ -88,6 +90,7 @@ class Model:
         )
         model = cls.start(settings, table, min(first_batch or count, count))
         model._append(table, weights, fitting=True)
+        model.numbered = table.from_pandas and table.keys is None
         return model
 
     @property
@@ -138,7 +141,15 @@ class Model:
             return table
         return matching.take_columns(table, sources[: self.n_features], mode)
 
-    def add_samples(self, table: Table, weights: Any = None, on_duplicate: str = "error") -> None:
+    def add_samples(
+        self,
+        table: Table,
+        weights: Any = None,
+        on_duplicate: str = "error",
+        *,
+        known_new: bool = False,
+    ) -> None:
+        """Add rows. With `known_new` they have passed `require_new`, as part of a longer table."""
         if on_duplicate not in ("error", "skip", "replace"):
             raise ValueError(
                 f'on_duplicate must be "error", "skip" or "replace"; got {on_duplicate!r}.'
@@ -155,7 +166,9 @@ class Model:
             if sources is not None:
                 self._widen(table.names, sources)
                 table = matching.take_columns(table, sources, mode)
-            self._append(*self._without_held(table, weights, on_duplicate))
+            if not known_new:
+                table, weights = self._without_held(table, weights, on_duplicate)
+            self._append(table, weights)
         except BaseException:
             vars(self).update(before)
             raise
@@ -177,7 +190,7 @@ class Model:
         if grow and wanted is not None:
             wanted += added
             store = store.with_policy(self.settings.policy(wanted))
-        positions = matching.sample_positions(table, self._keys, store.count)
+        positions = matching.sample_positions(table, self._keys, store.count, self.numbered)
         table = matching.place_rows(table, positions, store.count)
         store = store.add_columns(table.values, table.incomplete)
         self._commit(store, self.n_features + added, names)
@@ -231,7 +244,7 @@ class Model:
         store, table = self._ledger.settled(), self.matched(table)
         weights = as_weights(weights, len(table))
         if not self.settings.streaming and len(table) == store.count:
-            positions = matching.sample_positions(table, self._keys, store.count)
+            positions = matching.sample_positions(table, self._keys, store.count, self.numbered)
             table = matching.place_rows(table, positions, store.count)
         if self.settings.forgets_rows:
             weights = aged(weights, np.arange(len(table))[::-1], self.settings.halflife)

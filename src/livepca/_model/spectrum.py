@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from livepca._kernels.dense import complete_basis
+from livepca._kernels.svd import SVD
 from livepca._model.settings import Settings
 from livepca._summaries.summary import Summary
 from livepca._types import EPS, Array, Indices
@@ -49,7 +50,7 @@ class Spectrum:
 
     @cached_property
     def singular_values(self) -> Array:
-        values, held = np.zeros(self.count), self.summary.svd.values[: self.count]
+        values, held = np.zeros(self.count), self._leading.values[: self.count]
         values[: len(held)] = held
         return values
 
@@ -109,7 +110,7 @@ class Spectrum:
 
     @cached_property
     def noise_variance(self) -> float:
-        moments, values = self.summary.moments, self.summary.svd.values
+        moments, values = self.summary.moments, self._leading.values
         others = min(max(moments.count, moments.weight), len(self.columns)) - self.count
         if others <= 0:
             return 0.0
@@ -156,8 +157,12 @@ class Spectrum:
         return Gaussian.of(self.summary)
 
     @cached_property
+    def _leading(self) -> SVD:
+        return self.summary.leading(self.count)
+
+    @cached_property
     def _unsigned(self) -> Array:
-        vectors = self.summary.svd.right.vectors(min(self.count, len(self.summary.svd.values)))
+        vectors = self._leading.right.vectors(min(self.count, len(self._leading.values)))
         return self._spread(complete_basis(vectors, self.count))
 
     @cached_property

@@ -28,6 +28,8 @@ class Table:
     keys: Array | None = None
     incomplete: bool = False
     """Whether any cell may be NaN."""
+    from_pandas: bool = False
+    """Whether unlabelled rows and columns were numbered by pandas, which tracks them."""
 
     def __len__(self) -> int:
         return int(self.values.shape[0])
@@ -38,7 +40,9 @@ class Table:
     def take_rows(self, rows: Any) -> "Table":
         keys = None if self.keys is None else self.keys[rows]
         values = self.values[rows]
-        return Table(values, self.names, keys, self.incomplete and has_nan(values))
+        return Table(
+            values, self.names, keys, self.incomplete and has_nan(values), self.from_pandas
+        )
 
 
 def as_table(
@@ -52,7 +56,9 @@ def as_table(
 ) -> Table:
     """Read an array, a sparse matrix or a frame. Messages count rows from `first_row`."""
     names = own_keys = None
+    from_pandas = False
     if type(X) is not np.ndarray or X.dtype not in _FLOATS:
+        from_pandas = hasattr(X, "iloc")
         X, names, own_keys = _unpack(X)
     if X.ndim != 2 or 0 in X.shape:
         X = _as_matrix(X, vector_is_column)
@@ -68,7 +74,7 @@ def as_table(
         and (X.shape[1] == 1 or X.strides[1] != X.itemsize)
     ):
         X = np.ascontiguousarray(X)
-    return Table(X, names, own_keys, _check_cells(X, names, first_row))
+    return Table(X, names, own_keys, _check_cells(X, names, first_row), from_pandas)
 
 
 def as_weights(weights: Any, count: int) -> Array | None:

@@ -4,7 +4,9 @@ import math
 
 import numpy as np
 
-from livepca._kernels.update import SVD, Side, decompose
+from livepca._kernels.dense import svd
+from livepca._kernels.svd import SVD, Side
+from livepca._kernels.update import decompose
 from livepca._types import Array, Indices
 
 LIGHT = 1e-150
@@ -63,6 +65,9 @@ def anchored(matrix: SVD, weights: Array) -> SVD:
 def take_samples(matrix: SVD, weights: Array, samples: Indices) -> tuple[SVD, Array]:
     """Return the SVD of some samples, centred anew, and how far their mean lies from the old."""
     assert matrix.left is not None
+    few = 0 < len(weights) - len(samples) <= len(samples) and not light_side(weights, "rows")
+    if few and len(matrix.values) and (taken := _downdated(matrix, weights, samples)):
+        return taken
     codes = matrix.left.vectors().take(samples, axis=1)
     codes *= matrix.values[:, None]
     unit, shift = anchor(weights[samples]), np.zeros(len(codes))
@@ -74,3 +79,25 @@ def take_samples(matrix: SVD, weights: Array, samples: Indices) -> tuple[SVD, Ar
     small = decompose(codes, light=light_side(weights[samples], "columns"))
     assert small.left is not None
     return SVD(small.right, small.values, matrix.right.rotated(small.left.vectors())), mean
+
+
+def _downdated(matrix: SVD, weights: Array, samples: Indices) -> tuple[SVD, Array] | None:
+    """Do the same from the departing samples alone, unless they hold most of some direction."""
+    matrix, gone = anchored(matrix, weights), np.delete(np.arange(len(weights)), samples)
+    assert matrix.left is not None
+    total, leaving = math.sqrt(weights[samples].sum()), matrix.left.taken(gone).vectors()
+    along = -(leaving @ np.sqrt(weights[gone])) / total
+    lost = np.column_stack([leaving, along])
+    overlaps = np.eye(len(lost)) - lost @ lost.T
+    try:
+        np.linalg.cholesky(overlaps - 0.25 * np.eye(len(lost)))
+    except np.linalg.LinAlgError:
+        return None
+    factor = np.linalg.cholesky(overlaps)
+    turn, values, rotation = svd(matrix.values[:, None] * factor)
+    rotation = np.linalg.solve(factor.T, rotation.T).T
+    rotation = np.column_stack([rotation, -rotation @ along])
+    left = matrix.left.taken(samples).joined(rotation, anchor(weights[samples])[None])
+    left.wear += matrix.left.wear + 4
+    mean = matrix.right.combine((matrix.values * along)[None])[0] / total
+    return SVD(left, values, matrix.right.rotated(turn)), mean

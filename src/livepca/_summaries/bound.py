@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from livepca._kernels.update import Side
+from livepca._kernels.svd import Side
 from livepca._types import EPS, Array
 
 

@@ -10,17 +10,17 @@ from livepca._kernels.blocks import Block, scale_columns
 from livepca._kernels.dense import GRAM_EXACT, squared_norms
 from livepca._kernels.device import device_of
 from livepca._kernels.iteration import polish
+from livepca._kernels.svd import SVD, Update
 from livepca._kernels.truncation import Truncation
-from livepca._kernels.update import DIRECT_LIMIT, SVD, Update, append, decompose
+from livepca._kernels.update import DIRECT_LIMIT, append, decompose
 from livepca._summaries import anchor
 from livepca._summaries.bound import Bound
-from livepca._summaries.cancellation import resolved
+from livepca._summaries.cancellation import require_resolved, resolved, with_grain
 from livepca._summaries.moments import Moments
 from livepca._summaries.policy import Policy
-from livepca._types import EPS, Array, Indices, Matrix
+from livepca._types import Array, Indices, Matrix
 
 _NO_WEIGHTS = np.empty(0)
-_CANCELLATION_LIMIT = 1e5
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +55,10 @@ class Factors:
     def scale(self) -> Array:
         return self.policy.scale(self.moments)
 
+    def leading(self, count: int) -> SVD:
+        """Return at least the first `count` values and vectors."""
+        return self.svd
+
     def root(self) -> Array:
         """Return rows with the table's scatter, in the user's units."""
         return self.svd.rows() * self.scale
@@ -82,7 +86,7 @@ class Factors:
         return replace(self, policy=policy, svd=self.svd._replace(left=None), weights=_NO_WEIGHTS)
 
     def add_rows(self, values: Matrix, weights: Array | None) -> "Factors":
-        moments, block = self.moments.absorb(values, weights)
+        moments, block = self._absorb(self.moments, values, weights)
         new = self._kept_weights(weights, len(block))
         light = anchor.light_side(np.concatenate([self.weights, new]), "rows")
         return self._with_rows(
@@ -94,12 +98,10 @@ class Factors:
 
         A table that is large both ways is iterated on, from this summary if that is not empty.
         """
-        empty, kept = (
-            Factors.empty(self.policy, values.shape[1]),
-            self._kept_weights(weights, values.shape[0]),
-        )
+        empty = Factors.empty(self.policy, values.shape[1])
+        kept = self._kept_weights(weights, values.shape[0])
         truncation = self.policy.truncation(*values.shape)
-        moments, block = empty.moments.absorb(values, weights)
+        moments, block = self._absorb(empty.moments, values, weights)
         block, light = self._in_own_units(block, moments), anchor.light_side(kept, "rows")
         wide = block.shape[0] < block.shape[1]
         if not truncation.cuts or (min(block.shape) <= DIRECT_LIMIT and not (wide and light)):
@@ -135,7 +137,7 @@ class Factors:
     def add_columns(self, values: Matrix) -> "Factors":
         unweighted = self.moments.weight == self.moments.squared_weight == self.moments.count
         weights = None if unweighted else self.weights
-        added, block = Moments.empty(values.shape[1]).absorb(values, weights)
+        added, block = self._absorb(Moments.empty(values.shape[1]), values, weights)
         light = None if unweighted else anchor.light_side(self.weights, "columns")
         update = Update(self._in_own_units(block, added).T, light=light)
         return self._with_columns(added, update, self.bound, np.zeros(values.shape[1]))
@@ -164,10 +166,7 @@ class Factors:
         if len(features) == len(self.peak):
             svd = self.svd._replace(right=Basis(self.svd.right.vectors()[:, features]))
             return replace(self, moments=moments, svd=svd, peak=peak)
-        if moments.varies.any():
-            # These variances are exact; the question is whether the factors still resolve them.
-            trusted = peak / math.sqrt(moments.weight) / _CANCELLATION_LIMIT
-            resolved(moments, np.zeros(len(peak)), trusted, each=self.policy.standardize)
+        require_resolved(moments, peak, each=self.policy.standardize)
         svd = self._redecomposed(self.svd.rows()[:, features] * moments.varies)
         return replace(self, moments=moments, svd=svd, bound=self.bound.along("rows"), peak=peak)
 
@@ -175,8 +174,7 @@ class Factors:
         """Keep some samples. A truncated summary needs the moments of the others to stay exact."""
         svd, shift = anchor.take_samples(self.svd, self.weights, samples)
         weights, scale = self.weights[samples], self.scale
-        noise = 2e3 * EPS * self.peak / math.sqrt(weights.sum())
-        trusted = noise / (2e3 * EPS * _CANCELLATION_LIMIT)
+        before = None
         if self.bound.exact or removed is None:
             squares = squared_norms(svd.rows().T) * scale**2
             if not self.bound.exact:
@@ -184,14 +182,10 @@ class Factors:
                 squares += np.maximum(beyond, 0.0) * weights.sum() / self.moments.weight
             moments = self.moments.moved(shift * scale, squares * self.moments.varies, weights)
         else:
-            moments = self.moments.without(removed, weights)
-            before = np.sqrt(self.moments.squares / weights.sum())
-            noise, trusted = np.maximum(noise, 2e-7 * before), np.maximum(trusted, 1e-4 * before)
+            moments, before = self.moments.without(removed, weights), self.moments.squares
         if len(samples) == 1:
             moments = replace(moments, squares=np.zeros(len(scale)))
-        if self.moments.noise is not None:
-            noise = np.maximum(noise, self.moments.noise)
-        moments = resolved(moments, noise, trusted, each=self.policy.standardize)
+        moments = resolved(moments, self.peak, before, each=self.policy.standardize)
         if not moments.varies.any():
             svd = SVD(Basis.empty(len(samples)), np.empty(0), Basis.empty(len(scale)))
         taken = replace(self, svd=svd, weights=weights, bound=self.bound.along("columns"))
@@ -261,6 +255,12 @@ class Factors:
             held = float(self.svd.values @ self.svd.values)
             missing = max(0.0, self._energy(self.moments) - held)
         return self.policy.truncation(moments.count, len(moments.mean), missing)
+
+    def _absorb(
+        self, moments: Moments, values: Matrix, weights: Array | None
+    ) -> tuple[Moments, Block]:
+        moments, block = moments.absorb(values, weights)
+        return with_grain(moments, values) if self.policy.keeps_samples else moments, block
 
     def _kept_weights(self, weights: Array | None, count: int) -> Array:
         if not self.policy.keeps_samples:

@@ -28,6 +28,8 @@ class Moments:
     """Each feature's weighted sum of squared deviations."""
     noise: Array | None = None
     """How far removals may have displaced each mean. A smaller spread is not real."""
+    grain: Array | None = None
+    """The least step seen between two values of each feature, where removals need to know it."""
 
     @classmethod
     def empty(cls, n_features: int) -> "Moments":
@@ -44,9 +46,13 @@ class Moments:
         return self.weight**2 / self.squared_weight if self.squared_weight else 0.0
 
     @property
+    def resolution(self) -> Array:
+        """The least spread of each feature that is not rounding."""
+        return np.maximum(0.25 * EPS * np.abs(self.mean), 1e-50) + self._noise
+
+    @property
     def varies(self) -> Mask:
-        floor = np.maximum(0.25 * EPS * np.abs(self.mean), 1e-50) + self._noise
-        mask: Mask = self.variance > floor**2
+        mask: Mask = self.variance > self.resolution**2
         return mask
 
     @property
@@ -92,6 +98,7 @@ class Moments:
             *_two_sum(base.mean, base.remainder + (share / weight) * difference),
             self.squares + other.squares + gap * gap,
             None if self.noise is other.noise is None else self._shared_noise(other, weight),
+            None if self.grain is other.grain is None else np.minimum(self._grain, other._grain),
         )
         return merged, gap
 
@@ -105,7 +112,8 @@ class Moments:
     def moved(self, shift: Array, squares: Array, weights: Array) -> "Moments":
         """Return the moments of samples of these `weights` whose mean lies `shift` from this."""
         mean = _two_sum(self.mean, self.remainder + shift)
-        return Moments(len(weights), float(weights.sum()), float(weights @ weights), *mean, squares)
+        totals = len(weights), float(weights.sum()), float(weights @ weights)
+        return Moments(*totals, *mean, squares, self.noise, self.grain)
 
     def decayed(self, factor: float) -> "Moments":
         return replace(
@@ -128,8 +136,12 @@ class Moments:
         return self.count, self.weight, self.squared_weight
 
     @property
-    def _per_feature(self) -> tuple[Array, Array, Array, Array]:
-        return self.mean, self.remainder, self.squares, self._noise
+    def _per_feature(self) -> tuple[Array, Array, Array, Array, Array]:
+        return self.mean, self.remainder, self.squares, self._noise, self._grain
+
+    @property
+    def _grain(self) -> Array:
+        return np.full(len(self.mean), np.inf) if self.grain is None else self.grain
 
     @property
     def _noise(self) -> Array:

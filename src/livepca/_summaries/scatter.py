@@ -9,8 +9,10 @@ from livepca._kernels.basis import Basis
 from livepca._kernels.blocks import Block, formed, gram
 from livepca._kernels.dense import GRAM_EXACT, eigh, gram_root, shortened
 from livepca._kernels.device import concatenate, on_host
+from livepca._kernels.leading import leading_pairs
+from livepca._kernels.svd import SVD, Update
 from livepca._kernels.truncation import Truncation
-from livepca._kernels.update import SVD, Update, append, decompose
+from livepca._kernels.update import append, decompose
 from livepca._summaries.bound import Bound
 from livepca._summaries.moments import Moments
 from livepca._summaries.policy import Policy
@@ -54,6 +56,14 @@ class Scatter:
         if self._svd is None:
             self._svd = self._decompose()
         return self._svd
+
+    def leading(self, count: int) -> SVD:
+        """Return at least the first `count` values and vectors, sparing the rest if that pays."""
+        if self._svd is None and isinstance(self.gram, np.ndarray) and not len(self.rows):
+            pairs = leading_pairs(self._scaled(self.gram), count)
+            if pairs is not None:
+                return SVD(None, np.sqrt(pairs[0]), Basis(pairs[1]))
+        return self.svd
 
     def root(self) -> Array:
         """Return rows with the table's scatter, in the user's units."""
@@ -143,17 +153,17 @@ class Scatter:
         # A share of the variance never reaches down to the values that squaring blurs.
         return 1 if isinstance(wanted, float) else wanted or len(self.moments.mean)
 
+    def _scaled(self, scatter: Array) -> Array:
+        return scatter / self.scale / self.scale[:, None] if self.policy.standardize else scatter
+
     def _decompose(self) -> SVD:
-        scale = self.scale if self.policy.standardize else None
         if self.gram is not None and not len(self.rows):
-            squares, vectors = eigh(
-                self.gram if scale is None else self.gram / scale / scale[:, None]
-            )
+            squares, vectors = eigh(self._scaled(self.gram))
             wanted = min(self._wanted, int(np.count_nonzero(self.moments.squares)))
             if wanted and squares[wanted - 1] >= GRAM_EXACT * squares[0]:
                 real = np.count_nonzero(squares > 4 * EPS * squares[0])
                 return SVD(None, np.sqrt(squares[:real]), Basis(vectors[:real]))
-        return decompose(self.root() if scale is None else self.root() / scale, with_left=False)
+        return decompose(self.root() / self.scale, with_left=False)
 
 
 def _stacked(rows: Array, block: Block) -> Array:

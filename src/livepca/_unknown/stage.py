@@ -48,7 +48,7 @@ class Stage:
     def add_rows(
         self, values: Matrix, weights: Array | None, doubt: Array | None, *, fitting: bool = False
     ) -> "Stage":
-        """Take this stage's columns of filled rows and of their doubt; `fitting` if they are all."""
+        """Take this stage's columns of filled rows and their doubt; `fitting` if they are all."""
         width = values.shape[1]
         if len(self.columns) != width or (self.columns != np.arange(width)).any():
             values, doubt = values[:, self.columns], take_doubt(doubt, self.columns)

@@ -1,6 +1,5 @@
 """From patterns to hidden codes and back. Results are on the device that their table is on."""
 
-from collections.abc import Iterator
 from copy import copy
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from livepca._kernels.blocks import dense, formed, is_sparse
 from livepca._kernels.device import concatenate, device_of, empty, on_host
+from livepca._kernels.pieces import pieces
 from livepca._model import Model, Table
 from livepca._model.spectrum import Spectrum
 from livepca._model.window import Window
@@ -17,12 +17,6 @@ from livepca._unknown.pattern import Pattern
 _PIECE_CELLS = 1 << 20
 _CACHE_CELLS = 1 << 17
 _DEVICE_CELLS = 1 << 27
-
-
-def pieces(count: int, width: int, cells: int = _PIECE_CELLS) -> Iterator[slice]:
-    """Cut rows into runs whose temporaries stay small."""
-    step = max(1, cells // width)
-    return (slice(start, min(start + step, count)) for start in range(0, count, step))
 
 
 def transform(model: Model, table: Table) -> Array:
@@ -105,12 +99,14 @@ def walk_forward(model: Model, table: Table, step: int = 1) -> Array:
     """Transform each `step` rows and then learn them. Codes that do not exist yet are NaN."""
     if not isinstance(step, int | np.integer) or step < 1:
         raise ValueError(f"step must be a positive integer; got {step!r}.")
+    model.require_new(table)
     trial, parts = copy(model), []
     for start in range(0, len(table), step):
         rows = table.take_rows(slice(start, start + step))
-        known = rows.leading_columns(trial.n_features) if trial.names is None else rows
+        by_position = trial.names is None or rows.names is None
+        known = rows.leading_columns(trial.n_features) if by_position else rows
         parts.append(transform(trial, known) if trial.can_encode else np.empty((len(rows), 0)))
-        trial.add_samples(rows)
+        trial.add_samples(rows, known_new=True)
     width = max(trial.spectrum.count, *(part.shape[1] for part in parts))
     codes = np.full((len(table), width), np.nan, table.values.dtype)
     for start, part in zip(range(0, len(table), step), parts, strict=True):

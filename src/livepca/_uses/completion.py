@@ -3,12 +3,13 @@
 import numpy as np
 
 from livepca._kernels.blocks import dense
+from livepca._kernels.pieces import pieces
 from livepca._model import Model, Table
 from livepca._model.matching import column_sources
 from livepca._model.spectrum import Spectrum
 from livepca._types import Array, Indices, Mask
 from livepca._unknown.pattern import Pattern
-from livepca._uses.coding import completed, pieces
+from livepca._uses.coding import completed
 
 _GROSS = 4.0
 """A cell is grossly wrong when it lies this many standard errors from what the others imply."""

@@ -4,10 +4,10 @@ import numpy as np
 
 from livepca._kernels.blocks import dense
 from livepca._kernels.dense import squared_norms
+from livepca._kernels.pieces import pieces
 from livepca._model import Model, Table
 from livepca._model.spectrum import Spectrum
 from livepca._types import EPS, Array
-from livepca._uses.coding import pieces
 
 
 def covariance(model: Model) -> Array:

@@ -62,7 +62,8 @@ def _residual_variances(spectrum: Spectrum, count: int) -> Array:
     cut = max(1, min(len(spectrum.columns), moments.count - 1) - len(squares))
     missing = spectrum.energy - squares.sum()
     each = missing / cut if missing > 1e-13 * spectrum.energy else 0.0
-    return np.concatenate([squares[count:], np.full(cut, each)]) / spectrum.degrees_of_freedom
+    rest: Array = np.concatenate([squares[count:], np.full(cut, each)])
+    return rest / spectrum.degrees_of_freedom
 
 
 def _leaks(leading: Array, rest: Array, samples: float, width: int) -> Array:

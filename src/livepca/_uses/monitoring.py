@@ -6,9 +6,10 @@ import numpy as np
 
 from livepca._kernels.blocks import dense
 from livepca._kernels.dense import squared_norms
+from livepca._kernels.pieces import pieces
 from livepca._model import Model, Table
 from livepca._types import Array, Mask
-from livepca._uses.coding import completed, pieces
+from livepca._uses.coding import completed
 from livepca._uses.limits import control_limits, modelled_count
 
 

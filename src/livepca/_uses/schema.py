@@ -8,7 +8,7 @@ import numpy as np
 from livepca._kernels.basis import Basis
 from livepca._kernels.blocks import is_sparse
 from livepca._kernels.device import Resident
-from livepca._kernels.update import SVD
+from livepca._kernels.svd import SVD
 from livepca._model import Model, Settings
 from livepca._model.ledger import Store
 from livepca._model.persistence import RunMeans
@@ -34,6 +34,7 @@ def encode(model: Model) -> tuple[Tree, dict[str, Array]]:
         "wanted": model.wanted,
         "n_features": model.n_features,
         "single": model.single,
+        "numbered": model.numbered,
         "names": None if model.names is None else model.names.tolist(),
         "keys": keys.tolist() if keys is not None and keys.dtype == object else keys,
         "run_means": asdict(model.run_means.without_open_run()),
@@ -67,7 +68,8 @@ def decode(description: Tree, arrays: dict[str, Array]) -> Model:
         keys = np.fromiter(map(_as_key, keys), dtype=object, count=len(keys))
     names = None if names is None else np.array(names, dtype=object)
     model = Model(settings, store, width, tree["wanted"], names, keys)
-    model.single, model.notes = tree["single"], description["notes"]
+    model.single, model.numbered = tree["single"], tree["numbered"]
+    model.notes = description["notes"]
     model.memory, model.run_means = SignMemory(tree["components"]), RunMeans(**tree["run_means"])
     return model
 
