@@ -1,7 +1,7 @@
 """Every call, on shapes and kinds of input that nothing was tuned to.
 
-Each cell is the peer's time over livepca's. An update changes 1% of the table and includes a read of
-`components_`; its peer is a refit by scikit-learn's `PCA`, which is spared the NaN.
+Each cell is the peer's time over livepca's. An update changes 1% of the table and includes a read
+of `components_`; its peer is a refit by scikit-learn's `PCA`, which is spared the NaN.
 """
 
 import tempfile
@@ -85,6 +85,7 @@ def ratios(estimator, shape, convert, options):
             return load(Path(folder, "model"))
 
     model, held, new = fitted(X), cut[count - options.get("window", count) :], cut[rows:]
+    other = fitted(cut[rows - 1 :])
     gone = np.arange(held.shape[0])[rows - count :]
     works = [
         lambda: refit / seconds(lambda: fitted(X)),
@@ -94,7 +95,7 @@ def ratios(estimator, shape, convert, options):
         ),
         lambda: update(X, lambda m: m.remove_features(range(columns, width))),
         lambda: update(X, lambda m: m.remove_samples(gone, new)),
-        lambda: update(cut[:rows], lambda m, other=fitted(cut[rows - 1 :]): m.merge(other)),
+        lambda: update(cut[:rows], lambda m: m.merge(other)),
         lambda: update(X, lambda m: m.refine(held)),
         *(lambda call=call: use(call) for call in CALLS[7:10]),
         lambda: refit / seconds(reload),

@@ -83,13 +83,10 @@ def test_a_bad_chunk_undoes_the_earlier_ones():
 
 @pytest.mark.parametrize(
     "options",
-    [{"n_components": 0}, {"n_components": 1.5}, {"rank": "big"}, {"n_components": 3, "rank": 2}]
-    + [
-        {"window": 1},
-        {"halflife": -1},
-        {"signs": "up"},
-        {"new_features": "add"},
-        {"whiten": "yes"},
+    [
+        *({"n_components": 0}, {"n_components": 1.5}, {"n_components": 3, "rank": 2}),
+        *({"rank": "big"}, {"window": 1}, {"halflife": -1}, {"signs": "up"}),
+        *({"new_features": "add"}, {"whiten": "yes"}),
     ],
 )
 def test_bad_options_are_named(estimator, options):

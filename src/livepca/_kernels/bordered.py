@@ -6,6 +6,8 @@ the vectors orthogonal however close the roots lie.
 """
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 
@@ -27,15 +29,21 @@ def bordered_svd(
     if len(row) >= _DENSE_BELOW:
         size = max(diagonal[0], math.sqrt(row @ row))
         try:
-            with np.errstate():
-                # NumPy would join rows in its buffer, which costs more than it saves.
-                np.setbufsize(len(row) // 16 * 16 if len(row) >= 128 else 8192)
+            with _unbuffered(len(row)) if len(row) >= 128 else nullcontext():
                 left, values, right = _deflated_svd(diagonal / size, row / size, with_left)
         except np.linalg.LinAlgError:
             pass
         else:
             return left, values * size, right
     return svd(np.vstack([np.diag(diagonal), row]))
+
+
+@contextmanager
+def _unbuffered(width: int) -> Iterator[None]:
+    """Stop NumPy from joining long rows in its buffer, which costs more than it saves."""
+    with np.errstate():
+        np.setbufsize(width // 16 * 16)
+        yield
 
 
 def _deflated_svd(d: Array, z: Array, with_left: bool) -> tuple[Array | None, Array, Array]:
@@ -80,19 +88,16 @@ def _secular_svd(d: Array, z: Array, with_left: bool) -> tuple[Array | None, Arr
     # Fresh memory is slow to touch, so the left vectors later overwrite the gaps between poles.
     left = np.empty((n, n + 1))
     poles = pole_gaps(d, out=left[:, :n])
-    origins, offsets = roots(d, z, poles)
-    values = np.sqrt(d[origins] ** 2 + offsets)
+    values, right = roots(d, z, poles)
 
     # Löwner's formula: zⱼ² = Πᵢ (σᵢ² − dⱼ²) / Π_{i≠j} (dᵢ² − dⱼ²).
-    right, squares = np.empty((n, n)), np.ones(n)
-    for rows in cached_rows(n, n):
-        np.subtract(poles[origins[rows]], offsets[rows, None], out=right[rows])
-        divisors = poles[rows].copy()
-        divisors.reshape(-1)[rows.start :: n + 1] = -1.0
-        squares *= np.divide(right[rows], divisors, out=divisors).prod(axis=0)
+    squares, runs = np.ones(n), list(cached_rows(n, n))
+    np.fill_diagonal(poles, -1.0)
+    for rows in runs:
+        squares *= (right[rows] / poles[rows]).prod(axis=0)
     exact_row = np.copysign(np.sqrt(squares), z)
 
-    for rows in cached_rows(n, n):
+    for rows in runs:
         vectors = np.divide(exact_row, right[rows], out=right[rows])
         inverse_norms = squared_norms(vectors) ** -0.5
         vectors *= inverse_norms[:, None]

@@ -5,6 +5,7 @@ every dⱼ² − σᵢ² is known to full relative accuracy.
 """
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -23,31 +24,33 @@ def pole_gaps(d: Array, out: Array) -> Array:
     return out
 
 
-def roots(d: Array, z: Array, poles: Array) -> tuple[Indices, Array]:
-    """Return `origins` and `offsets`, with σᵢ² = d[origins[i]]² + offsets[i]."""
+def roots(d: Array, z: Array, poles: Array) -> tuple[Array, Array]:
+    """Return the roots σ, and `[i, j]` = dⱼ² − σᵢ². `poles` are the `pole_gaps`."""
     n = len(d)
-    origins, offsets, open_roots = np.arange(n), np.empty(n), np.arange(n)
-    if n >= _TOGETHER_FROM:
-        with np.errstate(all="ignore"):  # A root that goes astray never settles.
-            open_roots = np.append(_solve_together(z * z, poles, origins, offsets), 0)
-    _solve_each(d, z, open_roots, origins, offsets)
-    return origins, offsets
+    if n < _TOGETHER_FROM:
+        return _solve_each(d, z, range(n))
+    origins, offsets, gaps = np.arange(n), np.zeros(n), np.empty((n, n))
+    with np.errstate(all="ignore"):  # A root that goes astray never settles.
+        unsettled = [0, *_solve_together(z * z, poles, origins, offsets).tolist()]
+        values = np.sqrt(d[origins] ** 2 + offsets)
+    for rows in cached_rows(n, n):
+        np.subtract(poles[origins[rows]], offsets[rows, None], out=gaps[rows])
+    values[unsettled], gaps[unsettled] = _solve_each(d, z, unsettled)
+    return values, gaps
 
 
-def _solve_each(d: Array, z: Array, which: Indices, origins: Indices, offsets: Array) -> None:
-    """Ask LAPACK, which is safe for any root but takes one at a time, in ascending order."""
-    from scipy.linalg.lapack import dlasd4
+def _solve_each(d: Array, z: Array, which: Iterable[int]) -> tuple[Array, Array]:
+    """Ask LAPACK, which is safe for any root but takes one at a time, and counts upward."""
+    import scipy.linalg.lapack
 
-    last, weight = len(d) - 1, float(z @ z)
+    solve, last, weight = scipy.linalg.lapack.dlasd4, len(d) - 1, float(z @ z)
     ascending, unit = d[::-1].copy(), z[::-1] / math.sqrt(weight)
-    results = [dlasd4(pole, ascending, unit, weight) for pole in (last - which).tolist()]
-    differences, values, _, failures = zip(*results, strict=True)
+    results = [solve(last - root, ascending, unit, weight) for root in which]
+    differences, found, _, failures = zip(*results, strict=True)
     if any(failures):
         raise np.linalg.LinAlgError("the secular equation did not converge")
-    gaps, each = np.array(differences), np.arange(len(which))
-    nearer = np.abs(gaps).argmin(axis=1)
-    origins[which] = last - nearer
-    offsets[which] = -gaps[each, nearer] * (ascending[nearer] + values)
+    values = np.array(found)
+    return values, np.array(differences)[:, ::-1] * (d + values[:, None])
 
 
 def _solve_together(weights: Array, poles: Array, origins: Indices, offsets: Array) -> Indices:

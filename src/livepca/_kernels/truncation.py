@@ -60,4 +60,6 @@ class Truncation:
 
 
 def _count_real(values: Array) -> int:
-    return int(np.count_nonzero(values > NEGLIGIBLE * values[0])) if len(values) else 0
+    if not len(values) or values[-1] > NEGLIGIBLE * values[0]:
+        return len(values)
+    return int(np.count_nonzero(values > NEGLIGIBLE * values[0]))

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from livepca._kernels.dense import complete_basis
+from livepca._kernels.pieces import cached_rows
 from livepca._kernels.svd import SVD
 from livepca._model.settings import Settings
 from livepca._summaries.summary import Summary
@@ -71,16 +72,13 @@ class Spectrum:
     @cached_property
     def _signs(self) -> Array:
         vectors, before = self._unsigned, self._memory.components
+        if before is None or self._settings.signs != "stable":
+            return _largest_signs(vectors)
+        count, width = min(len(before), len(vectors)), before.shape[1]
         leaning = np.zeros(len(vectors))
-        if before is not None and self._settings.signs == "stable":
-            count, width = min(len(before), len(vectors)), before.shape[1]
-            leaning[:count] = np.einsum("ij,ij->i", before[:count], vectors[:count, :width])
+        leaning[:count] = np.einsum("ij,ij->i", before[:count], vectors[:count, :width])
         if not leaning.all():
-            # scikit-learn's rule: the largest loading is positive, or of two equal ones the first.
-            each = np.arange(len(vectors))
-            high, low = vectors.argmax(axis=1), vectors.argmin(axis=1)
-            balance = vectors[each, high] + vectors[each, low]
-            leaning = np.where(leaning != 0, leaning, np.where(balance != 0, balance, low - high))
+            leaning[leaning == 0] = _largest_signs(vectors[leaning == 0])
         return np.copysign(1.0, leaning)
 
     @cached_property
@@ -199,3 +197,12 @@ class Spectrum:
             stacklevel=2,
         )
         return len(held)
+
+
+def _largest_signs(vectors: Array) -> Array:
+    """scikit-learn's rule: the sign of each vector's largest loading."""
+    signs = np.ones(len(vectors))
+    for rows in cached_rows(len(vectors), vectors.shape[1]):
+        some = vectors[rows]
+        signs[rows] = np.sign(some[np.arange(len(some)), np.abs(some).argmax(axis=1)])
+    return signs
