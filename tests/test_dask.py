@@ -157,7 +157,7 @@ def test_a_model_in_memory_takes_rows_from_dask(estimator, table):
 
 
 def test_a_stream_takes_in_a_model_on_workers(table):
-    other = AutoAssociator(3, standardize=True).fit(chunked(table[50:]))
+    other = AutoAssociator(3).fit(chunked(table[50:]))
     assert_matches(IncrementalPCA(3).fit(table[:50]).merge(other), table)
 
 

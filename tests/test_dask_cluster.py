@@ -1,10 +1,12 @@
 """The same promises on a real cluster of worker processes, and through the command line."""
 
+import logging
 import os
 import signal
 import tracemalloc
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import dask.array as da
 import dask.dataframe as dd
@@ -54,6 +56,17 @@ def test_workers_give_the_batch_result(client, estimator, table):
     assert_allclose(model.monitor(X).spe, model.monitor(table).spe, atol=1e-10)
 
 
+def test_a_table_can_be_used_again_while_its_codes_are_held(client):
+    X = da.random.default_rng(0).standard_normal((900, 6), chunks=(300, 3))[:, 1:] + 1
+    logger = logging.getLogger("distributed.scheduler")
+    with mock.patch.object(logger, "warning") as warn:
+        for table in X, dd.from_pandas(pd.DataFrame(X.compute()), 3) * 2:
+            model = AutoAssociator(2).fit(table)
+            assert_allclose(model.transform(table), model.codes_, atol=1e-10)
+            assert_matches(model.refine(table), table.compute())
+    assert not [call for call in warn.call_args_list if "run_spec" in str(call)]
+
+
 def test_control_limits_are_those_of_one_machine(client, table):
     drifting = table.cumsum(axis=0)
     ours = AutoAssociator(4).fit(da.from_array(drifting, chunks=(400, -1))).monitor(table)
@@ -90,6 +103,16 @@ def test_codes_lost_with_a_worker_are_worked_out_again(client, table):
     held = client.has_what()
     os.kill(client.run(os.getpid)[max(held, key=lambda name: len(held[name]))], signal.SIGKILL)
     assert_matches(model.add_features(X[:, 20:]), table)
+
+
+def test_an_error_in_the_second_pass_leaves_the_model_as_it_was(client, table):
+    model = AutoAssociator(4).fit(da.from_array(table, chunks=(400, -1)))
+    new_each_time = da.zeros(len(table), chunks=400).map_blocks(
+        lambda block: np.random.default_rng().random(block.shape)
+    )
+    with pytest.raises(ValueError, match="changed since it was first read"):
+        model.add_features(new_each_time)
+    assert_matches(model, table)
 
 
 def test_codes_never_pass_through_the_client(client, tmp_path):

@@ -8,7 +8,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from livepca._dask.graphs import DaskArray, Lazy, assembled, blocks_of, shared, task
+from livepca._dask.graphs import DaskArray, Lazy, assembled, blocks_of, persisted, shared, task
 from livepca._dask.rows import Place, Rows, changed, read_filled, read_weights
 from livepca._dask.store import RECENT
 from livepca._dask.summarising import Receipt
@@ -61,7 +61,7 @@ class Codes:
     @cached_property
     def recent(self) -> Array:
         """The last samples' codes, fetched."""
-        return np.array(self.array[-RECENT:, 1:])
+        return np.array(self.array[-RECENT:, 1:].compute(optimize_graph=False))
 
     def rows(self) -> Rows:
         """Return the codes as a weighted table."""
@@ -89,10 +89,7 @@ class Codes:
         return Codes(joined)
 
     def kept(self) -> "Codes":
-        """Work the blocks out and keep them. An error is raised now, before a model adopts them."""
-        array = self.array.persist()
-        array[:, 0].sum().compute()
-        return Codes(array)
+        return Codes(persisted(self.array))
 
 
 def centred(values: Matrix, moments: Moments) -> Block:

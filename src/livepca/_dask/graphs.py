@@ -8,6 +8,7 @@ from uuid import uuid4
 import dask
 import dask.array as da
 import numpy as np
+from dask.highlevelgraph import HighLevelGraph
 
 Lazy: TypeAlias = Any
 """A `dask.delayed` value."""
@@ -25,7 +26,7 @@ def shared(value: object) -> Lazy:
 def task(function: Callable[..., Any], *arguments: Any, name: str | None = None) -> Lazy:
     label = (name or function.__name__).strip("_").replace("_", "-")
     return dask.delayed(function, name=label, pure=False)(
-        *arguments, dask_key_name=f"livepca-{label}-{uuid4().hex}"
+        *arguments, dask_key_name=_private_name(label)
     )
 
 
@@ -48,13 +49,49 @@ def assembled(
     """Stack blocks into an array whose rows have the shape `row`."""
     counts = [np.nan] * len(blocks) if lengths is None else lengths
     meta = np.empty((0,) * (1 + len(row)), dtype)
-    pairs = zip(blocks, counts, strict=True)
-    return da.concatenate([da.from_delayed(block, (n, *row), meta=meta) for block, n in pairs])
+    name = _private_name("blocks")
+    layer = {(name, at, *(0 for _ in row)): block.key for at, block in enumerate(blocks)}
+    graph = HighLevelGraph.from_collections(name, layer, blocks)
+    return da.Array(graph, name, (tuple(counts), *((size,) for size in row)), meta=meta)
+
+
+def chunks_of(X: Any, optimise: bool) -> list[Lazy]:
+    """Return a user's chunks, under names of their own.
+
+    The scheduler remembers where codes came from, and must never meet the same name with another
+    recipe, as it would if the user's next graph were optimised differently, or twice.
+    """
+    name = _private_name("read")
+    if isinstance(X, da.Array):
+        return list(X.map_blocks(_itself, name=name, meta=X._meta).to_delayed(optimise).ravel())
+    return list(X.map_partitions(_itself, name, meta=X._meta, enforce_metadata=False).to_delayed())
 
 
 def blocks_of(array: DaskArray) -> list[Lazy]:
-    return list(array.to_delayed().ravel())
+    return list(array.to_delayed(optimize_graph=False).ravel())
 
 
-def _itself(value: object) -> object:
+def has_cluster() -> bool:
+    """A client registers itself as Dask's scheduler."""
+    return bool(dask.config.get("scheduler", None) == "dask.distributed")
+
+
+def persisted(array: DaskArray) -> DaskArray:
+    """Work the blocks out and keep them. An error is raised now, not when they are next used."""
+    array = array.persist(optimize_graph=False)
+    if has_cluster():
+        from distributed import futures_of, wait
+
+        wait(futures := futures_of(array))
+        for future in futures:
+            if future.status == "error":
+                future.result()
+    return array
+
+
+def _private_name(label: str) -> str:
+    return f"livepca-{label}-{uuid4().hex}"
+
+
+def _itself(value: object, *_: object) -> object:
     return value

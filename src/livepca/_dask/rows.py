@@ -11,7 +11,16 @@ import numpy as np
 from dask.utils import parse_bytes
 
 from livepca._dask import is_dask
-from livepca._dask.graphs import DaskArray, Lazy, assembled, blocks_of, computed, shared, task
+from livepca._dask.graphs import (
+    DaskArray,
+    Lazy,
+    assembled,
+    blocks_of,
+    chunks_of,
+    computed,
+    shared,
+    task,
+)
 from livepca._kernels.blocks import dense
 from livepca._model import Model, Table, as_table, matching
 from livepca._model.keys import as_keys
@@ -46,20 +55,25 @@ class Rows:
 
     @classmethod
     def of(
-        cls, X: Any, names: Iterable[Any] | None = None, *, vector_is_column: bool = False
+        cls,
+        X: Any,
+        names: Iterable[Any] | None = None,
+        *,
+        vector_is_column: bool = False,
+        optimise: bool = True,
     ) -> "Rows":
-        """Read a Dask array, frame or series. Nothing is computed."""
+        """Read a Dask array, frame or series. Leave `optimise` off if the user will compute."""
         if not isinstance(X, da.Array) and not hasattr(type(X), "_meta_nonempty"):
             raise TypeError(f"X must be a Dask array or DataFrame; got a {type(X).__name__}.")
         if not isinstance(X, da.Array):
             example = X._meta_nonempty
             header = _header(example, names, vector_is_column)
-            return cls(header, X.to_delayed(), indexed=True)
+            return cls(header, chunks_of(X, optimise), indexed=True)
         if np.isnan(X.shape[1:]).any():
             X = X.copy().compute_chunk_sizes()
         header = _header(np.zeros((1, *X.shape[1:]), X.dtype), names, vector_is_column)
         X = _with_whole_rows(X if X.ndim == 2 else X[:, None])
-        return cls(header, blocks_of(X), None if np.isnan(X.shape[0]) else X.chunks[0])
+        return cls(header, chunks_of(X, optimise), None if np.isnan(X.shape[0]) else X.chunks[0])
 
     @classmethod
     def in_memory(cls, table: Table) -> "Rows":

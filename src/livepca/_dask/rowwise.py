@@ -30,7 +30,7 @@ class _Answers:
     ) -> None:
         # A frame's partitions may be fused when it is optimised, which changes its divisions.
         self._X = X.optimize() if hasattr(X, "divisions") else X
-        self._rows = Rows.of(self._X, names)
+        self._rows = Rows.of(self._X, names, optimise=False)
         model, header = _snapshot(model), self._rows.header
         blank = Table(np.zeros((1, self._rows.width), header.values.dtype), header.names)
         self.example = use(model, blank)

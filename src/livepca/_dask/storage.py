@@ -14,12 +14,11 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-import dask
 import numpy as np
 
 from livepca._dask.codes import Codes
 from livepca._dask.files import MAGIC, SECTION, damaged
-from livepca._dask.graphs import blocks_of, computed, task
+from livepca._dask.graphs import blocks_of, computed, has_cluster, task
 from livepca._dask.model import SpreadModel
 from livepca._dask.spread import Spread
 from livepca._dask.store import factors_of
@@ -72,7 +71,7 @@ def load(side: Model, path: Path) -> SpreadModel:
     places = zip(offsets, lengths, blocks["sha256"], strict=True)
     reads = [task(_read, str(path.resolve()), rank, *place) for place in places]
     codes = Codes.of_blocks(reads, lengths, rank)
-    return SpreadModel.holding(side, Spread(factors, codes.kept() if _has_cluster() else codes))
+    return SpreadModel.holding(side, Spread(factors, codes.kept() if has_cluster() else codes))
 
 
 def _offsets(lengths: Sequence[int], rank: int) -> list[int]:
@@ -109,8 +108,3 @@ def _opened(name: str, mode: str) -> Any:
             f"A worker cannot find the model file in {Path(name).parent}. Use a folder that the "
             "client and every worker see under the same path."
         ) from None
-
-
-def _has_cluster() -> bool:
-    """A client registers itself as Dask's scheduler."""
-    return bool(dask.config.get("scheduler", None) == "dask.distributed")
