@@ -25,7 +25,8 @@ from livepca._cli.cluster import local_cluster
 
 KINDS = IncrementalPCA, AutoAssociator
 COMPONENTS = 10
-MEMORY_LIMIT = 400_000_000
+MEMORY_LIMIT = 500_000_000
+"""For each worker, which takes up to 300 MB before it holds any data."""
 
 
 class CountingClient(Client):
@@ -102,7 +103,7 @@ def beside_dask_ml(X: da.Array) -> None:
     with warnings.catch_warnings(action="ignore"):
         for peer in decomposition.PCA, decomposition.IncrementalPCA:
             fitted(peer, lazy_table(8000, 20, 1000))  # The workers import it, off the clock.
-        runs = {name: timed(work, repeats=3) for name, work in (peers | ours).items()}
+        runs = {name: timed(work, repeats=2) for name, work in (peers | ours).items()}
     errors = excess_errors(X.compute(), *(components for _, (_, components) in runs.values()))
     error = dict(zip(runs, errors.split(" / "), strict=True))
     for name, peer in product(ours, peers):
@@ -125,7 +126,7 @@ def speed() -> None:
 
 
 def larger_than_memory() -> None:
-    X = lazy_table(800_000, 500, 5000)
+    X = lazy_table(1_000_000, 500, 5000)
     expected = batch_values(X)
     with workers(2, memory_limit=MEMORY_LIMIT) as client:
         for kind, options in (IncrementalPCA, {}), (AutoAssociator, {"rank": 32}):
