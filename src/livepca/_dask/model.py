@@ -84,7 +84,14 @@ class SpreadModel(Model):
         codes = self.codes.mapped(np.eye(self.codes.rank, spectrum.count) * lengths).array[:, 1:]
         return codes.astype(np.float32) if self.single else codes
 
-    def add_samples(self, table: Table, weights: Any = None, on_duplicate: str = "error") -> None:
+    def add_samples(
+        self,
+        table: Table,
+        weights: Any = None,
+        on_duplicate: str = "error",
+        *,
+        known_new: bool = False,
+    ) -> None:
         self.add_rows(Rows.in_memory(table).weighted(weights))
 
     def add_features(self, table: Table, grow: bool = False) -> None:
