@@ -14,15 +14,13 @@ from livepca._dask.store import is_complete
 from livepca._dask.summarising import Receipt
 from livepca._kernels.iteration import polish
 from livepca._model import Model
+from livepca._model.checks import AGREEMENT, other_table
 from livepca._summaries.bound import Bound
 from livepca._summaries.factors import Factors
 from livepca._summaries.moments import Moments, moments_of
 from livepca._summaries.policy import SCATTER_FEATURES
 from livepca._types import Array
-
-_TOLERANCE = 1e-10
-_AGREEMENT = 1e-6
-"""Loose enough for a table that has been through float32 or a text file."""
+from livepca._unknown.history import REFINE_TOLERANCE
 
 _DIRECTIONS_CHECKED = 8
 
@@ -46,10 +44,7 @@ def verified(model: Model, rows: Rows, codes: Codes | None = None) -> list[Recei
     evidence: _Evidence = tree(_pool, leaves).compute()
     expected = summary.svd.values[:count] * (codes is None)
     if cause := _difference(model, evidence, expected):
-        raise ValueError(
-            f"This is not the table that the model holds: {cause}. Pass the current table, with "
-            "its rows in the model's order and the same sample_weight, or call fit to start afresh."
-        )
+        raise other_table(cause)
     return evidence.receipts
 
 
@@ -62,7 +57,7 @@ def refined(factors: Factors, rows: Rows) -> Factors:
     energy = float((moments.squares / factors.scale**2).sum())
     outline = np.broadcast_to(0.0, (moments.count, rows.width))
     narrow = partial(_narrowed, factors, rows)
-    svd, lost = polish(factors.svd, outline, energy, truncation, _TOLERANCE, narrow)
+    svd, lost = polish(factors.svd, outline, energy, truncation, REFINE_TOLERANCE, narrow)
     before = factors.bound.limits(factors.svd.values, energy)
     bound = Bound(0.0, min(lost, factors.bound.norm**2), "rows", before)
     return replace(factors, svd=svd, bound=bound)
@@ -76,7 +71,7 @@ def _difference(model: Model, evidence: _Evidence, expected: Array) -> str | Non
     if (np.isnan(theirs.mean) != (model.n_known < model.n_samples)).any():
         return "its unknown cells differ"
     spread = np.sqrt(spectrum.var)
-    allowed = _AGREEMENT * (spread + np.abs(spectrum.mean) / 8 + 1e-3 * spread.max())
+    allowed = AGREEMENT * (spread + np.abs(spectrum.mean) / 8 + 1e-3 * spread.max())
     if (np.abs(theirs.mean - spectrum.mean) > allowed).any():
         return "its means differ"
     if (np.abs(np.sqrt(theirs.variance) - spread) > allowed).any():

@@ -73,9 +73,10 @@ class Basis:
 
     def held(self, count: int | None = None) -> Matrix:
         """Return the same as `vectors`, but leave them on their device."""
-        if count is not None and 2 * count < len(self):
+        if count is not None and 2 * count < len(self) and self._mix is not None:
             return self.combine(np.eye(count, len(self)))
-        self.fold()
+        if count is None or 2 * count >= len(self):
+            self.fold()
         return self._stored[:count]
 
     def coordinates(self, block: Array, start: int = 0) -> Array:

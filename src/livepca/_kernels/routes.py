@@ -80,7 +80,8 @@ def by_scatter(matrix: SVD, update: Update, truncation: Truncation) -> Step:
     kept = min(truncation.limit(values), len(values))
     lost = float(squares[kept] + 16 * EPS * squares[0]) if kept < len(values) else 0.0
     values, vectors = values[:kept], vectors[:kept]
-    if squares[kept - 1] > (GRAM_ORTHOGONAL if truncation.cuts else 1e-3) * squares[0]:
+    least = GRAM_ORTHOGONAL if truncation.cuts or update.of_samples else 1e-3
+    if squares[kept - 1] > least * squares[0]:
         if matrix.left is None:
             return Step(values, Basis(vectors.copy()), None, None, lost)
         scaled = vectors / values[:, None]

@@ -54,9 +54,11 @@ class Update:
 
     `frame`, if given, holds orthonormal vectors, and the rows appended are `frame.T @ block`: so
     another matrix's factors stand for all of its rows. `light` names the side, if any, on which
-    some entries are scaled by tiny weights and must keep their relative accuracy.
+    some entries are scaled by tiny weights and must keep their relative accuracy. `of_samples` says
+    that the left vectors will not be components, and so may be a little less orthogonal.
     """
 
     block: Block
     frame: Array | None = None
     light: Side | None = None
+    of_samples: bool = False

@@ -3,6 +3,7 @@
 Appending columns is appending rows to the transpose, and a first fit is appending to nothing.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -54,13 +55,11 @@ def _pieces(matrix: SVD, update: Update, truncation: Truncation) -> Iterator[Upd
     if update.frame is None and _route(matrix, update, truncation) in (by_gram, by_projection):
         if count <= 4 and rank >= PIECE:
             step = 1
-        elif (
-            truncation.cuts
-            and count > 2 * PIECE
-            and not suits_iteration(matrix, update, truncation)
-        ):
-            step = max(PIECE, rank)
-    if step == count:
+        elif truncation.cuts and not suits_iteration(matrix, update, truncation):
+            # This size balances a piece's own Gram matrix against rotating the basis for it.
+            best = 2 * rank if 2 * rank > SPARE else PIECE
+            step = math.ceil(count / max(1, round(count / max(best, 128))))
+    if step >= count:
         yield update
         return
     for start in range(0, count, step):

@@ -11,17 +11,21 @@ from livepca._summaries.moments import Moments
 from livepca._types import Array, Indices, Matrix
 from livepca._unknown.history import History
 
-_TOLERANCE = 1e-6
+AGREEMENT = 1e-6
 """Loose enough for a table that has been through float32 or a text file."""
 
 
 def require_same_table(store: Store, table: Table, weights: Array | None) -> None:
     """Refuse a table that differs from the store's in its cells or in the order of its samples."""
     if cause := _difference(store, table, weights):
-        raise ValueError(
-            f"This is not the table that the model holds: {cause}. Pass the current table, with "
-            "its rows in the model's order and the same sample_weight, or call fit to start afresh."
-        )
+        raise other_table(cause)
+
+
+def other_table(cause: str) -> ValueError:
+    return ValueError(
+        f"This is not the table that the model holds: {cause}. Pass the current table, with "
+        "its rows in the model's order and the same sample_weight, or call fit to start afresh."
+    )
 
 
 def require_same_rows(store: Store, samples: Indices, table: Table) -> None:
@@ -79,7 +83,7 @@ def _summary_difference(store: History, values: Array, weights: Array | None) ->
     ours = first.summary.moments.take(whole)
     theirs, block = Moments.empty(len(whole)).absorb(values, weights)
     spread = np.sqrt(ours.variance)
-    allowed = _TOLERANCE * (spread + np.abs(ours.mean) / 8 + 1e-3 * spread.max(initial=0.0))
+    allowed = AGREEMENT * (spread + np.abs(ours.mean) / 8 + 1e-3 * spread.max(initial=0.0))
     allowed += 0.0 if ours.noise is None else ours.noise
     for name, gap in (
         ("means", theirs.mean - ours.mean),
@@ -108,7 +112,7 @@ def _summary_difference(store: History, values: Array, weights: Array | None) ->
 def _rows_agree(store: Store, samples: Indices, values: Matrix) -> bool:
     summary = store.estimate().summary
     moments = summary.moments
-    allowed = _TOLERANCE * np.linalg.norm(np.abs(moments.mean) + np.sqrt(moments.squares))
+    allowed = AGREEMENT * np.linalg.norm(np.abs(moments.mean) + np.sqrt(moments.squares))
     allowed += 0.0 if moments.noise is None else np.linalg.norm(moments.noise)
     roots = np.ones(len(samples))
     if isinstance(store, History):

@@ -1,6 +1,7 @@
 """The last rows of a stream, kept so that nothing is ever subtracted and nothing can drift."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -73,7 +74,7 @@ class Window:
             [self.weights, np.ones(count) if weights is None else weights[-count:]]
         )
         gone = max(0, len(weights) - self.size)
-        chunks = (*_between(self.chunks, gone, self.count), values)
+        chunks = (*_without_first(self.chunks, gone), values)
         until = len(weights) if incomplete else self.incomplete_until
         core = self._core
         if core is not None:
@@ -130,7 +131,7 @@ class Window:
         if core is None or core.start < 0 or core.stop < self.count - 2 * margin:
             core = self._core = _Core(self._summarise(margin), margin, self.count)
         history = core.history if core.decay == 1 else core.history.decayed(max(core.decay, 1e-150))
-        rest = _between(self.chunks, 0, core.start) + _between(self.chunks, core.stop, self.count)
+        rest = [*_first(self.chunks, core.start), *_without_first(self.chunks, core.stop)]
         if not rest:
             return history
         weights = np.concatenate([self.weights[: core.start], self.weights[core.stop :]])
@@ -144,16 +145,17 @@ class Window:
         )
 
 
-def _between(chunks: tuple[Matrix, ...], start: int, stop: int) -> list[Matrix]:
-    """Return the parts of the chunks that hold rows `start` to `stop`."""
-    parts = []
+def _first(chunks: tuple[Matrix, ...], count: int) -> Iterator[Matrix]:
     for chunk in chunks:
-        count = chunk.shape[0]
-        if stop <= 0:
-            break
-        if start <= 0 and count <= stop and count:
-            parts.append(chunk)
-        elif max(start, 0) < min(stop, count):
-            parts.append(chunk[max(start, 0) : stop])
-        start, stop = start - count, stop - count
-    return parts
+        if count <= 0:
+            return
+        yield chunk[:count]
+        count -= chunk.shape[0]
+
+
+def _without_first(chunks: tuple[Matrix, ...], count: int) -> tuple[Matrix, ...]:
+    for index, chunk in enumerate(chunks):
+        if count < chunk.shape[0]:
+            return chunk[count:], *chunks[index + 1 :]
+        count -= chunk.shape[0]
+    return ()

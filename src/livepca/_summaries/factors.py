@@ -109,7 +109,9 @@ class Factors:
                 svd, lost = append(SVD.empty(len(block)), Update(block.T), truncation)
                 svd = svd.T if self.policy.keeps_samples else svd.T._replace(left=None)
             else:
-                svd, lost = append(empty.svd, Update(block, light=light), truncation)
+                svd, lost = append(
+                    empty.svd, Update(block, light=light, of_samples=True), truncation
+                )
             _bring_samples(svd, block)
             sharp = np.count_nonzero(svd.values**2 > GRAM_EXACT * svd.norm**2)
             return empty._with(moments, svd, Bound(0.0, lost, None, np.zeros(sharp)), weights=kept)

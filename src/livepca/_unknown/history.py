@@ -21,7 +21,7 @@ _MATURE = 0.9
 """A late feature joins the stage before once it has this share of that stage's weight."""
 
 _MOST_CODES = 64
-_REFINE_TOLERANCE = 1e-10
+REFINE_TOLERANCE = 1e-10
 
 
 @dataclass(frozen=True, slots=True)
@@ -187,7 +187,7 @@ class History:
         first = self.stages[0]
         if isinstance(first.summary, Factors) and self.complete:
             first = first.reordered(np.argsort(first.columns))
-            summary = first.factors.fitted(values, weights, _REFINE_TOLERANCE)
+            summary = first.factors.fitted(values, weights, REFINE_TOLERANCE)
             return History((Stage(summary, first.columns),), self.n_known)
         return History.empty(self.policy, len(self.n_known)).add_rows(
             values, weights, False, fitting=True
@@ -220,12 +220,12 @@ class History:
         """Open a stage for the features that first become known in `count` new rows."""
         stages = list(self.stages)
         starts = [0] * len(stages)
-        fresh = np.setdiff1d(np.arange(len(self.n_known)), stages[-1].columns)
+        fresh = np.delete(np.arange(len(self.n_known)), stages[-1].columns)
         groups = [(0, fresh)] if len(fresh) else []
         if known is not None:
             groups = _group_by_start(known, fresh[known[:, fresh].any(axis=0)], [0])
         for start, group in groups:
-            stage = _empty_stage(self.policy, np.union1d(stages[-1].columns, group))
+            stage = _empty_stage(self.policy, np.sort(np.append(stages[-1].columns, group)))
             if self.count == start == 0:
                 stages, starts = [], []
             stages.append(stage)

@@ -5,6 +5,7 @@ import json
 import math
 import os
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -18,6 +19,7 @@ from livepca._uses.schema import decode, encode
 FORMAT_VERSION = 1
 
 _HEADER = "livepca.json"
+_CHECKSUM = "sha256"
 
 
 class ModelFileError(ValueError):
@@ -27,16 +29,15 @@ class ModelFileError(ValueError):
 def save(model: Model, path: str | os.PathLike[str]) -> None:
     """Write the model; the old file stays whole until the new one is."""
     description, arrays = encode(model)
-    header = {
-        "format": FORMAT_VERSION,
-        "model": description,
-        "sha256": _digest(description, arrays),
-    }
+    header = json.dumps({"format": FORMAT_VERSION, "model": description})
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
-        archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header))
-        for name, array in arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, array, (1, 0), allow_pickle=False)
+        archive.writestr(zipfile.ZipInfo(_HEADER), header)
+        with ThreadPoolExecutor(1) as pool:  # Hashing takes as long as writing.
+            digest = pool.submit(_digest, description, arrays)
+            for name, array in arrays.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.lib.format.write_array(member, array, (1, 0), allow_pickle=False)
+        archive.writestr(zipfile.ZipInfo(_CHECKSUM), digest.result())
 
 
 def load(path: str | os.PathLike[str]) -> Model:
@@ -72,8 +73,9 @@ def _read(archive: zipfile.ZipFile, file: BinaryIO, path: object) -> Model:
             f"{path} has format version {header['format']}, from a newer livepca; this one reads "
             f"up to version {FORMAT_VERSION}. Upgrade livepca."
         )
+    checksum = archive.read(members.pop(_CHECKSUM)).decode()
     arrays = {name.removesuffix(".npy"): _read_array(archive, members[name]) for name in members}
-    if _digest(header["model"], arrays) != header["sha256"]:
+    if _digest(header["model"], arrays) != checksum:
         raise ValueError("its checksum does not match")
     return decode(header["model"], arrays)
 
