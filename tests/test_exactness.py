@@ -10,6 +10,7 @@ from oracle import assert_matches, low_rank, with_spectrum
 
 from livepca import AutoAssociator, IncrementalPCA
 from livepca._kernels.bordered import bordered_svd
+from livepca._kernels.cauchy import rotate
 
 
 def awkward(name, rng, count=120, width=40):
@@ -169,3 +170,12 @@ def test_many_blocks_in_and_out(rng):
     for batch in np.split(X[200:], 1000):
         model.partial_fit(batch).remove_samples(range(3))
     assert_matches(model, X[-200:])
+
+
+@pytest.mark.parametrize("bordered", [True, False])
+def test_a_large_rotation_is_applied_to_rounding(rng, bordered):
+    vectors = rng.standard_normal((1100, 1000))
+    rotation = rng.standard_normal((1100, 1100)) / 33
+    if bordered:
+        rotation = bordered_svd(np.linspace(1, 0.01, 1100), rng.standard_normal(1100) / 100)[2]
+    assert_allclose(rotate(rotation, vectors), rotation @ vectors, atol=1e-13, rtol=0)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from livepca._kernels.blocks import Block, add_product, multiply_into
+from livepca._kernels.cauchy import rotate
 from livepca._kernels.dense import squared_norms
 from livepca._kernels.device import Device, concatenate, device_of, empty, on_device, on_host
 from livepca._types import Array, Indices, Matrix
@@ -97,7 +98,7 @@ class Basis:
 
     def on_store(self, coefficients: Array) -> Array:
         """Restate coefficients of the vectors as coefficients of the stored rows."""
-        return coefficients if self._mix is None else coefficients @ self._mix
+        return coefficients if self._mix is None else rotate(coefficients, self._mix)
 
     def rotated(self, rotation: Array) -> "Basis":
         """Return `rotation @ vectors`."""
@@ -177,7 +178,7 @@ class Basis:
             if self._mix is None:
                 vectors[:] = self._stored
             else:
-                np.matmul(self._mix, self._stored, out=vectors[:, :length])
+                rotate(self._mix, self._stored, vectors[:, :length])
                 vectors[:, length:] = self._tail
             self._hold(store)
         if self.wear > _WEAR_LIMIT:

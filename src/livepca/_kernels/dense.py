@@ -58,21 +58,21 @@ def shortened(rows: Matrix) -> Matrix:
     return rows.factorised("qr")[1] if type(rows) is Resident else np.linalg.qr(rows, mode="r")
 
 
-def complete_basis(vectors: Array, count: int) -> Array:
-    """Extend orthonormal `vectors` to `count` of them, the same way every time."""
-    missing = count - len(vectors)
-    if missing <= 0:
-        return vectors
-    extra = np.random.default_rng(0).standard_normal((missing, vectors.shape[1]))
+def further_vectors(vectors: Array, count: int) -> Array:
+    """Return `count` orthonormal vectors orthogonal to `vectors`, the same way every time."""
+    extra = np.random.default_rng(0).standard_normal((count, vectors.shape[1]))
     for _ in range(2):
         extra -= (extra @ vectors.T) @ vectors
-        extra = np.linalg.qr(extra.T)[0].T
-    return np.concatenate([vectors, extra])
+        extra = np.linalg.qr(extra.T)[0].T if count > 1 else extra / np.linalg.norm(extra)
+    return extra
 
 
 def squared_norms(vectors: Matrix) -> Array:
     """Return each row's sum of squares."""
     if type(vectors) is Resident:
         return vectors.squared_norms()
-    norms: Array = np.einsum("ij,ij->i", vectors, vectors)
+    long_rows = vectors.shape[1] >= 64 and vectors.strides[1] == vectors.itemsize
+    norms: Array = (
+        np.vecdot(vectors, vectors) if long_rows else np.einsum("ij,ij->i", vectors, vectors)
+    )
     return norms

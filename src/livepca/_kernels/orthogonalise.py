@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from livepca._kernels.basis import Basis
-from livepca._kernels.blocks import subtract_outer
 from livepca._kernels.dense import eigh, squared_norms
 from livepca._kernels.device import on_host
 from livepca._types import EPS, Array
@@ -38,10 +37,10 @@ class Split(NamedTuple):
         new[:] = new @ self.normaliser
         if not len(basis):
             return Basis.from_product(new, self.source)
-        if len(self.source) == 1:
-            subtract_outer(old, new[:, 0], self.overlap[0])
-        else:
-            old -= new @ self.overlap
+        if basis.length <= 4 * len(basis):
+            # For short vectors that pass is cheaper than correcting the rotation.
+            return basis.joined(rotation, self.source - basis.combine(self.overlap))
+        old -= new @ self.overlap
         return basis.joined(rotation, self.source)
 
 
@@ -57,7 +56,7 @@ def split(basis: Basis, block: Array, size: float = 0.0, growth: float = 10.0) -
 
     gram = on_host(block @ block.T)
     size = max(size, math.sqrt(gram.diagonal().max(initial=0.0)))
-    floor = NEGLIGIBLE * size / math.sqrt(max(1, len(block)))
+    floor = NEGLIGIBLE * size
     inside, carry = np.zeros((len(block), len(basis))), np.eye(len(block))
     for _ in range(_MAX_ROUNDS):
         # Invariant: the original block is inside @ basis + carry @ block.

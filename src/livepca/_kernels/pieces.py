@@ -11,4 +11,4 @@ def pieces(count: int, width: int, cells: int = 1 << 20) -> Iterator[slice]:
 
 def cached_rows(count: int, width: int) -> Iterator[slice]:
     """Yield runs of rows that fit the processor's cache."""
-    return pieces(count, width, 1 << 15)
+    return pieces(count, width, 1 << 16)

@@ -30,9 +30,11 @@ def roots(d: Array, z: Array, poles: Array) -> tuple[Array, Array]:
     if n < _TOGETHER_FROM:
         return _solve_each(d, z, range(n))
     origins, offsets, gaps = np.arange(n), np.zeros(n), np.empty((n, n))
+    np.fill_diagonal(poles, np.inf)
     with np.errstate(all="ignore"):  # A root that goes astray never settles.
         unsettled = [0, *_solve_together(z * z, poles, origins, offsets).tolist()]
         values = np.sqrt(d[origins] ** 2 + offsets)
+    np.fill_diagonal(poles, 0.0)
     for rows in cached_rows(n, n):
         np.subtract(poles[origins[rows]], offsets[rows, None], out=gaps[rows])
     values[unsettled], gaps[unsettled] = _solve_each(d, z, unsettled)
@@ -69,10 +71,10 @@ def _solve_together(weights: Array, poles: Array, origins: Indices, offsets: Arr
         near = origins[active]
         value, slope = _other_terms(weights, poles, near, guess)
         offsets[active] = better = _fixed_weight_step(weights[near], reach, guess, value, slope)
-        # Convergence is quadratic, so a step of 1e-8 leaves only rounding.
-        moving = ~(np.abs(better - guess) <= 1e-8 * np.abs(better))
+        # Convergence is quadratic, so a step of 1e-7 leaves little but rounding.
+        moving = ~(np.abs(better - guess) <= 1e-7 * np.abs(better))
         active, reach, guess = active[moving], reach[moving], better[moving]
-        if len(active) < 8:
+        if len(active) < 24:
             break
     return active
 
@@ -80,13 +82,15 @@ def _solve_together(weights: Array, poles: Array, origins: Indices, offsets: Arr
 def _other_terms(
     weights: Array, poles: Array, origins: Indices, offsets: Array
 ) -> tuple[Array, Array]:
-    """Return the equation's value and slope at each offset, without its origin's own term."""
+    """Return the equation's value and slope at each offset, without its origin's own term.
+
+    That term drops out because `poles` has infinity on its diagonal here.
+    """
     value, slope = np.empty((2, len(origins)))
     for rows in cached_rows(len(origins), len(weights)):
         terms = poles[origins[rows]]
         terms -= offsets[rows, None]
         np.divide(1.0, terms, out=terms)
-        terms[np.arange(len(terms)), origins[rows]] = 0.0
         value[rows] = terms @ weights
         slope[rows] = np.square(terms, out=terms) @ weights
     return 1 + value, slope

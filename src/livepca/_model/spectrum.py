@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from livepca._kernels.dense import complete_basis
+from livepca._kernels.dense import further_vectors
 from livepca._kernels.pieces import cached_rows
 from livepca._kernels.svd import SVD
 from livepca._model.settings import Settings
@@ -55,31 +55,15 @@ class Spectrum:
         values[: len(held)] = held
         return values
 
-    @cached_property
+    @property
     def components(self) -> Array:
         """Shape (count, features), read-only."""
-        vectors = self._unsigned * self._signs[:, None]
-        vectors.flags.writeable = False
-        self._memory.components = vectors
-        del self._unsigned
-        return vectors
+        return self._oriented[0]
 
     @property
     def signs(self) -> Array:
         """What the summary's vectors are multiplied by. Asking counts as reading the components."""
-        return self._signs[: len(self.components)]
-
-    @cached_property
-    def _signs(self) -> Array:
-        vectors, before = self._unsigned, self._memory.components
-        if before is None or self._settings.signs != "stable":
-            return _largest_signs(vectors)
-        count, width = min(len(before), len(vectors)), before.shape[1]
-        leaning = np.zeros(len(vectors))
-        leaning[:count] = np.einsum("ij,ij->i", before[:count], vectors[:count, :width])
-        if not leaning.all():
-            leaning[leaning == 0] = _largest_signs(vectors[leaning == 0])
-        return np.copysign(1.0, leaning)
+        return self._oriented[1]
 
     @cached_property
     def variances(self) -> Array:
@@ -159,9 +143,20 @@ class Spectrum:
         return self.summary.leading(self.count)
 
     @cached_property
-    def _unsigned(self) -> Array:
-        vectors = self._leading.right.vectors(min(self.count, len(self._leading.values)))
-        return self._spread(complete_basis(vectors, self.count))
+    def _oriented(self) -> tuple[Array, Array]:
+        held = self._leading.right.vectors(min(self.count, len(self._leading.values)))
+        before = self._memory.components if self._settings.signs == "stable" else None
+        components, signs = np.empty((self.count, self.n_features)), np.empty(self.count)
+        parts = [(rows, held[rows]) for rows in cached_rows(len(held), self.n_features)]
+        if len(held) < self.count:
+            parts.append((slice(len(held), None), further_vectors(held, self.count - len(held))))
+        for rows, vectors in parts:
+            vectors = self._spread(vectors)
+            signs[rows] = _signs(vectors, None if before is None else before[rows])
+            np.multiply(vectors, signs[rows, None], out=components[rows])
+        components.flags.writeable = False
+        self._memory.components = components
+        return components, signs
 
     @cached_property
     def in_order(self) -> bool:
@@ -199,10 +194,13 @@ class Spectrum:
         return len(held)
 
 
-def _largest_signs(vectors: Array) -> Array:
-    """scikit-learn's rule: the sign of each vector's largest loading."""
-    signs = np.ones(len(vectors))
-    for rows in cached_rows(len(vectors), vectors.shape[1]):
-        some = vectors[rows]
-        signs[rows] = np.sign(some[np.arange(len(some)), np.abs(some).argmax(axis=1)])
-    return signs
+def _signs(vectors: Array, before: Array | None) -> Array:
+    """Turn each vector toward its forerunner, or else make its largest loading positive."""
+    leaning = np.zeros(len(vectors))
+    if before is not None:
+        shared = min(len(before), len(vectors))
+        leaning[:shared] = np.vecdot(before[:shared], vectors[:shared, : before.shape[1]])
+        if leaning.all():
+            return np.sign(leaning)
+    largest = vectors[np.arange(len(vectors)), np.abs(vectors).argmax(axis=1)]
+    return np.sign(largest if before is None else np.where(leaning == 0, largest, leaning))
