@@ -9,7 +9,17 @@ from importlib.metadata import version
 import numpy  # noqa: F401  Loads the BLAS that is described below.
 from threadpoolctl import threadpool_info
 
-GROUPS = ["paper", "features", "streams", "unknown", "commands", "sweep", "cluster", "gpu"]
+GROUPS = [
+    "paper",
+    "features",
+    "streams",
+    "unknown",
+    "accuracy",
+    "commands",
+    "sweep",
+    "cluster",
+    "gpu",
+]
 
 if __name__ == "__main__":
     blas = threadpool_info()[0]
