@@ -19,7 +19,7 @@ _NOISE_FLOOR = 1e-12
 class Gaussian:
     """Cells are `mean + scale · z`, with z's covariance `loadings.T @ loadings + noise · I`.
 
-    `residuals` holds each feature's own variance beyond the loadings; their mean is `noise`.
+    `residuals` holds each feature's own variance beyond the loadings. `noise` is at least their mean.
     """
 
     mean: Array
@@ -37,12 +37,15 @@ class Gaussian:
         width, samples = int(np.count_nonzero(variances)), moments.effective_count
         count = count or supported_directions(spectrum[:most], variances.sum(), width, samples)
         typical = spectrum[width // 2] if width // 2 < len(spectrum) else 0.0
-        spectrum = spectrum[:count]
+        spectrum, rest = spectrum[:count], spectrum[count:]
         floor = _NOISE_FLOOR * spectrum[0] if len(spectrum) else _NOISE_FLOOR
         noise = max((variances.sum() - spectrum.sum()) / max(width - len(spectrum), 1), floor)
         lengths = np.sqrt(np.maximum(spectrum - noise, 0.0))
         loadings = lengths[:, None] * summary.svd.right.vectors(len(spectrum))
         residuals = np.maximum(variances - squared_norms(loadings.T), 0.0)
+        # A residual that is gathered in few directions misleads more than its mean variance says.
+        if (total := variances.sum() - spectrum.sum()) > floor:
+            noise = max(noise, rest @ rest / total - total / max(samples - len(spectrum) - 1, 1.0))
         # Few samples make the smallest variances look too small, and inverting them overfits.
         noise += 0.5 * typical * len(spectrum) / samples
         return cls(moments.mean, scale, loadings, float(noise), residuals)
