@@ -97,3 +97,10 @@ def test_a_vocabulary_outgrows_the_scatter_matrix(rng):
     X[:100, 300:] = 0
     model = IncrementalPCA(3, new_features="zero").fit(X[:100, :300]).partial_fit(X[100:])
     assert_allclose(model.singular_values_, np.linalg.svd(centred(X)[0], compute_uv=False)[:3])
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.uint8])
+def test_a_table_in_memory_is_not_copied(rng, dtype):
+    X, model = (rng.standard_normal((300_000, 40)) * 5 + 100).astype(dtype), IncrementalPCA(2)
+    assert peak_memory(lambda: model.fit(X)) < 1.1 * peak_memory(lambda: model.fit(X[:30_000]))
+    assert_allclose(model.var_, X[:30_000].var(axis=0, dtype=float), rtol=1e-6)

@@ -9,6 +9,7 @@ from livepca._dask import is_dask
 from livepca._kernels.device import fetched
 from livepca._model import Table, as_table
 from livepca._model.table import as_weights
+from livepca._summaries.policy import SCATTER_FEATURES
 from livepca._types import Array
 
 _PIECE_CELLS = 1 << 19
@@ -16,9 +17,13 @@ _LEAST_ROWS = 256
 
 
 def comes_in_pieces(X: Any) -> bool:
-    """Tell whether `X` is an array on disk, or yields chunks rather than rows."""
+    """Tell whether `X` is a long array on disk or of integers, or yields chunks, not rows."""
     if type(X) is np.ndarray:
-        return X.base is not None and isinstance(X.base, np.memmap) and _is_long(X)
+        # Integers would be converted whole, and cannot hold the NaN that needs the whole table.
+        narrow_integers = (
+            X.size > _PIECE_CELLS and X.dtype.kind in "biu" and X.shape[-1] <= SCATTER_FEATURES
+        )
+        return (narrow_integers or isinstance(X.base, np.memmap)) and _is_long(X)
     if is_dask(X):
         return False
     if isinstance(X, np.memmap) or hasattr(X, "read_direct"):

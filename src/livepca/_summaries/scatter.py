@@ -10,6 +10,7 @@ from livepca._kernels.blocks import Block, formed, gram
 from livepca._kernels.dense import GRAM_EXACT, eigh, gram_root, shortened
 from livepca._kernels.device import concatenate, on_host
 from livepca._kernels.leading import leading_pairs
+from livepca._kernels.pieces import pieces
 from livepca._kernels.svd import SVD, Update
 from livepca._kernels.truncation import Truncation
 from livepca._kernels.update import append, decompose
@@ -20,6 +21,7 @@ from livepca._types import EPS, Array, Indices, Matrix
 
 _EXACT = Bound()
 _ALL = Truncation()
+_PIECE_CELLS = 1 << 19
 
 
 @dataclass(slots=True)
@@ -75,6 +77,14 @@ class Scatter:
         return gram(self.rows.T) + (0.0 if self.gram is None else np.asarray(self.gram))
 
     def add_rows(self, values: Matrix, weights: Array | None) -> "Scatter":
+        width = values.shape[1]
+        cells = max(_PIECE_CELLS, 4 * width**2)
+        if type(values) is np.ndarray and values.size > cells:
+            # Centring may copy its rows, and a stream's memory must not grow with them.
+            grown = self
+            for rows in pieces(len(values), width, cells):
+                grown = grown.add_rows(values[rows], None if weights is None else weights[rows])
+            return grown
         moments, block = self.moments.absorb(values, weights)
         grown = self._with(moments, self.gram, block)
         if len(block) == 1 and self._svd is not None and not self.policy.standardize:

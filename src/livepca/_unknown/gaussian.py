@@ -19,7 +19,7 @@ _NOISE_FLOOR = 1e-12
 class Gaussian:
     """Cells are `mean + scale · z`, with z's covariance `loadings.T @ loadings + noise · I`.
 
-    `residuals` holds each feature's own variance beyond the loadings. `noise` is at least their mean.
+    `residuals` holds each feature's variance beyond the loadings; `noise` is at least their mean.
     """
 
     mean: Array

@@ -88,7 +88,13 @@ class History:
 
         known = ~np.isnan(dense(values)) if incomplete else None
         gained = np.full(len(self.n_known), count) if known is None else known.sum(axis=0)
-        stages, starts = self._without_false_starts(gained)._with_new_stages(known, count)
+        past = self
+        if (stray := self._false_starts(gained)).any():
+            if not self.policy.keeps_samples:
+                past = replace(self, stages=_settled([s.take_columns(~stray) for s in self.stages]))
+            elif self.exact:
+                return self._relearned_with(values, weights)
+        stages, starts = past._with_new_stages(known, count)
         if known is None:
             added = [stage.add_rows(values, weights, None, fitting=fitting) for stage in stages]
         else:
@@ -205,16 +211,21 @@ class History:
 
         return replace(self, stages=tuple(map(governed, self.stages)))
 
-    def _without_false_starts(self, gained: Indices) -> "History":
-        """Let features start again whose past was filled in from a handful of stray values."""
-        stray = (self.n_known > 0) & (self.n_known <= 20) & (gained >= 2 * self.n_known + 3)
-        if not stray.any():
-            return self
-        rows = np.zeros(len(stray))
+    def _false_starts(self, gained: Indices) -> Mask:
+        """Mark the features that now start in earnest, after a past filled from stray values."""
+        rows = np.zeros(len(gained))
         for stage in reversed(self.stages):
             rows[stage.columns] = stage.count
-        stray &= rows >= 10 * self.n_known + 50
-        return replace(self, stages=_settled([stage.take_columns(~stray) for stage in self.stages]))
+        few = (self.n_known <= 20) & (gained >= 2 * self.n_known + 3)
+        stray: Mask = few & (rows >= 10 * self.n_known + 50)
+        return stray
+
+    def _relearned_with(self, values: Matrix, weights: Array | None) -> "History":
+        """Start again from every known cell, which an exact model holds, and these rows."""
+        cells = np.concatenate([self.cells(np.arange(self.count)), dense(values)])
+        new = np.ones(values.shape[0]) if weights is None else weights
+        empty = History.empty(self.policy, len(self.n_known))
+        return empty.add_rows(cells, np.concatenate([self.weights, new]), True)
 
     def _with_new_stages(self, known: Mask | None, count: int) -> tuple[list[Stage], list[int]]:
         """Open a stage for the features that first become known in `count` new rows."""
