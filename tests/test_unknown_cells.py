@@ -299,3 +299,16 @@ def test_refine_mends_a_truncated_model_whose_holes_have_left(rng):
     X[:50] = hide(rng, X[:50], 0.3)
     model = AutoAssociator(2, rank=4).fit(X).remove_samples(range(50), X[:50])
     assert_allclose(model.refine(X[50:]).codes_ ** 2, AutoAssociator(2).fit(X[50:]).codes_ ** 2)
+
+
+@pytest.mark.parametrize("level", [0.0, 0.1])
+@pytest.mark.parametrize("start", [0, 150])
+def test_a_stuck_sensor_with_holes_stays_constant(rng, estimator, level, start):
+    X = low_rank(rng, 2000, 6, 2, 0.3)
+    X[:, 2] = level
+    X = hide(rng, X, 0.1)
+    X[:start, 2] = np.nan
+    model = estimator(2, standardize=True).fit(X[:300])
+    for batch in np.split(X[300:], 17):
+        assert model.partial_fit(batch).scale_[2] == 1
+        assert model.var_[2] == 0

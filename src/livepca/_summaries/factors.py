@@ -61,7 +61,8 @@ class Factors:
 
     def root(self) -> Array:
         """Return rows with the table's scatter, in the user's units."""
-        return self.svd.rows() * self.scale
+        root: Array = self.svd.rows() * (self.scale * self.moments.varies)
+        return root
 
     def codes(self, samples: Indices | slice, count: int | None = None) -> Array:
         """Return some samples' multiples of the first `count` rows of `root()`."""

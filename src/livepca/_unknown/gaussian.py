@@ -32,7 +32,7 @@ class Gaussian:
     def of(cls, summary: Summary, most: int = MOST_DIRECTIONS, count: int = 0) -> "Gaussian":
         """Use `count` directions or else as many as the data support, up to `most`."""
         moments, scale = summary.moments, summary.scale
-        variances = moments.variance / scale**2
+        variances = moments.variance * moments.varies / scale**2
         spectrum = summary.svd.values**2 / moments.weight
         width, samples = int(np.count_nonzero(variances)), moments.effective_count
         count = count or supported_directions(spectrum[:most], variances.sum(), width, samples)
@@ -41,7 +41,8 @@ class Gaussian:
         floor = _NOISE_FLOOR * spectrum[0] if len(spectrum) else _NOISE_FLOOR
         noise = max((variances.sum() - spectrum.sum()) / max(width - len(spectrum), 1), floor)
         lengths = np.sqrt(np.maximum(spectrum - noise, 0.0))
-        loadings = lengths[:, None] * summary.svd.right.vectors(len(spectrum))
+        # A constant must be filled in exactly, or standardising would blow its rounding up.
+        loadings = lengths[:, None] * summary.svd.right.vectors(len(spectrum)) * (variances > 0)
         residuals = np.maximum(variances - squared_norms(loadings.T), 0.0)
         # A residual that is gathered in few directions misleads more than its mean variance says.
         if (total := variances.sum() - spectrum.sum()) > floor:
