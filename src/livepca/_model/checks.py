@@ -59,14 +59,13 @@ def _difference(store: Store, table: Table, weights: Array | None) -> str | None
 
 def _known_cells_differ(store: History, values: Array, weights: Array | None) -> bool:
     """Compare roughly: the moments of a feature with holes include what was filled in."""
-    last = store.stages[-1]
-    cells = np.ma.masked_invalid(values[-last.count :, last.columns])
-    shares = None if weights is None else weights[-last.count :]
-    mean = np.ma.average(cells, axis=0, weights=shares)
-    spread = np.ma.sqrt(np.ma.average((cells - mean) ** 2, axis=0, weights=shares))
-    ours = np.sqrt(last.expected_moments.variance)
+    whole = store.estimate()
+    cells = np.ma.masked_invalid(values[:, whole.columns])
+    mean = np.ma.average(cells, axis=0, weights=weights)
+    spread = np.ma.sqrt(np.ma.average((cells - mean) ** 2, axis=0, weights=weights))
+    ours = np.sqrt(whole.summary.moments.variance)
     larger = np.ma.maximum(spread, ours)
-    far = (abs(mean - last.summary.moments.mean) > 2 * larger) | (larger > 4 * ours)
+    far = (abs(mean - whole.summary.moments.mean) > 2 * larger) | (larger > 4 * ours)
     far = far.compressed()[(cells.count(axis=0) * (ours > 0))[~np.ma.getmaskarray(far)] >= 10]
     return bool(2 * far.sum() > len(far))
 
