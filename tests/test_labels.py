@@ -132,3 +132,11 @@ def test_walk_forward_takes_repeated_keys(frame):
     model = AutoAssociator(2)
     model.walk_forward(frame, step=2)
     assert_matches(model, frame)
+
+
+def test_complete_and_walk_forward_follow_reordered_default_labels(frame):
+    plain, order = pd.DataFrame(frame.to_numpy()), [3, 0, 4, 1, 2]
+    model, given = AutoAssociator(2).fit(plain), plain.mask(np.eye(30, 5, dtype=bool))
+    pd.testing.assert_frame_equal(model.complete(given[order]), model.complete(given)[order])
+    expected = model.transform(plain)
+    assert_allclose(model.walk_forward(plain[order], step=30), expected)

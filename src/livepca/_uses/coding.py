@@ -104,7 +104,8 @@ def walk_forward(model: Model, table: Table, step: int = 1) -> Array:
     for start in range(0, len(table), step):
         rows = table.take_rows(slice(start, start + step))
         by_position = trial.names is None or rows.names is None
-        known = rows.leading_columns(trial.n_features) if by_position else rows
+        is_wider = by_position and rows.values.shape[1] > trial.n_features
+        known = rows.leading_columns(trial.n_features) if is_wider else rows
         parts.append(transform(trial, known) if trial.can_encode else np.empty((len(rows), 0)))
         trial.add_samples(rows, known_new=True)
     width = max(trial.spectrum.count, *(part.shape[1] for part in parts))

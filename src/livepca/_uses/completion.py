@@ -26,7 +26,7 @@ def complete(model: Model, table: Table, return_std: bool = False) -> Array | tu
     fitted = (len(spectrum.gaussian.loadings) + 1) / (spectrum.summary.moments.effective_count + 1)
     inflation = np.sqrt((1 + fitted) / (1 - min(fitted, 0.9)))
     for rows in pieces(*filled.shape):
-        piece = Table(table.values[rows], table.names)
+        piece = table.take_rows(rows)
         values = dense(model.matched(piece).values)
         spread = None if errors is None else np.where(np.isnan(values), np.inf, 0.0)
         if not isinstance(theirs, slice):
