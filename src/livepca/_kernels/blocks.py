@@ -7,6 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from livepca._kernels.device import Resident, concatenate, on_host
+from livepca._kernels.pieces import pieces
 from livepca._types import Array, Matrix
 
 
@@ -136,6 +137,5 @@ def subtract_outer(target: Array, column: Array, row: Array) -> None:
     """Subtract in pieces that stay in the cache."""
     if target.strides[0] < target.strides[1]:
         target, column, row = target.T, row, column
-    step = max(1, (1 << 15) // max(1, len(row)))
-    for start in range(0, len(column), step):
-        target[start : start + step] -= column[start : start + step, None] * row
+    for rows in pieces(len(column), len(row), 1 << 15):
+        target[rows] -= column[rows, None] * row

@@ -8,6 +8,7 @@ import numpy as np
 
 from livepca._kernels.blocks import dense, is_sparse, side_by_side, stack
 from livepca._model.table import has_nan, unless_uniform
+from livepca._summaries.anchor import LIGHT
 from livepca._summaries.policy import Policy
 from livepca._types import Array, Indices, Matrix
 from livepca._unknown.history import History
@@ -111,7 +112,7 @@ class Window:
 
     def decayed(self, factor: float) -> "Window":
         core = self._core and replace(self._core, decay=self._core.decay * factor)
-        return replace(self, weights=np.maximum(self.weights * factor, 1e-150), _core=core)
+        return replace(self, weights=np.maximum(self.weights * factor, LIGHT), _core=core)
 
     def with_policy(self, policy: Policy) -> "Window":
         return replace(self, policy=policy, _core=None)
@@ -130,7 +131,7 @@ class Window:
         core = self._core
         if core is None or core.start < 0 or core.stop < self.count - 2 * margin:
             core = self._core = _Core(self._summarise(margin), margin, self.count)
-        history = core.history if core.decay == 1 else core.history.decayed(max(core.decay, 1e-150))
+        history = core.history if core.decay == 1 else core.history.decayed(max(core.decay, LIGHT))
         rest = [*_first(self.chunks, core.start), *_without_first(self.chunks, core.stop)]
         if not rest:
             return history

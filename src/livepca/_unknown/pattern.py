@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from livepca._kernels.pieces import pieces
 from livepca._types import Indices, Mask
 
-_BATCH_CELLS = 1 << 20
 _SHARED = 8
 
 
@@ -43,9 +43,9 @@ class Pattern:
         """Yield batches whose systems, for this many directions, take a bounded memory."""
         for group in self._groups:
             count = int(self._starts[group[0, 0] + 1] - self._starts[group[0, 0]])
-            step = max(1, _BATCH_CELLS // (count * max(min(count, 256), directions)))
-            for start in range(0, len(group), step):
-                rows = group[start : start + step]
+            each = count * max(min(count, 256), directions)
+            for some in pieces(len(group), each):
+                rows = group[some]
                 cells = self.cells[self._starts[rows][:, :, None] + np.arange(count)]
                 yield Batch(rows, cells[:, 0] - rows[:, :1] * self._width, cells)
 
