@@ -186,8 +186,9 @@ def test_samples_are_matched_by_key(frame):
     assert_matches(model, frame.to_numpy())
     with pytest.raises(ValueError, match="already holds"):
         model.partial_fit(dd.from_pandas(frame[:5], 1))
-    with pytest.raises(ValueError, match="cannot have unknown cells"):
-        model.add_features(dd.from_pandas(frame.a[:50].rename("z"), 2))
+    model.add_features(dd.from_pandas(frame.a[::-2].rename("z"), 2))
+    assert model.n_known_[-1] == 60
+    assert model.var_[-1] == pytest.approx(frame.a.var(ddof=0), rel=0.05)
 
 
 def test_too_many_keys_are_refused(frame, monkeypatch):
@@ -207,6 +208,47 @@ def test_a_stream_learns_from_unknown_cells(rng, rows):
     assert_allclose(model.explained_variance_, local.explained_variance_, rtol=0.01)
     model.refine(chunked(holed, 1200))
     assert_allclose(model.explained_variance_, local.explained_variance_, rtol=0.01)
+
+
+def assert_near_one_machine(model, holed):
+    local = AutoAssociator(3, standardize=model.standardize).fit(holed)
+    assert_array_equal(model.n_known_, local.n_known_)
+    assert_allclose(model.explained_variance_, local.explained_variance_, rtol=0.01)
+    assert_allclose(model.var_, local.var_, rtol=0.02)
+    assert_allclose(model.noise_variance_, local.noise_variance_, rtol=0.15)
+    ours, theirs = (m.inverse_transform(np.asarray(m.codes_)) for m in (model, local))
+    assert np.linalg.norm(ours - theirs) < 0.02 * np.linalg.norm(theirs - local.mean_)
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+def test_codes_on_workers_take_unknown_cells(rng, tmp_path, standardize):
+    X = low_rank(rng, 2400, 14, 3, 0.1) + 3
+    holed = np.where(rng.random(X.shape) < 0.1, np.nan, X)
+    holed[:300], holed[2300:, 2] = X[:300], np.nan
+    model = AutoAssociator(3, standardize=standardize).fit(chunked(holed[:2000, :12], 300))
+    assert_near_one_machine(model, holed[:2000, :12])
+    model.partial_fit(chunked(holed[2000:2300, :12], 200)).partial_fit(holed[2300:, :12])
+    assert_near_one_machine(model, holed[:, :12])
+    model.save(tmp_path / "model")
+    model = load(tmp_path / "model").add_features(chunked(holed[:, 12:], 700))
+    assert_near_one_machine(model, holed)
+    assert_near_one_machine(model.remove_features(0), holed[:, 1:])
+    with pytest.raises(ValueError, match="their order"):
+        model.refine(chunked(holed[::-1, 1:], 1200))
+    assert_near_one_machine(model.refine(chunked(holed[:, 1:], 1200)), holed[:, 1:])
+    assert model.monitor(holed[:, 1:]).alarm.mean() < 0.05
+
+
+@pytest.mark.parametrize("start", [lambda part: part, lambda part: dd.from_pandas(part, 2)])
+def test_a_column_that_a_frame_lacks_is_unknown_on_workers(rng, start):
+    frame = pd.DataFrame(low_rank(rng, 900, 10, 3, 0.1), columns=list("abcdefghij"))
+    frame.iloc[::9, 4] = np.nan
+    frame.index = np.arange(900) * 2
+    model = AutoAssociator(3, new_features="unknown").fit(start(frame[:800]))
+    model.partial_fit(dd.from_pandas(frame[800:].iloc[:, :0:-1], 2))
+    frame.iloc[800:, 0] = np.nan
+    assert_near_one_machine(model, frame)
+    assert_array_equal(model.sample_keys_, frame.index)
 
 
 def test_results_are_lazy_and_of_the_model_as_it_was(estimator, lazy, table):
@@ -251,7 +293,11 @@ def with_cell(X, value):
 REFUSED = {
     "infinity in row 60, column 2": lambda m, X: m.partial_fit(chunked(with_cell(X, np.inf))),
     "In chunk 3: X holds inf": lambda m, X: m.fit(of_unknown_length(with_cell(X, np.inf))),
-    "unknown cells": lambda m, X: m.add_features(chunked(with_cell(X, np.nan))),
+    "column has no known value": lambda m, X: m.add_features(chunked(X[:, 0] * np.nan)),
+    "no known value: 0": lambda m, X: m.fit(chunked(np.c_[X[:, 0] * np.nan, X])),
+    "cannot start later": lambda m, X: (
+        AutoAssociator(new_features="unknown").fit(chunked(X[:, 1:])).partial_fit(X)
+    ),
     "119 rows, but the model has 120": lambda m, X: m.add_features(of_unknown_length(X[1:])),
     "X has 9 features": lambda m, X: m.partial_fit(chunked(X[:, 1:])),
     "expecting 10 features": lambda m, X: m.transform(chunked(X[:, 1:])),

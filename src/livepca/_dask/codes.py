@@ -39,7 +39,9 @@ class Codes:
     @classmethod
     def of_rows(cls, rows: Rows, factors: Factors, receipts: Sequence[Receipt]) -> "Codes":
         """Project the rows, which must still be what the `receipts` say, on the right vectors."""
-        encoder = shared((factors.moments, factors.svd.right.vectors() / factors.scale))
+        # A vector of zeros leaves room for the weights.
+        vectors = np.pad(factors.svd.right.vectors() / factors.scale, ((1, 0), (0, 0)))
+        encoder = shared((factors.moments, vectors))
         pairs = [pair for pair in zip(receipts, rows, strict=True) if pair[0].extent[0]]
         blocks = [task(_project, encoder, receipt, *chunk) for receipt, chunk in pairs]
         lengths = [receipt.extent[0] for receipt, _ in pairs]
@@ -110,8 +112,9 @@ def _project(
     if not receipt.agrees(Receipt.of(chunk, table.values)):
         raise changed(place)
     weights = read_weights(weights, len(table))
-    codes = centred(table.values, moments) @ vectors.T
-    return np.column_stack([np.ones(len(table)) if weights is None else weights, codes])
+    codes: Array = centred(table.values, moments) @ vectors.T
+    codes[:, 0] = 1.0 if weights is None else weights
+    return codes
 
 
 def _recode(affine: tuple[Array, Array], block: Array) -> Array:

@@ -9,8 +9,8 @@ from livepca._dask.model import SpreadModel
 from livepca._dask.refining import refined, verified
 from livepca._dask.rows import Rows
 from livepca._dask.store import bare_store, factors_of, is_complete
-from livepca._dask.summarising import require_no_forgetting, summarise
-from livepca._model import Model, Settings, as_table, matching
+from livepca._dask.summarising import learned, require_no_forgetting, summarise
+from livepca._model import Model, Settings, as_table
 from livepca._summaries.factors import Factors
 
 
@@ -38,11 +38,7 @@ def add_samples(model: Model, rows: Rows) -> Model:
         spread = copy(SpreadModel.of(model))
         spread.add_rows(rows)
         return spread
-    require_no_forgetting(model.settings)
-    # Wrong columns are refused before any work is done.
-    matching.column_sources(rows.header, model.names, model.n_features, model.settings.new_features)
-    empty = Model.start(replace(model.settings, n_components=model.wanted), rows.header)
-    return summarise(empty, rows).added_to(model, rows.header.names)
+    return learned(model, rows)
 
 
 def add_features(

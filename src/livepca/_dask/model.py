@@ -1,24 +1,28 @@
 """An `AutoAssociator`'s model whose samples' codes stay on the workers."""
 
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 
 from livepca._dask.codes import Codes
+from livepca._dask.filling import filled_columns, filled_rows
 from livepca._dask.graphs import DaskArray, shared
 from livepca._dask.refining import refined, verified
 from livepca._dask.rows import Rows, require_few_keys
-from livepca._dask.spread import Spread, leading_factors
+from livepca._dask.spread import Spread
 from livepca._dask.store import (
     bare_store,
     codes_of,
     factors_of,
+    gaps_of,
     guarded_store,
     is_complete,
+    refuse_late_features,
     without_left,
 )
-from livepca._dask.summarising import refuse_holes, require_no_forgetting
+from livepca._dask.summarising import require_no_forgetting
 from livepca._model import Model, Settings, Table, matching
 from livepca._model.keys import Keys
 from livepca._model.wording import listed
@@ -37,41 +41,42 @@ class SpreadModel(Model):
         if isinstance(model, SpreadModel):
             return model
         require_no_forgetting(model.settings)
-        refuse_holes(not is_complete(model))
         factors = factors_of(model)
         block = np.column_stack([factors.weights, codes_of(factors, slice(None))])
         codes = Codes.of_blocks([shared(block)], [len(block)], len(factors.svd.values))
-        return cls.holding(model, Spread(without_left(factors), codes))
+        return cls.holding(model, Spread(without_left(factors), codes, gaps_of(model)))
 
     @classmethod
-    def of_rows(cls, settings: Settings, rows: Rows, keyed: bool = True) -> "SpreadModel":
-        """Return the model of a table, with its index as the keys if `keyed`."""
+    def of_rows(cls, settings: Settings, rows: Rows, past: "SpreadModel | None" = None) -> Self:
+        """Return the model of a table. `past` says whether it has keys, and helps to fill it."""
         require_no_forgetting(settings)
-        factors, receipts = leading_factors(settings.policy(settings.n_components), rows)
-        rows = rows.with_extents([receipt.extent for receipt in receipts])
-        keys = rows.with_keys().keys if keyed else None
-        store, names = bare_store(factors), rows.header.names
+        stream = replace(settings, streaming=True)
+        known = Model.start(stream, rows.header, rows.width) if past is None else past._as_stream()
+        policy = settings.policy(settings.n_components)
+        spread, rows = Spread.of_rows(policy, rows, partial(filled_rows, past=known))
+        keys = rows.with_keys().keys if past is None or past._keys is not None else None
+        store, names = bare_store(spread.factors), rows.header.names
         model = Model(settings, store, rows.width, settings.n_components, names, keys)
         model.single = rows.header.values.dtype == np.float32
-        return cls.holding(model, Spread.projected(factors, rows, receipts))
+        return cls.holding(model, spread)
 
     @classmethod
-    def holding(cls, labelled: Model, spread: Spread) -> "SpreadModel":
+    def holding(cls, labelled: Model, spread: Spread) -> Self:
         """Return a model with the settings, names and keys of `labelled`."""
         model = cls.__new__(cls)
         vars(model).update(vars(Model.__copy__(labelled)), codes=spread.codes)
-        model._commit(guarded_store(spread.factors, spread.codes.recent))
+        model._commit(guarded_store(spread.factors, spread.codes.recent, spread.gaps))
         return model
 
     @property
     def spread(self) -> Spread:
-        return Spread(self._factors, self.codes)
+        return Spread(self._factors, self.codes, gaps_of(self))
 
     def feature_side(self) -> Model:
         """Return a plain copy that changes as a stream's model does."""
         model = Model.__copy__(self)
         del vars(model)["codes"]
-        model._commit(bare_store(self._factors))
+        model._commit(bare_store(self._factors, gaps_of(self)))
         return model
 
     def __copy__(self) -> "SpreadModel":
@@ -79,9 +84,8 @@ class SpreadModel(Model):
 
     def sample_codes(self) -> DaskArray:
         """Return every sample's code, as a lazy array."""
-        spectrum = self.spectrum
-        lengths = spectrum.signs / spectrum.code_scale
-        codes = self.codes.mapped(np.eye(self.codes.rank, spectrum.count) * lengths).array[:, 1:]
+        patterns = self._factors.svd.right.vectors() * self._factors.scale
+        codes = self.codes.mapped(patterns @ self.spectrum.encoder.T).array[:, 1:]
         return codes.astype(np.float32) if self.single else codes
 
     def add_samples(
@@ -101,12 +105,12 @@ class SpreadModel(Model):
         self.refine_from(Rows.in_memory(table))
 
     def add_rows(self, rows: Rows) -> None:
-        self._require_all_known(rows.header)
+        lacking = self._lacks_columns(rows.header)
         if self._keys is not None:
             rows = rows.with_keys()
             self._refuse_held(self._keys, rows)
-        settings = replace(self.settings, n_components=self.wanted, rank=self._rank)
-        self._merge_rows(SpreadModel.of_rows(settings, rows, keyed=self._keys is not None))
+        rows = rows.filled().matched(self) if lacking else rows
+        self._merge_rows(SpreadModel.of_rows(self._grown_settings, rows, self))
 
     def add_columns(self, rows: Rows, grow: bool = False) -> None:
         model = self.feature_side()
@@ -116,9 +120,8 @@ class SpreadModel(Model):
         if grow and self.wanted is not None:
             model.wanted = self.wanted + rows.width
         policy, rows = self.settings.policy(model.wanted), self._aligned(rows)
-        factors, receipts = leading_factors(policy, rows)
-        added = Spread.projected(factors, rows, receipts)
-        ours = Spread(replace(self._factors, policy=policy), self.codes)
+        added, _ = Spread.of_rows(policy, rows, partial(filled_columns, codes=self.codes))
+        ours = self.spread._replace(factors=replace(self._factors, policy=policy))
         model.n_features, model.names = self.n_features + rows.width, names
         model.single = self.single and rows.header.values.dtype == np.float32
         self._become(model, ours.beside(added))
@@ -126,14 +129,19 @@ class SpreadModel(Model):
     def refine_from(self, rows: Rows) -> None:
         rows = self._aligned(rows).matched(self)
         receipts = verified(self.feature_side(), rows, self.codes)
-        self._become(self, Spread.projected(refined(self._factors, rows), rows, receipts))
+        if is_complete(self):
+            self._become(self, Spread.projected(refined(self._factors, rows), rows, receipts))
+        else:
+            rows = replace(rows, keys=None, indexed=False)
+            self._become(self, SpreadModel.of_rows(self._grown_settings, rows).spread)
 
     def remove_features(self, which: Any) -> None:
         gone = matching.find_features(which, self.names, self.n_features)
         model = self.feature_side()
         model.remove_features(gone)
         factors, kept = factors_of(model), np.delete(np.arange(self.n_features), gone)
-        self._become(model, Spread(factors, self.spread.codes_in(factors, kept).kept()))
+        codes = self.spread.codes_in(factors, kept).kept()
+        self._become(model, Spread(factors, codes, gaps_of(model)))
 
     def remove_samples(self, which: Any, table: Table | None = None) -> None:
         raise ValueError(
@@ -158,20 +166,28 @@ class SpreadModel(Model):
         return without_left(factors_of(self))
 
     @property
-    def _rank(self) -> Any:
-        """The working rank, which `grow` may have pushed past its setting."""
+    def _grown_settings(self) -> Settings:
+        """The settings, with the count and the working rank that `grow` has reached."""
         rank, wanted = self.settings.rank, self.wanted
-        return max(rank, wanted) if isinstance(rank, int) and isinstance(wanted, int) else rank
+        rank = max(rank, wanted) if isinstance(rank, int) and isinstance(wanted, int) else rank
+        return replace(self.settings, n_components=wanted, rank=rank)
+
+    def _as_stream(self) -> Model:
+        settings = replace(self._grown_settings, streaming=True)
+        store = bare_store(self._factors, gaps_of(self)).with_policy(settings.policy(self.wanted))
+        return Model(settings, store, self.n_features, self.wanted, self.names)
 
     def _merge_rows(self, other: "SpreadModel") -> None:
-        self._require_all_known(Table(np.empty((0, other.n_features)), other.names))
+        refuse_late_features(
+            self._lacks_columns(Table(np.empty((0, other.n_features)), other.names))
+        )
         model = self.feature_side()
         model.merge(other.feature_side())
         factors = factors_of(model)
         ours, theirs = (
             part.spread.codes_in(factors, _sources(part, model)) for part in (self, other)
         )
-        self._become(model, Spread(factors, ours.above(theirs).kept()))
+        self._become(model, Spread(factors, ours.above(theirs).kept(), gaps_of(model)))
 
     def _aligned(self, rows: Rows) -> Rows:
         """Return a row for each sample, with its weight, in chunks that match the codes' blocks."""
@@ -180,15 +196,20 @@ class SpreadModel(Model):
             rows = rows.with_keys()
         outline = Table(np.empty((rows.count or 0, 0)), None, rows.keys)
         positions = matching.sample_positions(outline, self._keys, self.n_samples)
-        refuse_holes(len(outline) < self.n_samples)
-        order = None if positions is None else np.argsort(positions)
+        order = None
+        if positions is not None:
+            absent = np.delete(np.arange(self.n_samples), positions)
+            rows, order = rows.padded(len(absent)), np.argsort(np.append(positions, absent))
         return replace(rows.recut(self.codes.lengths, order), weights=self.codes.weights)
 
-    def _require_all_known(self, header: Table) -> None:
+    def _lacks_columns(self, header: Table) -> bool:
+        """Tell whether a table leaves some features unknown; refuse one that brings late ones."""
         mode = self.settings.new_features
         sources = matching.column_sources(header, self.names, self.n_features, mode)
-        if mode == "unknown" and sources is not None:
-            refuse_holes(len(sources) > self.n_features or bool((sources < 0).any()))
+        if mode != "unknown" or sources is None:
+            return False
+        refuse_late_features(len(sources) > self.n_features)
+        return bool((sources < 0).any())
 
     def _refuse_held(self, keys: Keys, rows: Rows) -> None:
         if rows.keys is None:

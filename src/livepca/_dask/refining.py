@@ -10,19 +10,26 @@ from livepca._dask.codes import Codes, centred
 from livepca._dask.graphs import blocks_of, shared, task, tree
 from livepca._dask.rows import Place, Rows, read_filled, read_weights
 from livepca._dask.spread import leading_factors
-from livepca._dask.store import is_complete
+from livepca._dask.store import factors_of, is_complete
 from livepca._dask.summarising import Receipt
+from livepca._kernels.blocks import dense
 from livepca._kernels.iteration import polish
 from livepca._model import Model
-from livepca._model.checks import AGREEMENT, other_table
+from livepca._model.checks import DIRECTIONS_CHECKED, moments_difference, other_table, slack_of
 from livepca._summaries.bound import Bound
 from livepca._summaries.factors import Factors
 from livepca._summaries.moments import Moments, moments_of
 from livepca._summaries.policy import SCATTER_FEATURES
+from livepca._summaries.summary import Summary
 from livepca._types import Array
 from livepca._unknown.history import REFINE_TOLERANCE
 
-_DIRECTIONS_CHECKED = 8
+
+class _Probes(NamedTuple):
+    moments: Moments
+    scale: Array
+    vectors: Array
+    count_checked: int
 
 
 class _Evidence(NamedTuple):
@@ -34,16 +41,18 @@ class _Evidence(NamedTuple):
 
 def verified(model: Model, rows: Rows, codes: Codes | None = None) -> list[Receipt]:
     """Refuse rows that are not the model's table. No chunk may be empty."""
-    summary = model.spectrum.summary
-    count = min(len(summary.svd.values), _DIRECTIONS_CHECKED) if is_complete(model) else 0
-    probes = None
-    if count:
-        probes = shared((summary.moments, summary.svd.right.vectors(count) / summary.scale))
+    whole = model.store.estimate()
+    in_order = whole.reordered(np.argsort(whole.columns))
+    summary = in_order.summary if codes is None else factors_of(model)
+    count = min(len(summary.svd.values), DIRECTIONS_CHECKED)
+    count *= codes is not None or is_complete(model)
+    vectors = summary.svd.right.vectors(count if is_complete(model) else None)
+    probes = shared(_Probes(summary.moments, summary.scale, vectors, count)) if count else None
     held = [None] * len(rows.chunks) if codes is None else blocks_of(codes.array)
     leaves = [task(_examine, probes, own, *chunk) for own, chunk in zip(held, rows, strict=True)]
     evidence: _Evidence = tree(_pool, leaves).compute()
     expected = summary.svd.values[:count] * (codes is None)
-    if cause := _difference(model, evidence, expected):
+    if cause := _difference(model, summary, evidence, expected):
         raise other_table(cause)
     return evidence.receipts
 
@@ -53,8 +62,8 @@ def refined(factors: Factors, rows: Rows) -> Factors:
     moments = factors.moments
     truncation = factors.policy.truncation(moments.count, rows.width)
     if rows.width <= SCATTER_FEATURES or not truncation.cuts:
-        return leading_factors(factors.policy, rows)[0]
-    energy = float((moments.squares / factors.scale**2).sum())
+        return leading_factors(factors.policy, rows)[0] or factors
+    energy = factors.policy.energy(moments)
     outline = np.broadcast_to(0.0, (moments.count, rows.width))
     narrow = partial(_narrowed, factors, rows)
     svd, lost = polish(factors.svd, outline, energy, truncation, REFINE_TOLERANCE, narrow)
@@ -63,32 +72,30 @@ def refined(factors: Factors, rows: Rows) -> Factors:
     return replace(factors, svd=svd, bound=bound)
 
 
-def _difference(model: Model, evidence: _Evidence, expected: Array) -> str | None:
-    """A feature with unknown cells has NaN moments here, which differ from nothing."""
-    spectrum, theirs = model.spectrum, evidence.moments
+def _difference(model: Model, summary: Summary, evidence: _Evidence, expected: Array) -> str | None:
+    theirs = evidence.moments
     if theirs.count != model.n_samples:
         return f"it has {theirs.count} rows, not {model.n_samples}"
     if (np.isnan(theirs.mean) != (model.n_known < model.n_samples)).any():
         return "its unknown cells differ"
-    spread = np.sqrt(spectrum.var)
-    allowed = AGREEMENT * (spread + np.abs(spectrum.mean) / 8 + 1e-3 * spread.max())
-    if (np.abs(theirs.mean - spectrum.mean) > allowed).any():
-        return "its means differ"
-    if (np.abs(np.sqrt(theirs.variance) - spread) > allowed).any():
-        return "its variances differ"
-    slack = np.linalg.norm(allowed / spectrum.scale) * theirs.weight**0.5
-    if (np.abs(np.sqrt(evidence.squares) - expected) > slack + spectrum.summary.bound.norm).any():
+    if cause := moments_difference(summary.moments, theirs.take(np.flatnonzero(model.n_known))):
+        return cause
+    if (np.abs(np.sqrt(evidence.squares) - expected) > slack_of(summary)).any():
         return "its correlations differ" if expected.any() else "its rows differ, or their order"
     return None
 
 
 def _examine(
-    probes: tuple[Moments, Array] | None, codes: Array | None, chunk: Any, weights: Any, at: Place
+    probes: _Probes | None, codes: Array | None, chunk: Any, weights: Any, at: Place
 ) -> _Evidence:
     table = read_filled(chunk, at)
     weights, images = read_weights(weights, len(table)), np.empty((len(table), 0))
     if probes is not None:
-        images = centred(table.values, probes[0]) @ probes[1].T
+        values, (moments, scale, vectors, count) = table.values, probes
+        if table.incomplete and codes is not None:
+            held = codes[:, 1 : 1 + len(vectors)] @ vectors * scale + moments.mean
+            values = np.where(np.isnan(dense(values)), held, dense(values))
+        images = centred(values, moments) @ (vectors[:count] / scale).T
     if codes is not None:
         images -= codes[:, 1 : 1 + images.shape[1]]
     squares = (images**2).sum(axis=0) if weights is None else weights @ images**2

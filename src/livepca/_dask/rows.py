@@ -151,6 +151,14 @@ class Rows:
             weights=rows.weights and [rows.weights[number] for number in kept],
         )
 
+    def padded(self, count: int) -> "Rows":
+        """Return the measured rows, and then `count` of which nothing is known."""
+        if not count:
+            return self
+        assert self.lengths is not None
+        unknown = task(np.full, (count, self.width), np.nan, self.header.values.dtype)
+        return Rows(self.header, [*self.chunks, unknown], [*self.lengths, count])
+
     def matched(self, model: Model) -> "Rows":
         """Return the cells of the model's features, in its order. No chunk may be empty."""
         header = model.matched(self.header)

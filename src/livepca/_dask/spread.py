@@ -1,6 +1,6 @@
 """A table's factors in two places: the feature side on the client, the codes on the workers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -8,7 +8,8 @@ import numpy as np
 
 from livepca._dask.codes import Codes
 from livepca._dask.rows import Rows
-from livepca._dask.summarising import Receipt, summarise
+from livepca._dask.store import Gaps
+from livepca._dask.summarising import Receipt, learned, summarise
 from livepca._kernels.basis import Basis
 from livepca._kernels.dense import GRAM_EXACT
 from livepca._kernels.svd import SVD
@@ -17,7 +18,6 @@ from livepca._summaries.bound import Bound
 from livepca._summaries.factors import Factors
 from livepca._summaries.moments import Moments
 from livepca._summaries.policy import SCATTER_FEATURES, Policy
-from livepca._summaries.summary import Summary
 from livepca._types import EPS, Array, Indices
 
 
@@ -26,17 +26,31 @@ class Spread(NamedTuple):
 
     factors: Factors
     codes: Codes
+    gaps: Gaps
+
+    @classmethod
+    def of_rows(
+        cls, policy: Policy, rows: Rows, fill: Callable[[Rows], tuple[Rows, Gaps]]
+    ) -> tuple["Spread", Rows]:
+        """Also return the rows, measured, with the header that the factors follow."""
+        factors, receipts = leading_factors(policy, rows)
+        rows = rows.with_extents([receipt.extent for receipt in receipts])
+        if factors is not None:
+            return cls.projected(factors, rows, receipts), rows
+        filled, gaps = fill(rows)
+        spread, filled = cls.of_rows(policy, filled, fill)
+        return spread._replace(gaps=gaps), replace(rows, header=filled.header)
 
     @classmethod
     def projected(cls, factors: Factors, rows: Rows, receipts: Sequence[Receipt]) -> "Spread":
         """Read the rows of `factors` again, for their codes."""
-        spread = cls(factors, Codes.of_rows(rows, factors, receipts).kept())
+        spread = cls(factors, Codes.of_rows(rows, factors, receipts).kept(), Gaps.none(factors))
         if factors.bound.axis is None:
             return spread
         # The vectors are not quite the table's, so the codes are not quite orthogonal. What a
         # projection leaves out is no larger than what the summary did, and lies beside the codes.
         bound = Bound(0.0, factors.bound.norm**2, "columns", factors.bound.known)
-        return cls(replace(factors, bound=bound), spread.codes).decomposed()
+        return spread._replace(factors=replace(factors, bound=bound)).decomposed()
 
     def beside(self, other: "Spread") -> "Spread":
         """Take in other features of the same samples: the paper's Algorithm 2."""
@@ -55,7 +69,8 @@ class Spread(NamedTuple):
             bound=ours.bound.joined(theirs.bound, "columns"),
             peak=np.append(ours.peak, theirs.peak),
         )
-        return Spread(factors, self.codes.beside(other.codes)).decomposed()
+        codes, gaps = self.codes.beside(other.codes), self.gaps.beside(other.gaps)
+        return Spread(factors, codes, gaps).decomposed()
 
     def decomposed(self) -> "Spread":
         """Make an SVD of any codes on orthonormal vectors: it is the PCA of the codes."""
@@ -64,15 +79,17 @@ class Spread(NamedTuple):
             return self
         policy, moments = factors.policy, factors.moments
         cuts = policy.truncation(moments.count, len(moments.mean)).cuts
-        exact = Settings(True, policy.n_components if cuts else None, "full")
-        small = _summary(exact, self.codes.rows())[0].svd
+        exact, rows = (
+            Settings(True, policy.n_components if cuts else None, "full"),
+            self.codes.rows(),
+        )
+        small = learned(Model.start(exact, rows.header, rank), rows).spectrum.summary.svd
         kept, lost = _cut(policy, moments, small.values)
         rotation = small.right.vectors(kept)
         svd = SVD(None, small.values[:kept], Basis(factors.svd.right.combine(rotation)))
         bound = replace(factors.bound.along("columns", lost), known=factors.bound.known)
-        peak = np.maximum(factors.peak, _reach(svd, policy, moments))
-        turned = replace(factors, svd=svd, bound=bound, peak=peak)
-        return Spread(turned, self.codes.mapped(rotation.T).kept())
+        turned = Factors.of(policy, moments, svd, bound, peak=factors.peak)
+        return Spread(turned, self.codes.mapped(rotation.T).kept(), self.gaps)
 
     def codes_in(self, other: Factors, sources: Indices) -> Codes:
         """Return the codes in other factors, whose features are ours at `sources`, or 0 at -1."""
@@ -84,13 +101,20 @@ class Spread(NamedTuple):
         return self.codes.mapped(patterns @ encoder.T, encoder @ gap)
 
 
-def leading_factors(policy: Policy, rows: Rows) -> tuple[Factors, list[Receipt]]:
-    """Read the rows once, and return as much of their SVD's feature side as `policy` keeps."""
+def leading_factors(policy: Policy, rows: Rows) -> tuple[Factors | None, list[Receipt]]:
+    """Read the rows once, and return as much of their SVD's feature side as `policy` keeps.
+
+    Rows with unknown cells have none.
+    """
     cuts = policy.truncation(rows.count or rows.width, rows.width).cuts
     # A stream resolves only the components that it is asked for, and is exact if narrow.
     wanted = policy.n_components if cuts else None
     rank = "full" if rows.width <= SCATTER_FEATURES or not cuts else policy.rank
-    summary, receipts = _summary(Settings(True, wanted, rank, policy.standardize), rows)
+    empty = Model.start(Settings(True, wanted, rank, policy.standardize), rows.header, rows.width)
+    part = summarise(empty, rows, holes=False)
+    if part.model is None or any(receipt.incomplete for receipt in part.receipts):
+        return None, part.receipts
+    summary = part.model.spectrum.summary
     moments, svd = summary.moments, summary.svd
     kept, lost = _cut(policy, moments, svd.values)
     if summary.bound.exact:
@@ -99,25 +123,13 @@ def leading_factors(policy: Policy, rows: Rows) -> tuple[Factors, list[Receipt]]
     else:
         bound = summary.bound.along("rows", lost)
     svd = SVD(None, svd.values[:kept], Basis(svd.right.vectors(kept).copy()))
-    return Factors(policy, moments, svd, np.empty(0), bound, _reach(svd, policy, moments)), receipts
-
-
-def _summary(settings: Settings, rows: Rows) -> tuple[Summary, list[Receipt]]:
-    part = summarise(Model.start(settings, rows.header, rows.width), rows, holes=False)
-    assert part.model is not None
-    return part.model.spectrum.summary, part.receipts
+    return Factors.of(policy, moments, svd, bound), part.receipts
 
 
 def _cut(policy: Policy, moments: Moments, values: Array) -> tuple[int, float]:
     """Return how many values to keep, and a limit on the square of the largest other one."""
-    energy = float((moments.squares / policy.scale(moments) ** 2).sum())
-    missing = max(0.0, energy - float(values @ values))
+    missing = max(0.0, policy.energy(moments) - float(values @ values))
     truncation = policy.truncation(moments.count, len(moments.mean), missing)
     kept = truncation.keep(values)
     lost = truncation.lost(values, kept)
     return kept, lost and lost + 16 * EPS * float(values[0]) ** 2
-
-
-def _reach(svd: SVD, policy: Policy, moments: Moments) -> Array:
-    reach: Array = svd.norm * policy.scale(moments) * (moments.squares > 0)
-    return reach

@@ -21,7 +21,7 @@ from livepca._dask.files import MAGIC, SECTION, damaged
 from livepca._dask.graphs import blocks_of, computed, has_cluster, task
 from livepca._dask.model import SpreadModel
 from livepca._dask.spread import Spread
-from livepca._dask.store import factors_of
+from livepca._dask.store import factors_of, gaps_of
 from livepca._model import Model
 from livepca._types import Array
 from livepca._uses import file
@@ -71,7 +71,8 @@ def load(side: Model, path: Path) -> SpreadModel:
     places = zip(offsets, lengths, blocks["sha256"], strict=True)
     reads = [task(_read, str(path.resolve()), rank, *place) for place in places]
     codes = Codes.of_blocks(reads, lengths, rank)
-    return SpreadModel.holding(side, Spread(factors, codes.kept() if has_cluster() else codes))
+    codes = codes.kept() if has_cluster() else codes
+    return SpreadModel.holding(side, Spread(factors, codes, gaps_of(side)))
 
 
 def _offsets(lengths: Sequence[int], rank: int) -> list[int]:

@@ -1,7 +1,7 @@
 """What the client holds of a table whose codes are on the workers."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -11,10 +11,25 @@ from livepca._model.persistence import RUN, RUNS
 from livepca._summaries.factors import Factors
 from livepca._types import Array, Indices
 from livepca._unknown.history import History
-from livepca._unknown.stage import Stage
+from livepca._unknown.stage import Stage, doubt_beside
 
 RECENT = RUN * RUNS
 """How many of the last samples the control limits read."""
+
+
+class Gaps(NamedTuple):
+    """What is left of a table's unknown cells once they are filled; see `Stage.doubt`."""
+
+    doubt: Array | None
+    n_known: Indices
+
+    @classmethod
+    def none(cls, factors: Factors) -> "Gaps":
+        return cls(None, np.full(len(factors.peak), factors.moments.count))
+
+    def beside(self, other: "Gaps") -> "Gaps":
+        doubt = doubt_beside(self.doubt, other.doubt, len(self.n_known), len(other.n_known))
+        return Gaps(doubt, np.concatenate([self.n_known, other.n_known]))
 
 
 class _OnWorkers(Basis):
@@ -48,14 +63,14 @@ class _Guarded(History):
         return np.add(cells, factors.moments.mean, out=cells)
 
 
-def bare_store(factors: Factors) -> History:
+def bare_store(factors: Factors, gaps: Gaps | None = None) -> History:
     """Return a store that the engine changes as it would a stream's, passing over the samples."""
-    return History(*_contents(factors, None))
+    return History(*_contents(factors, gaps, None))
 
 
-def guarded_store(factors: Factors, recent: Array) -> History:
+def guarded_store(factors: Factors, recent: Array, gaps: Gaps | None = None) -> History:
     """Return a store that can be read, and refuses whatever would need all of the samples."""
-    return _Guarded(*_contents(factors, _OnWorkers()), recent=recent)
+    return _Guarded(*_contents(factors, gaps, _OnWorkers()), recent=recent)
 
 
 def is_complete(model: Model) -> bool:
@@ -63,11 +78,20 @@ def is_complete(model: Model) -> bool:
 
 
 def factors_of(model: Model) -> Factors:
-    """Return a complete table's factors, with the features in the model's order."""
-    store = model.store
-    assert isinstance(store, History)
-    (stage,) = store.stages
-    return stage.reordered(np.argsort(stage.columns)).factors
+    """Return the factors, with the features in the model's order."""
+    return _only_stage(model).factors
+
+
+def gaps_of(model: Model) -> Gaps:
+    return Gaps(_only_stage(model).doubt, model.n_known)
+
+
+def refuse_late_features(late: bool) -> None:
+    if late:
+        raise ValueError(
+            "While the codes are on Dask's workers, a feature cannot start later than the others. "
+            "Fit the whole table, or use add_features, with NaN for the earlier rows."
+        )
 
 
 def codes_of(factors: Factors, samples: slice) -> Array:
@@ -80,7 +104,16 @@ def without_left(factors: Factors, stand_in: Basis | None = None) -> Factors:
     return replace(factors, svd=factors.svd._replace(left=stand_in), weights=np.empty(0))
 
 
-def _contents(factors: Factors, left: Basis | None) -> tuple[tuple[Stage], Indices]:
-    width = len(factors.peak)
-    stage = Stage(without_left(factors, left), np.arange(width))
-    return (stage,), np.full(width, factors.moments.count)
+def _only_stage(model: Model) -> Stage:
+    store = model.store
+    assert isinstance(store, History)
+    stage = store.stages[0]
+    refuse_late_features(len(stage.columns) < model.n_features)
+    return stage.reordered(np.argsort(stage.columns))
+
+
+def _contents(
+    factors: Factors, gaps: Gaps | None, left: Basis | None
+) -> tuple[tuple[Stage], Indices]:
+    doubt, n_known = gaps or Gaps.none(factors)
+    return (Stage(without_left(factors, left), np.arange(len(n_known)), doubt),), n_known

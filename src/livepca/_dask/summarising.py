@@ -1,5 +1,6 @@
 """Summarise each chunk with the ordinary engine, and merge the summaries in a tree."""
 
+import math
 from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ import numpy as np
 from livepca._dask.graphs import shared, task, tree
 from livepca._dask.rows import NO_ROWS, Place, Rows, extent, read, read_weights
 from livepca._kernels.blocks import stack
-from livepca._model import Model, Settings, Table
+from livepca._model import Model, Settings, Table, matching
 from livepca._model.table import unless_uniform
 from livepca._summaries.scatter import Scatter
 from livepca._types import Array, Matrix
@@ -33,6 +34,10 @@ class Receipt(NamedTuple):
         sums = values @ np.cos(np.arange(width)).astype(values.dtype)
         sums = sums.astype(np.float64)
         return cls(extent(chunk), sums @ np.cos(np.arange(count)), float(np.linalg.norm(sums)))
+
+    @property
+    def incomplete(self) -> bool:
+        return math.isnan(self.size)
 
     def agrees(self, other: "Receipt") -> bool:
         same_cells = abs(self.probe - other.probe) <= 1e-5 * self.size
@@ -70,13 +75,25 @@ class Part:
 
 
 def summarise(empty: Model, rows: Rows, *, holes: bool = True) -> Part:
-    """Teach the rows to copies of an `empty` streaming model, and fetch the merged result."""
+    """Teach the rows to copies of an `empty` streaming model, and fetch the merged result.
+
+    Without `holes`, a chunk that has unknown cells leaves only its receipt.
+    """
     template = shared(empty)
     leaves = [task(_summarise, template, holes, *chunk) for chunk in rows]
     part: Part = tree(_merge, leaves, template).compute()
-    if part.model is None and part.waiting is None:
+    if not any(receipt.extent[0] for receipt in part.receipts):
         raise ValueError(NO_ROWS)
     return part
+
+
+def learned(model: Model, rows: Rows) -> Model:
+    """Return a stream's model with these rows added."""
+    require_no_forgetting(model.settings)
+    # Wrong columns are refused before any work is done.
+    matching.column_sources(rows.header, model.names, model.n_features, model.settings.new_features)
+    empty = Model.start(replace(model.settings, n_components=model.wanted), rows.header)
+    return summarise(empty, rows).added_to(model, rows.header.names)
 
 
 def require_no_forgetting(settings: Settings) -> None:
@@ -88,20 +105,12 @@ def require_no_forgetting(settings: Settings) -> None:
             )
 
 
-def refuse_holes(incomplete: bool) -> None:
-    if incomplete:
-        raise ValueError(
-            "An AutoAssociator whose codes are on Dask's workers cannot have unknown cells: NaN, "
-            "or samples or features that a table lacks. Use an IncrementalPCA, or fill them first "
-            "with a model's complete()."
-        )
-
-
 def _summarise(empty: Model, holes: bool, chunk: Any, weights: Any, place: Place) -> Part:
     if (table := read(chunk, place, empty.names)) is None:
         return Part([Receipt(extent(chunk))])
-    refuse_holes(table.incomplete and not holes)
     weights, receipts = read_weights(weights, len(table)), [Receipt.of(chunk, table.values)]
+    if table.incomplete and not holes:
+        return Part(receipts)
     if table.incomplete:
         weights = np.ones(len(table)) if weights is None else weights
         return _merge(empty, Part(receipts, None, (table.values, weights)))

@@ -1,5 +1,7 @@
 """Tell whether a table that a user passes again is the one that the model learned."""
 
+import math
+
 import numpy as np
 
 from livepca._kernels.blocks import dense
@@ -8,10 +10,13 @@ from livepca._model.ledger import Store
 from livepca._model.table import Table
 from livepca._model.window import Window
 from livepca._summaries.moments import Moments
+from livepca._summaries.summary import Summary
 from livepca._types import Array, Indices, Matrix
 from livepca._unknown.history import History
 
-AGREEMENT = 1e-6
+DIRECTIONS_CHECKED = 8
+
+_AGREEMENT = 1e-6
 """Loose enough for a table that has been through float32 or a text file."""
 
 
@@ -28,6 +33,22 @@ def other_table(cause: str) -> ValueError:
     )
 
 
+def moments_difference(ours: Moments, theirs: Moments) -> str | None:
+    """A feature with unknown cells has NaN in `theirs`, which differs from nothing."""
+    allowed = _allowance(ours)
+    if (np.abs(theirs.mean - ours.mean) > allowed).any():
+        return "its means differ"
+    if (np.abs(np.sqrt(theirs.variance) - np.sqrt(ours.variance)) > allowed).any():
+        return "its variances differ"
+    return None
+
+
+def slack_of(summary: Summary) -> float:
+    """Return how far the table's image in any direction may lie from the summary's."""
+    rounding = float(np.linalg.norm(_allowance(summary.moments) / summary.scale))
+    return summary.bound.norm + rounding * math.sqrt(summary.moments.weight)
+
+
 def require_same_rows(store: Store, samples: Indices, table: Table) -> None:
     """Refuse values that cannot be those of these samples."""
     if len(table) != len(samples) or not _rows_agree(store, samples, table.values):
@@ -35,6 +56,12 @@ def require_same_rows(store: Store, samples: Indices, table: Table) -> None:
             f"X does not hold the values of the {len(samples)} samples being removed. Pass those "
             "rows alone, in the order in which they are named."
         )
+
+
+def _allowance(moments: Moments) -> Array:
+    spread = np.sqrt(moments.variance)
+    allowed = _AGREEMENT * (spread + np.abs(moments.mean) / 8 + 1e-3 * spread.max(initial=0.0))
+    return np.asarray(allowed if moments.noise is None else allowed + moments.noise)
 
 
 def _difference(store: Store, table: Table, weights: Array | None) -> str | None:
@@ -81,24 +108,14 @@ def _summary_difference(store: History, values: Array, weights: Array | None) ->
         values = values[:, first.columns[whole]]
     ours = first.summary.moments.take(whole)
     theirs, block = Moments.empty(len(whole)).absorb(values, weights)
-    spread = np.sqrt(ours.variance)
-    allowed = AGREEMENT * (spread + np.abs(ours.mean) / 8 + 1e-3 * spread.max(initial=0.0))
-    allowed += 0.0 if ours.noise is None else ours.noise
-    for name, gap in (
-        ("means", theirs.mean - ours.mean),
-        ("variances", np.sqrt(theirs.variance) - spread),
-    ):
-        if (np.abs(gap) > allowed).any():
-            return f"its {name} differ"
+    if cause := moments_difference(ours, theirs):
+        return cause
     svd = first.summary.svd
     if len(whole) < len(first.columns) or not len(svd.values):
         return None
-    count = min(len(svd.values), 8)
+    count = min(len(svd.values), DIRECTIONS_CHECKED)
     images = (svd.right.vectors(count) / first.summary.scale) @ block.T
-    slack = (
-        first.summary.bound.norm
-        + float(np.linalg.norm(allowed / first.summary.scale)) * ours.weight**0.5
-    )
+    slack = slack_of(first.summary)
     if (np.abs(np.linalg.norm(images, axis=1) - svd.values[:count]) > slack).any():
         return "its correlations differ"
     if svd.left is not None:
@@ -111,7 +128,7 @@ def _summary_difference(store: History, values: Array, weights: Array | None) ->
 def _rows_agree(store: Store, samples: Indices, values: Matrix) -> bool:
     summary = store.estimate().summary
     moments = summary.moments
-    allowed = AGREEMENT * np.linalg.norm(np.abs(moments.mean) + np.sqrt(moments.squares))
+    allowed = _AGREEMENT * np.linalg.norm(np.abs(moments.mean) + np.sqrt(moments.squares))
     allowed += 0.0 if moments.noise is None else np.linalg.norm(moments.noise)
     roots = np.ones(len(samples))
     if isinstance(store, History):

@@ -79,12 +79,12 @@ def by_features(model: "Model", other: "Model") -> Merged:
 
 
 def _joined_rows(ours: History, theirs: History) -> History:
-    we_know, they_know = ours.n_known > 0, theirs.n_known > 0
-    if (they_know >= we_know).all():
+    we_know, they_know = (set(side.stages[-1].columns.tolist()) for side in (ours, theirs))
+    if they_know >= we_know:
         return ours.merge_rows(theirs)
     if theirs.policy.keeps_samples:
         return ours.add_rows(_table_of(theirs).values, theirs.weights, True)
-    if (we_know >= they_know).all():
+    if we_know >= they_know:
         return theirs.with_policy(ours.policy).merge_rows(ours)
     raise ValueError(
         "Each model has features of which the other knows no value, so nothing tells how those "

@@ -88,7 +88,7 @@ class Spectrum:
     @cached_property
     def energy(self) -> float:
         """The sum of all squared singular values, held or not."""
-        return float((self.summary.moments.squares / self.summary.scale**2).sum())
+        return self.summary.policy.energy(self.summary.moments)
 
     @cached_property
     def noise_variance(self) -> float:

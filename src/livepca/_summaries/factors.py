@@ -46,6 +46,20 @@ class Factors:
         )
 
     @classmethod
+    def of(
+        cls,
+        policy: Policy,
+        moments: Moments,
+        svd: SVD,
+        bound: Bound,
+        weights: Array = _NO_WEIGHTS,
+        peak: Array | float = 0.0,
+    ) -> "Factors":
+        """Return the factors, with an earlier `peak` raised to what they reach."""
+        reach = svd.norm * policy.scale(moments) * (moments.squares > 0)
+        return cls(policy, moments, svd, weights, bound, np.maximum(peak, reach))
+
+    @classmethod
     def from_root(cls, policy: Policy, moments: Moments, root: Array, bound: Bound) -> "Factors":
         """Return a stream's summary from rows that have its scatter."""
         empty = replace(cls.empty(policy, root.shape[1]), moments=moments, bound=bound)
@@ -115,15 +129,17 @@ class Factors:
                 )
             _bring_samples(svd, block)
             sharp = np.count_nonzero(svd.values**2 > GRAM_EXACT * svd.norm**2)
-            return empty._with(moments, svd, Bound(0.0, lost, None, np.zeros(sharp)), weights=kept)
+            return Factors.of(
+                self.policy, moments, svd, Bound(0.0, lost, None, np.zeros(sharp)), kept
+            )
 
         start = self if self.moments.count else empty._with_rows(moments, Update(block), kept)
-        energy = self._energy(moments)
+        energy = self.policy.energy(moments)
         svd, lost = polish(start.svd, block, energy, truncation, tolerance)
         # Subspace iteration never enlarges the residual's norm.
         before = start.bound.limits(start.svd.values, energy)
         bound = Bound(0.0, min(lost, start.bound.norm**2), "rows", before)
-        return empty._with(moments, svd, bound, weights=kept)
+        return Factors.of(self.policy, moments, svd, bound, kept)
 
     def merge_rows(self, other: "Factors") -> "Factors":
         moments, gap = self.moments.merge(other.moments)
@@ -218,7 +234,7 @@ class Factors:
         if other is not None:
             bound, peak = bound.joined(other.bound, "rows"), np.maximum(peak, other.peak)
         weights = np.concatenate([self.weights, weights])
-        return self._with(moments, svd, bound.along("rows", lost), weights=weights, peak=peak)
+        return Factors.of(self.policy, moments, svd, bound.along("rows", lost), weights, peak)
 
     def _with_columns(self, added: Moments, update: Update, bound: Bound, peak: Array) -> "Factors":
         moments = self.moments.beside(added)
@@ -226,14 +242,7 @@ class Factors:
         svd, lost = append(self.svd.T, update, self._truncation(moments))
         peak = np.concatenate([self.peak, peak])
         bound = bound.along("columns", lost)
-        return self._with(moments, svd.T, bound, weights=self.weights, peak=peak)
-
-    def _with(
-        self, moments: Moments, svd: SVD, bound: Bound, *, weights: Array, peak: Array | None = None
-    ) -> "Factors":
-        reach = svd.norm * self.policy.scale(moments) * (moments.squares > 0)
-        peak = reach if peak is None else np.maximum(peak, reach)
-        return Factors(self.policy, moments, svd, weights, bound, peak)
+        return Factors.of(self.policy, moments, svd.T, bound, self.weights, peak)
 
     def _rescaled(self, moments: Moments, scale: Array) -> "Factors":
         """Restate the factors in units of `scale`, for a table that now has these `moments`."""
@@ -256,7 +265,7 @@ class Factors:
         missing = 0.0
         if isinstance(self.policy.n_components, float):
             held = float(self.svd.values @ self.svd.values)
-            missing = max(0.0, self._energy(self.moments) - held)
+            missing = max(0.0, self.policy.energy(self.moments) - held)
         return self.policy.truncation(moments.count, len(moments.mean), missing)
 
     def _absorb(
@@ -269,9 +278,6 @@ class Factors:
         if not self.policy.keeps_samples:
             return _NO_WEIGHTS
         return np.ones(count) if weights is None else weights
-
-    def _energy(self, moments: Moments) -> float:
-        return float((moments.squares / self.policy.scale(moments) ** 2).sum())
 
     def _in_own_units(self, block: Block, moments: Moments) -> Block:
         if not self.policy.standardize:

@@ -27,6 +27,10 @@ class Policy:
         """Return what each feature is divided by."""
         return moments.deviation if self.standardize else np.ones(len(moments.mean))
 
+    def energy(self, moments: Moments) -> float:
+        """Return the sum of all squared singular values."""
+        return float((moments.squares / self.scale(moments) ** 2).sum())
+
     def uncut(self) -> "Policy":
         return replace(self, rank="full")
 

@@ -20,7 +20,7 @@ MOST_STAGES = 12
 _MATURE = 0.9
 """A late feature joins the stage before once it has this share of that stage's weight."""
 
-_MOST_CODES = 64
+MOST_CODES = 64
 REFINE_TOLERANCE = 1e-10
 
 
@@ -333,7 +333,7 @@ def _add_incomplete(stages: list[Stage], values: Array, columns: Indices) -> lis
 def _fill_from_codes(factors: Factors, values: Array) -> tuple[Array, Array | None]:
     """Fill new columns from each other and from the samples' leading codes."""
     known = int(np.median(np.count_nonzero(~np.isnan(values), axis=0)))
-    count = min(len(factors.svd.values), _MOST_CODES, max(known // 5, 1))
+    count = min(len(factors.svd.values), MOST_CODES, max(known // 5, 1))
     table = np.hstack([factors.codes(slice(None), count), values])
     stage = _empty_stage(Policy(standardize=True, n_components=count), np.arange(table.shape[1]))
     filled = holes.fill([stage], [0], table, factors.weights)

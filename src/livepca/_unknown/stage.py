@@ -63,8 +63,7 @@ class Stage:
 
     def widened(self, summary: Summary, columns: Indices, doubt: Array | None = None) -> "Stage":
         """Return the stage for a summary that has gained `columns`, which have this `doubt`."""
-        old = pad_doubt(self.doubt, 0, len(columns))
-        doubt = add_doubt(old, pad_doubt(doubt, len(self.columns), 0))
+        doubt = doubt_beside(self.doubt, doubt, len(self.columns), len(columns))
         return Stage(summary, np.concatenate([self.columns, columns]), doubt)
 
     def add_zero_columns(self, columns: Indices) -> "Stage":
@@ -110,7 +109,12 @@ def take_doubt(doubt: Array | None, columns: Indices) -> Array | None:
     return None if doubt is None else doubt[np.ix_(*[columns] * doubt.ndim)]
 
 
-def pad_doubt(doubt: Array | None, before: int, after: int) -> Array | None:
+def doubt_beside(first: Array | None, second: Array | None, *widths: int) -> Array | None:
+    """Return the doubt of two groups of features, which have these widths."""
+    return add_doubt(_padded(first, 0, widths[1]), _padded(second, widths[0], 0))
+
+
+def _padded(doubt: Array | None, before: int, after: int) -> Array | None:
     if doubt is None:
         return None
     too_wide = before + len(doubt) + after > FULL_DOUBT
