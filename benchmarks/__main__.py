@@ -17,6 +17,7 @@ GROUPS = [
     "accuracy",
     "commands",
     "sweep",
+    "scaling",
     "cluster",
     "gpu",
 ]

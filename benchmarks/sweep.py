@@ -1,17 +1,19 @@
 """Every call, on shapes and kinds of input that nothing was tuned to.
 
 Each cell is the peer's time over livepca's. An update changes 1% of the table and includes a read
-of `components_`; its peer is a refit by scikit-learn's `PCA`, which is spared the NaN.
+of `components_`; its peer is a refit by scikit-learn's `PCA`.
 """
 
 import tempfile
 from copy import deepcopy
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import scipy.sparse
-from sklearn.decomposition import PCA
+from sklearn import decomposition
+from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -41,71 +43,13 @@ CASES = {
     "9,000×230, `standardize`": ((9000, 230), np.array, {"standardize": True}),
     "9,000×230, `window`": ((9000, 230), np.array, {"window": 8910}),
 }
-CALLS = [
-    "fit",
-    "partial_fit",
-    "add_features",
-    "remove_features",
-    "remove_samples",
-    "merge",
-    "refine",
-]
-CALLS += ["transform", "reconstruct", "score_samples", "save, load"]
+CHANGES = "fit partial_fit add_features in_turn remove_features remove_samples merge refine"
+USES = "transform reconstruct complete denoise monitor score_samples get_precision weights"
+USES += " walk_forward save_and_load"
 
 
 def seconds(work, prepare=None):
-    return timing.timed(work, prepare, repeats=3, pause=0.1)[0]
-
-
-def ratios(estimator, shape, convert, options):
-    plain = timing.factor_table(*shape, seed=1)
-    X, (count, width) = convert(plain), shape
-    cut, whole = getattr(X, "iloc", X), plain if convert is holed else X
-    rows, columns = count - max(1, count // 100), width - max(1, width // 100)
-    peer = PCA(COMPONENTS)
-    if options.get("standardize"):
-        peer = make_pipeline(StandardScaler(), peer)
-    refit = seconds(lambda: peer.fit(whole))
-
-    def fitted(table):
-        return read(estimator(COMPONENTS, **options).fit(table))
-
-    def update(table, change):
-        model = fitted(table)
-        return refit / seconds(lambda copy: change(copy).components_, lambda: read(deepcopy(model)))
-
-    def use(call):
-        theirs = peer.transform if call == "transform" else getattr(peer, call, None)
-        theirs = theirs or (lambda X: peer.inverse_transform(peer.transform(X)))
-        return seconds(lambda: theirs(whole)) / seconds(lambda: getattr(model, call)(X))
-
-    def reload():
-        with tempfile.TemporaryDirectory() as folder:
-            model.save(Path(folder, "model"))
-            return load(Path(folder, "model"))
-
-    model, held, new = fitted(X), cut[count - options.get("window", count) :], cut[rows:]
-    other = fitted(cut[rows - 1 :])
-    gone = np.arange(held.shape[0])[rows - count :]
-    works = [
-        lambda: refit / seconds(lambda: fitted(X)),
-        lambda: update(cut[:rows], lambda m: m.partial_fit(new)),
-        lambda: update(
-            cut[:, :columns], lambda m: m.add_features(getattr(held, "iloc", held)[:, columns:])
-        ),
-        lambda: update(X, lambda m: m.remove_features(range(columns, width))),
-        lambda: update(X, lambda m: m.remove_samples(gone, new)),
-        lambda: update(cut[:rows], lambda m: m.merge(other)),
-        lambda: update(X, lambda m: m.refine(held)),
-        *(lambda call=call: use(call) for call in CALLS[7:10]),
-        lambda: refit / seconds(reload),
-    ]
-    for call, work in zip(CALLS, works, strict=True):
-        lacking = "save" not in call and not hasattr(estimator, call)
-        unsound = (call == "merge" and "window" in options) or (
-            call == "score_samples" and scipy.sparse.issparse(X)
-        )
-        yield "" if lacking or unsound else f"{float(f'{work():.2g}'):g}"
+    return timing.timed(work, prepare, repeats=5, pause=0.1)[0]
 
 
 def read(model):
@@ -113,9 +57,152 @@ def read(model):
     return model
 
 
+class Contest:
+    """Each call's method returns its ratio, or None if the call does not apply."""
+
+    def __init__(self, estimator, shape, convert, options):
+        self.make = lambda: estimator(COMPONENTS, **options)
+        self.keeps_samples = estimator is AutoAssociator
+        self.X = convert(timing.factor_table(*shape, seed=1))
+        self.cut, self.sparse = getattr(self.X, "iloc", self.X), scipy.sparse.issparse(self.X)
+        self.rows, self.columns = (side - max(1, side // 100) for side in shape)
+        self.first = shape[0] - options.get("window", shape[0])
+        self.pca = decomposition.PCA(COMPONENTS)
+        steps = [SimpleImputer()] * (convert is holed) + [StandardScaler()] * (
+            "standardize" in options
+        )
+        self.peer = make_pipeline(*steps, self.pca) if steps else self.pca
+        self.decoder = self.peer[-1 - ("standardize" in options) :] if steps else self.pca
+        self.refit = seconds(lambda: self.peer.fit(self.X))
+        self.model = self.fitted(self.X)
+
+    def fitted(self, table):
+        return read(self.make().fit(table))
+
+    def update(self, table, change):
+        return self.refit / seconds(lambda model: read(change(model)), lambda: self.fitted(table))
+
+    def use(self, call, theirs, X=None):
+        X = self.X if X is None else X
+        return seconds(lambda: theirs(X)) / seconds(lambda: getattr(self.model, call)(X))
+
+    def patterns(self, X):
+        return self.decoder.inverse_transform(self.peer.transform(X))
+
+    @cached_property
+    def tenth(self):
+        return self.cut[: self.X.shape[0] // 10]
+
+    def fit(self):
+        return self.refit / seconds(lambda: self.fitted(self.X))
+
+    def partial_fit(self):
+        new = self.cut[self.rows :]
+        return self.update(self.cut[: self.rows], lambda model: model.partial_fit(new))
+
+    def add_features(self):
+        if not self.keeps_samples:
+            return None
+        new = self.cut[self.first :, self.columns :]
+        return self.update(self.cut[:, : self.columns], lambda model: model.add_features(new))
+
+    def in_turn(self):
+        """One row and one column, beside two refits."""
+        if not self.keeps_samples:
+            return None
+        row, column = self.cut[-1:, :-1], self.cut[self.first :, -1:]
+        return 2 * self.update(
+            self.cut[:-1, :-1], lambda model: read(model.partial_fit(row)).add_features(column)
+        )
+
+    def remove_features(self):
+        gone = range(self.columns, self.X.shape[1])
+        return self.update(self.X, lambda model: model.remove_features(gone))
+
+    def remove_samples(self):
+        if not self.keeps_samples:
+            return None
+        gone, values = np.arange(self.rows, self.X.shape[0]) - self.first, self.cut[self.rows :]
+        return self.update(self.X, lambda model: model.remove_samples(gone, values))
+
+    def merge(self):
+        if self.first:
+            return None
+        other = self.fitted(self.cut[self.rows - 1 :])
+        return self.update(self.cut[: self.rows], lambda model: model.merge(other))
+
+    def refine(self):
+        held = self.cut[self.first :]
+        return self.update(self.X, lambda model: model.refine(held))
+
+    def transform(self):
+        return self.use("transform", self.peer.transform)
+
+    def reconstruct(self):
+        return self.use("reconstruct", self.patterns)
+
+    def complete(self):
+        known = self.tenth.toarray() if self.sparse else np.asarray(self.tenth)
+        X = holed(known).astype(known.dtype)
+        return self.use(
+            "complete", lambda X: np.where(np.isnan(X), self.patterns(self.tenth), X), X
+        )
+
+    def denoise(self):
+        return self.use("denoise", self.patterns, self.tenth)
+
+    def monitor(self):
+        def statistics(X):
+            codes = self.peer.transform(X)
+            parts = np.square(np.asarray(X - self.decoder.inverse_transform(codes)))
+            return codes**2 @ (1 / self.pca.explained_variance_), parts.sum(axis=1)
+
+        return self.use("monitor", statistics)
+
+    def score_samples(self):
+        return None if self.sparse else self.use("score_samples", self.peer.score_samples)
+
+    def get_precision(self):
+        if self.X.shape[1] > 3000:
+            return None
+        return seconds(self.pca.get_precision) / seconds(self.model.get_precision)
+
+    def weights(self):
+        return self.refit / seconds(self.model.weights)
+
+    def walk_forward(self):
+        """Ten steps of ten rows, beside scikit-learn's `IncrementalPCA` on a table with no NaN."""
+        X = self.cut[-100:]
+        plain = np.nan_to_num(X.toarray() if self.sparse else np.asarray(X))
+        theirs = decomposition.IncrementalPCA(COMPONENTS).partial_fit(plain[:50])
+
+        def walk(model):
+            for rows in np.split(plain, 10):
+                model.transform(rows)
+                model.partial_fit(rows)
+
+        ours = seconds(
+            lambda model: model.walk_forward(X, 10), lambda: self.fitted(self.cut[:-100])
+        )
+        return seconds(walk, lambda: deepcopy(theirs)) / ours
+
+    def save_and_load(self):
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "model")
+            return self.refit / seconds(lambda: (self.model.save(path), load(path)))
+
+
+def show(estimator, calls, cases=CASES):
+    print(f"\n## Sweep: `{estimator.__name__}`, {COMPONENTS} components\n")
+    print("| Table | " + " | ".join(calls) + " |\n|" + "---|" * (len(calls) + 1))
+    for name in cases:
+        contest = Contest(estimator, *CASES[name])
+        ratios = (getattr(contest, call)() for call in calls)
+        cells = ("" if ratio is None else f"{float(f'{ratio:.2g}'):g}" for ratio in ratios)
+        print(f"| {name} | " + " | ".join(cells) + " |", flush=True)
+
+
 def run():
-    for estimator in (AutoAssociator, IncrementalPCA):
-        print(f"\n## Sweep: `{estimator.__name__}`, {COMPONENTS} components\n")
-        print("| Table | " + " | ".join(CALLS) + " |\n|" + "---|" * (len(CALLS) + 1))
-        for name, case in CASES.items():
-            print(f"| {name} | " + " | ".join(ratios(estimator, *case)) + " |", flush=True)
+    for calls in CHANGES, USES:
+        for estimator in AutoAssociator, IncrementalPCA:
+            show(estimator, calls.split())

@@ -10,7 +10,6 @@ from oracle import assert_matches, low_rank, with_spectrum
 
 from livepca import AutoAssociator, IncrementalPCA
 from livepca._kernels.bordered import bordered_svd
-from livepca._kernels.cauchy import rotate
 
 
 def awkward(name, rng, count=120, width=40):
@@ -141,16 +140,18 @@ def test_faded_and_weightless_samples_keep_their_codes(rng):
     seed=st.integers(0, 10_000),
     size=st.sampled_from([16, 40, 200, 500]),
     ties=st.booleans(),
-    decades=st.sampled_from([0, 3, 18]),
+    decades=st.sampled_from([0, 3, 12, 18]),
+    scales=st.sampled_from([[0, 1e-17, 1e-9, 1], [1e-9, 1e-4, 1], [1], [1e-3], [1e3]]),
 )
-def test_the_bordered_solver_agrees_with_lapack(seed, size, ties, decades):
+def test_the_bordered_solver_agrees_with_lapack(seed, size, ties, decades, scales):
     rng = np.random.default_rng(seed)
     diagonal = -np.sort(-rng.random(size) * np.logspace(0, -decades, size))
-    row = rng.standard_normal(size) * rng.choice([0, 1e-17, 1e-9, 1], size)
+    row = rng.standard_normal(size) * rng.choice(scales, size)
     if ties:
         diagonal = -np.sort(-diagonal.round(1) - rng.choice([0, 1e-16, 1e-14], size))
     matrix = np.vstack([np.diag(diagonal), row])
-    left, values, right = bordered_svd(diagonal, row)
+    values, right, left = bordered_svd(diagonal, row)
+    right, left = np.asarray(right), np.hstack(left)
     assert_allclose(values, np.linalg.svd(matrix, compute_uv=False), atol=1e-14 * values[0])
     assert_allclose(left.T * values @ right, matrix, atol=1e-13 * values[0])
     assert_allclose(right @ right.T, np.eye(size), atol=1e-13)
@@ -172,10 +173,27 @@ def test_many_blocks_in_and_out(rng):
     assert_matches(model, X[-200:])
 
 
-@pytest.mark.parametrize("bordered", [True, False])
-def test_a_large_rotation_is_applied_to_rounding(rng, bordered):
-    vectors = rng.standard_normal((1100, 1000))
-    rotation = rng.standard_normal((1100, 1100)) / 33
-    if bordered:
-        rotation = bordered_svd(np.linspace(1, 0.01, 1100), rng.standard_normal(1100) / 100)[2]
-    assert_allclose(rotate(rotation, vectors), rotation @ vectors, atol=1e-13, rtol=0)
+@pytest.mark.parametrize("rows", [slice(None), slice(599), slice(200), slice(0)])
+@pytest.mark.parametrize("columns", [slice(None), slice(599), slice(100), slice(598, None)])
+def test_a_cauchy_rotation_behaves_as_its_cells_do(rng, rows, columns):
+    diagonal, row = np.linspace(1, 0.01, 600), rng.standard_normal(600) / 100
+    values, rotation, _ = bordered_svd(diagonal, row)
+    cells = np.linalg.svd(np.vstack([np.diag(diagonal), row]))[2]
+    cells *= np.sign(np.vecdot(cells, np.asarray(rotation)))[:, None]
+    ours, theirs = ((side * row * values[:, None])[rows, columns] for side in (rotation, cells))
+    vectors = rng.standard_normal((theirs.shape[1], 30))
+    assert_allclose(np.asarray(ours), theirs, atol=1e-13, rtol=0)
+    assert_allclose(ours @ vectors, theirs @ vectors, atol=1e-12, rtol=0)
+
+
+@pytest.mark.parametrize("shape", [(330, 300), (260, 300), (1500, 200)])
+@pytest.mark.parametrize("read", [False, True])
+def test_single_columns_and_rows_at_a_large_full_rank(rng, shape, read):
+    X = rng.random(shape) * np.logspace(0, -2, shape[1])
+    model = AutoAssociator().fit(X[:-3, :-3])
+    for left in (3, 2, 1):
+        model.add_features(X[:-left, -left])
+        model.partial_fit(X[-left, None, : shape[1] - left + 1])
+        if read:
+            assert_matches(model, X[: shape[0] - left + 1, : shape[1] - left + 1])
+    assert_matches(model, X)

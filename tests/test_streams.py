@@ -104,3 +104,22 @@ def test_a_table_in_memory_is_not_copied(rng, dtype):
     X, model = (rng.standard_normal((300_000, 40)) * 5 + 100).astype(dtype), IncrementalPCA(2)
     assert peak_memory(lambda: model.fit(X)) < 1.1 * peak_memory(lambda: model.fit(X[:30_000]))
     assert_allclose(model.var_, X[:30_000].var(axis=0, dtype=float), rtol=1e-6)
+
+
+@pytest.mark.parametrize("options", [{}, {"halflife": 300}, {"standardize": True}])
+@pytest.mark.parametrize("offset", [0, 1e5])
+def test_a_read_window_loses_and_gains_rows_and_columns(rng, options, offset):
+    X = low_rank(rng, 700, 30, 5, 0.3) + offset
+    X[150, 3], X[:, 7], X[160, 7] = X[150, 3] + 1e4, offset, offset + 1
+    weights = 0.5 ** (np.arange(599, -1, -1) / options.get("halflife", np.inf))
+    model = AutoAssociator(4, window=600, **options).fit(X[:690, :20])
+    table = X[100:]
+    assert_matches(model.partial_fit(X[690:, :20]), table[:, :20], weights)
+    assert_matches(model.add_features(table[:, 20:]), table, weights)
+    assert_matches(model.remove_features([0, 25]), table := np.delete(table, [0, 25], 1), weights)
+    for gone in [[200, 0], [597], [59], [49], *([k, 300 + k] for k in range(100, 112))]:
+        table, weights = np.delete(table, gone, 0), np.delete(weights, gone)
+        assert_matches(model.remove_samples(gone), table, weights)
+    blurring = table[:, 0] * 1e7
+    assert_matches(model.add_features(blurring), np.c_[table, blurring], weights)
+    assert_matches(model.remove_features(-1), table, weights)

@@ -12,11 +12,10 @@ from livepca._dask.graphs import DaskArray, Lazy, assembled, blocks_of, persiste
 from livepca._dask.rows import Place, Rows, changed, read_filled, read_weights
 from livepca._dask.store import RECENT
 from livepca._dask.summarising import Receipt
-from livepca._kernels.blocks import Block, Shifted, is_sparse
 from livepca._model import Table
 from livepca._summaries.factors import Factors
 from livepca._summaries.moments import Moments
-from livepca._types import Array, Matrix
+from livepca._types import Array
 
 _SHORT = 4096
 """Blocks are joined up to this many rows, or a stream of single rows would make one each."""
@@ -94,16 +93,6 @@ class Codes:
         return Codes(persisted(self.array))
 
 
-def centred(values: Matrix, moments: Moments) -> Block:
-    """Return the rows less the whole table's mean; they are copied only if offsets are large."""
-    harmless = values.dtype == np.float64 and (moments.mean**2 <= 1e4 * moments.variance).all()
-    if harmless or is_sparse(values):
-        return Shifted(values, np.ones(values.shape[0]), moments.mean)
-    rest: Array = values - moments.mean
-    rest -= moments.remainder
-    return rest
-
-
 def _project(
     encoder: tuple[Moments, Array], receipt: Receipt, chunk: Any, weights: Any, place: Place
 ) -> Array:
@@ -112,7 +101,7 @@ def _project(
     if not receipt.agrees(Receipt.of(chunk, table.values)):
         raise changed(place)
     weights = read_weights(weights, len(table))
-    codes: Array = centred(table.values, moments) @ vectors.T
+    codes: Array = moments.centred(table.values) @ vectors.T
     codes[:, 0] = 1.0 if weights is None else weights
     return codes
 

@@ -115,10 +115,7 @@ class SpreadModel(Model):
     def add_columns(self, rows: Rows, grow: bool = False) -> None:
         model = self.feature_side()
         names = matching.joined_names(self.names, self.n_features, rows.header.names, rows.width)
-        if grow and isinstance(self.wanted, float):
-            raise ValueError("grow=True cannot be combined with a share as n_components.")
-        if grow and self.wanted is not None:
-            model.wanted = self.wanted + rows.width
+        model.wanted = self._grown_by(rows.width * grow)
         policy, rows = self.settings.policy(model.wanted), self._aligned(rows)
         added, _ = Spread.of_rows(policy, rows, partial(filled_columns, codes=self.codes))
         ours = self.spread._replace(factors=replace(self._factors, policy=policy))

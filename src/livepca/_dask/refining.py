@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from livepca._dask.codes import Codes, centred
+from livepca._dask.codes import Codes
 from livepca._dask.graphs import blocks_of, shared, task, tree
 from livepca._dask.rows import Place, Rows, read_filled, read_weights
 from livepca._dask.spread import leading_factors
@@ -41,9 +41,7 @@ class _Evidence(NamedTuple):
 
 def verified(model: Model, rows: Rows, codes: Codes | None = None) -> list[Receipt]:
     """Refuse rows that are not the model's table. No chunk may be empty."""
-    whole = model.store.estimate()
-    in_order = whole.reordered(np.argsort(whole.columns))
-    summary = in_order.summary if codes is None else factors_of(model)
+    summary = model.store.estimate().in_order().summary if codes is None else factors_of(model)
     count = min(len(summary.svd.values), DIRECTIONS_CHECKED)
     count *= codes is not None or is_complete(model)
     vectors = summary.svd.right.vectors(count if is_complete(model) else None)
@@ -95,7 +93,7 @@ def _examine(
         if table.incomplete and codes is not None:
             held = codes[:, 1 : 1 + len(vectors)] @ vectors * scale + moments.mean
             values = np.where(np.isnan(dense(values)), held, dense(values))
-        images = centred(values, moments) @ (vectors[:count] / scale).T
+        images = moments.centred(values) @ (vectors[:count] / scale).T
     if codes is not None:
         images -= codes[:, 1 : 1 + images.shape[1]]
     squares = (images**2).sum(axis=0) if weights is None else weights @ images**2
@@ -123,7 +121,7 @@ def _narrow_chunk(
     vectors: Array, units: tuple[Moments, Array], chunk: Any, weights: Any, place: Place
 ) -> Array:
     (moments, scale), table = units, read_filled(chunk, place)
-    weights, block = read_weights(weights, len(table)), centred(table.values, moments)
+    weights, block = read_weights(weights, len(table)), moments.centred(table.values)
     roots = np.ones(len(table)) if weights is None else np.sqrt(weights)
     span = np.linalg.qr(block @ (vectors / scale).T * roots[:, None])[0]
     mixtures: Array = (span.T * roots) @ block / scale

@@ -109,7 +109,7 @@ def _only_stage(model: Model) -> Stage:
     assert isinstance(store, History)
     stage = store.stages[0]
     refuse_late_features(len(stage.columns) < model.n_features)
-    return stage.reordered(np.argsort(stage.columns))
+    return stage.in_order()
 
 
 def _contents(

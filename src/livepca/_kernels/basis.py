@@ -33,10 +33,12 @@ class Basis:
 
     A rotation touches only the small `mix`, a new coordinate joins the `tail`, and a new vector
     joins the store. A basis is a value: `fold` and `move_to` alone change it, and only its form.
-    The store and the tail may be on a device; `mix` is on the host.
+    The store and the tail may be on a device; `mix` is on the host, and may be a `Cauchy` matrix.
     """
 
     __slots__ = ("_debt", "_mix", "_store", "_stored", "_tail", "wear")
+
+    _mix: Matrix | None
 
     def __init__(self, vectors: Array) -> None:
         self._hold(_Store(vectors, len(vectors)))
@@ -54,6 +56,13 @@ class Basis:
         multiply_into(store.rows[: store.used], coefficients, block)
         basis = cls(store.rows)
         basis._hold(store)
+        return basis
+
+    @classmethod
+    def with_room(cls, vectors: Array) -> "Basis":
+        """Return a basis of a copy of the vectors, with room to grow."""
+        basis = cls(vectors)
+        basis.fold(room=True)
         return basis
 
     def __len__(self) -> int:
@@ -86,7 +95,7 @@ class Basis:
         split = stored.shape[1]
         product: Array = on_host(stored @ block[:, :split].T).T
         if self._mix is not None:
-            product = product @ self._mix.T
+            product = (self._mix @ product.T).T
         if split < block.shape[1]:
             product += block[:, split:] @ self._tail[:, split - block.shape[1] :].T
         return product
@@ -98,7 +107,10 @@ class Basis:
 
     def on_store(self, coefficients: Array) -> Array:
         """Restate coefficients of the vectors as coefficients of the stored rows."""
-        return coefficients if self._mix is None else rotate(coefficients, self._mix)
+        if self._mix is None:
+            return coefficients
+        self._mix = np.asarray(self._mix)
+        return rotate(coefficients, self._mix)
 
     def rotated(self, rotation: Array) -> "Basis":
         """Return `rotation @ vectors`."""
@@ -122,7 +134,7 @@ class Basis:
         return other
 
     def joined(self, rotation: Array, block: Array) -> "Basis":
-        """Return `rotation @ [vectors; block]`. The rotation is used up."""
+        """Return `rotation @ [vectors; block]`."""
         count, length = self._stored.shape
         block = on_device(block, device_of(self._stored))
         if len(block) <= min(SPARE, length) and not self._has_room(len(block)):
@@ -140,9 +152,11 @@ class Basis:
         np.multiply(block[:, :length], 1 / norms[:, None], out=other._stored[count:])
         if length < self.length:
             other._tail += coefficients @ block[:, length:]
-        coefficients *= norms
         assert other._mix is not None
-        other._mix = rotation if self._mix is None else np.hstack([other._mix, coefficients])
+        if self._mix is None:
+            other._mix = rotation * np.append(np.ones(len(self)), norms)
+        else:
+            other._mix = np.hstack([other._mix, coefficients * norms])
         return other
 
     def taken(self, positions: Indices) -> "Basis":
@@ -198,6 +212,6 @@ class Basis:
 
     def _hold(self, store: _Store) -> None:
         self._store, self._stored = store, store.rows[: store.used]
-        self._mix: Array | None = None
+        self._mix = None
         self._tail = np.empty((store.used, 0))
         self._debt = 0

@@ -8,7 +8,7 @@ import numpy as np
 
 from livepca._kernels.device import Resident, concatenate, on_host
 from livepca._kernels.pieces import pieces
-from livepca._types import Array, Matrix
+from livepca._types import Array, Indices, Matrix
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,8 +85,15 @@ def stack(blocks: Sequence[Matrix]) -> Matrix:
 
 def side_by_side(left: Matrix, right: Matrix) -> Matrix:
     """Put matrices next to each other; the result is sparse if either is."""
-    joined = stack([left.T, right.T]).T
-    return joined.tocsr() if is_sparse(joined) else joined
+    if is_sparse(left) or is_sparse(right):
+        return stack([left.T, right.T]).T.tocsr()
+    return concatenate([left, right], axis=1)
+
+
+def take_columns(matrix: Matrix, columns: Indices) -> Matrix:
+    """Return `matrix[:, columns]`, in the matrix's own memory order."""
+    by_rows = type(matrix) is np.ndarray and matrix.flags.c_contiguous
+    return matrix.take(columns, axis=1) if by_rows else matrix[:, columns]
 
 
 def scale_columns(block: Block, factors: Array) -> Block:

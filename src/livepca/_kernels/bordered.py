@@ -8,45 +8,54 @@ the vectors orthogonal however close the roots lie.
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from typing import NamedTuple
 
 import numpy as np
 
 from livepca._kernels.dense import squared_norms, svd
-from livepca._kernels.pieces import cached_rows
-from livepca._kernels.secular import pole_gaps, roots
-from livepca._types import EPS, Array
+from livepca._kernels.secular import TOGETHER_FROM, roots
+from livepca._types import EPS, Array, Matrix
 
 _DENSE_BELOW = 16
 
 
-def bordered_svd(
-    diagonal: Array, row: Array, *, with_left: bool = True
-) -> tuple[Array | None, Array, Array]:
-    """Decompose `[diag(diagonal); row]` as `svd` does. The diagonal descends and is not negative.
+class Core(NamedTuple):
+    """The SVD of a diagonal above some more rows. Large vectors may come as a `Cauchy` matrix."""
 
-    The left vectors have shape (n, n + 1), and the right ones (n, n).
-    """
+    values: Array
+    right: Matrix
+    left: tuple[Matrix, Array] | None
+    """The left vectors' entries for the diagonal, and for the rows below it."""
+
+    @classmethod
+    def by_lapack(cls, matrix: Array, n_below: int) -> "Core":
+        (left, values, right), n_above = svd(matrix), len(matrix) - n_below
+        return cls(values, right, (left[:, :n_above], left[:, n_above:]))
+
+
+def bordered_svd(diagonal: Array, row: Array, *, with_left: bool = True) -> Core:
+    """Decompose `[diag(diagonal); row]`. The diagonal descends and is not negative."""
     if len(row) >= _DENSE_BELOW:
         size = max(diagonal[0], math.sqrt(row @ row))
         try:
-            with _unbuffered(len(row)) if len(row) >= 128 else nullcontext():
-                left, values, right = _deflated_svd(diagonal / size, row / size, with_left)
+            with _unbuffered() if len(row) >= TOGETHER_FROM else nullcontext():
+                values, right, left = _deflated_svd(diagonal / size, row / size, with_left)
         except np.linalg.LinAlgError:
             pass
         else:
-            return left, values * size, right
-    return svd(np.vstack([np.diag(diagonal), row]))
+            return Core(values * size, right, left)
+    return Core.by_lapack(np.vstack([np.diag(diagonal), row]), 1)
 
 
 @contextmanager
-def _unbuffered(width: int) -> Iterator[None]:
+def _unbuffered() -> Iterator[None]:
     """Stop NumPy from joining long rows in its buffer, which costs more than it saves."""
     with np.errstate():
-        np.setbufsize(width // 16 * 16)
+        np.setbufsize(96)
         yield
 
 
-def _deflated_svd(d: Array, z: Array, with_left: bool) -> tuple[Array | None, Array, Array]:
+def _deflated_svd(d: Array, z: Array, with_left: bool) -> Core:
     """Set aside the entries that the row leaves alone, which the root finder cannot take."""
     tolerance = 8 * EPS
     d[d <= tolerance] = 0.0
@@ -58,17 +67,15 @@ def _deflated_svd(d: Array, z: Array, with_left: bool) -> tuple[Array | None, Ar
     n, active = len(d), np.flatnonzero(moved)
     left, values, right = np.eye(n, n + 1), d.copy(), np.eye(n)
     if len(active):
-        inner = bordered_svd(d[active], z[active])
-        (
-            left[np.ix_(active, np.append(active, n))],
-            values[active],
-            right[np.ix_(active, active)],
-        ) = inner
+        inner, square = bordered_svd(d[active], z[active]), np.ix_(active, active)
+        assert inner.left is not None
+        values[active], right[square] = inner.values, inner.right
+        left[square], left[active, n:] = inner.left
     for i, rotation in reversed(rotations):
         left[:, i : i + 2] = left[:, i : i + 2] @ rotation
         right[:, i : i + 2] = right[:, i : i + 2] @ rotation
     order = np.argsort(-values, kind="stable")
-    return left[order], values[order], right[order]
+    return Core(values[order], right[order], (left[order, :n], left[order, n:]))
 
 
 def _separate_ties(d: Array, z: Array, tolerance: float) -> list[tuple[int, Array]]:
@@ -83,26 +90,12 @@ def _separate_ties(d: Array, z: Array, tolerance: float) -> list[tuple[int, Arra
     return rotations
 
 
-def _secular_svd(d: Array, z: Array, with_left: bool) -> tuple[Array | None, Array, Array]:
-    n = len(d)
-    # Fresh memory is slow to touch, so the left vectors later overwrite the gaps between poles.
-    left = np.empty((n, n + 1))
-    poles = pole_gaps(d, out=left[:, :n])
-    values, right = roots(d, z, poles)
-
-    # Löwner's formula: zⱼ² = Πᵢ (σᵢ² − dⱼ²) / Π_{i≠j} (dᵢ² − dⱼ²).
-    squares, runs = np.ones(n), list(cached_rows(n, n))
-    np.fill_diagonal(poles, -1.0)
-    for rows in runs:
-        squares *= (right[rows] / poles[rows]).prod(axis=0)
-    exact_row = np.copysign(np.sqrt(squares), z)
-
-    for rows in runs:
-        vectors = np.divide(exact_row, right[rows], out=right[rows])
-        inverse_norms = squared_norms(vectors) ** -0.5
-        vectors *= inverse_norms[:, None]
-        if with_left:
-            np.multiply(vectors, d, out=left[rows, :n])
-            left[rows, n] = -inverse_norms
-            left[rows] *= 1 / values[rows, None]
-    return left if with_left else None, values, right
+def _secular_svd(d: Array, z: Array, with_left: bool) -> Core:
+    values, cauchy, weights = roots(d, z)
+    right = cauchy * np.copysign(np.sqrt(weights), z)
+    inverse_norms = squared_norms(right)[:, None] ** -0.5
+    right *= inverse_norms
+    if not with_left:
+        return Core(values, right, None)
+    inverses = 1 / values[:, None]
+    return Core(values, right, (right * d * inverses, -inverse_norms * inverses))

@@ -1,47 +1,156 @@
-"""Multiply by a large rotation in about half the time, if it is one bordered-diagonal step.
+"""The Cauchy matrix `[i, j]` = 1 / (dⱼ² − σᵢ²) of interlacing d and σ, without forming it.
 
-Such a rotation is a scaled Cauchy matrix, so each run of its rows has low rank away from the
-diagonal. The rank is found by sampling and then checked, so any other matrix is still safe.
+Seen from a run of neighbouring σ, all the d that lie some way off act as a few proxy poles do, to
+rounding. So each run of rows needs only its band of near columns and those proxies, and a product
+takes O(n^1.5) steps for each vector, not n².
 """
+
+import math
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from livepca._types import Array
+from livepca._types import Array, Matrix
 
-_LEAST_SIZE = 850
-_RUN = 220
-_MARGIN = 48
-_RANK = 36
-_PROBES = 4
-_TOLERANCE = 2e-14
+_PROXIES = 24
+_REACH = 1.5
+"""With a run's σ² between −1 and 1, a pole is far once it lies beyond ±_REACH."""
+
+# The proxies match a far pole exactly at Chebyshev's nodes, and to 1e-15 between them.
+_NODES = np.cos((np.arange(_PROXIES) + 0.5) * np.pi / _PROXIES)
+_PLACES = _REACH / _NODES
+_RESIDUES = (_PLACES[:, None] - _NODES).prod(axis=1) / (
+    _PLACES[:, None] - _PLACES + np.eye(_PROXIES)
+).prod(axis=1)
 
 
-def rotate(rotation: Array, vectors: Array, out: Array | None = None) -> Array:
-    """Return `rotation @ vectors`, for a rotation whose rows have norms of about 1."""
-    count, width = rotation.shape
-    if min(count, vectors.shape[1]) < _LEAST_SIZE or type(vectors) is not np.ndarray:
-        product: Array = (
-            rotation @ vectors if out is None else np.matmul(rotation, vectors, out=out)
-        )
-        return product
-    out = np.empty((count, vectors.shape[1])) if out is None else out
-    samples = np.random.default_rng(0).standard_normal((width, _RANK + _PROBES))
-    step = -(-count // round(count / _RUN))
-    runs = [slice(start, start + step) for start in range(0, count, step)]
-    bands = [slice(max(0, run.start - _MARGIN), run.stop + _MARGIN) for run in runs]
-    spans, far = [], np.zeros((len(runs), _RANK, width))
-    for run, band, coefficients in zip(runs, bands, far, strict=True):
-        sides = slice(band.start), slice(band.stop, None)
-        images = sum(rotation[run, side] @ samples[side] for side in sides)
-        span, triangle = np.linalg.qr(images)
-        # What the probes add to the other samples' span measures what that span misses.
-        if np.abs(triangle[_RANK:, _RANK:]).max() > _TOLERANCE:
-            return np.matmul(rotation, vectors, out=out)
-        spans.append(span[:, :_RANK])
-        for side in sides:
-            coefficients[:, side] = spans[-1].T @ rotation[run, side]
-    combined = (far.reshape(-1, width) @ vectors).reshape(len(runs), _RANK, -1)
-    for run, band, span, part in zip(runs, bands, spans, combined, strict=True):
-        np.matmul(rotation[run, band], vectors[band], out=out[run])
-        out[run] += span @ part
-    return out
+class Run(NamedTuple):
+    """Some rows, and the poles that they see: those in `band`, and then the proxies."""
+
+    rows: slice
+    band: slice
+    shares: Array
+    """Shape (proxies, n): what each proxy takes over from each pole outside the band."""
+
+    def gathered(self, weights: Array) -> Array:
+        """Return weights for the poles that the run sees, given one for each of the n."""
+        return np.concatenate([weights[self.band], self.shares @ weights])
+
+
+def lay_out(d: Array, top: float) -> tuple[list[Run], list[Array], Array]:
+    """Cut the rows into runs, where σᵢ lies between dᵢ and dᵢ₋₁, and σ₀ below `top`.
+
+    Also return `[i, j]` = (pole j)² − dᵢ² for each run, with i from one before its first row; and
+    all the runs' shares.
+    """
+    n, edges = len(d), np.append(top, d)
+    cuts = np.linspace(0, n, round(math.sqrt(n / 16)) + 1).astype(int)
+    floors = edges[cuts[1:], None]
+    heights = (edges - floors) * (edges + floors)
+    halves = heights[np.arange(len(floors)), cuts[:-1], None] / 2
+    places = heights[:, 1:] / halves - 1
+    near = np.abs(places) < _REACH
+    places[near] = np.inf
+    shares = places[:, None] - _PLACES[:, None]
+    np.divide(_RESIDUES[:, None], shares, out=shares)
+    shares *= 1 / (1 + shares.sum(axis=1, keepdims=True))
+
+    runs, poles = [], []
+    firsts, counts = near.argmax(axis=1).tolist(), near.sum(axis=1).tolist()
+    for at, (start, stop) in enumerate(pairwise(cuts.tolist())):
+        band, own = slice(firsts[at], firsts[at] + counts[at]), slice(start, stop + 1)
+        proxies = (_PLACES + 1) * halves[at] - heights[at, own, None]
+        runs.append(Run(slice(start, stop), band, shares[at]))
+        poles.append(np.concatenate([squared_gaps(d[band], edges[own]), proxies], axis=1))
+    return runs, poles, shares.reshape(-1, n)
+
+
+def squared_gaps(columns: Array, rows: Array) -> Array:
+    """Return `[i, j]` = columnsⱼ² − rowsᵢ², without cancellation."""
+    gaps: Array = columns - rows[:, None]
+    gaps *= columns + rows[:, None]
+    return gaps
+
+
+@dataclass(frozen=True)
+class Cauchy:
+    """The matrix with its rows and columns scaled; shorter scales keep only the first of them.
+
+    It can be scaled, cut and multiplied as an array can. NumPy forms it for anything else.
+    """
+
+    runs: list[Run]
+    blocks: list[Array]
+    """For each run, its rows' entries for the poles that it sees."""
+    shares: Array
+    row_scale: Array
+    column_scale: Array
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.row_scale), len(self.column_scale)
+
+    def __len__(self) -> int:
+        return len(self.row_scale)
+
+    def __getitem__(self, key: slice | tuple[slice, slice]) -> Matrix:
+        rows, columns = key if isinstance(key, tuple) else (key, slice(None))
+        if rows.start or columns.start:
+            picked = np.equal.outer(np.arange(self.shape[1]), np.arange(self.shape[1])[columns])
+            return (self @ picked.astype(np.float64))[rows]
+        scales = self.row_scale[rows], self.column_scale[columns]
+        return Cauchy(self.runs, self.blocks, self.shares, *scales)
+
+    def __mul__(self, factors: Array) -> "Cauchy":
+        if factors.ndim == 2:
+            return replace(self, row_scale=self.row_scale * factors[:, 0])
+        return replace(self, column_scale=self.column_scale * factors)
+
+    def __matmul__(self, vectors: Matrix) -> Matrix:
+        return rotate(self, vectors)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        cells = np.empty(self.shape)
+        far = self._scaled_shares().reshape(len(self.runs), _PROXIES, self.shape[1])
+        for run, block, shares in zip(self.runs, self._scaled_blocks(), far, strict=True):
+            np.matmul(block[:, -_PROXIES:], shares, out=cells[run.rows])
+            cells[run.rows, run.band] = block[:, :-_PROXIES]
+        return cells if dtype is None else cells.astype(dtype)
+
+    def squared_norms(self) -> Array:
+        """Return each row's sum of squares, for a matrix that has not been cut."""
+        weights, pairs = self.column_scale**2, zip(self.runs, self.blocks, strict=True)
+        sums: Array = np.concatenate([block**2 @ run.gathered(weights) for run, block in pairs])
+        sums *= self.row_scale**2
+        return sums
+
+    def multiply_into(self, out: Array, vectors: Array) -> None:
+        if self.shape[1] and vectors.shape[1]:
+            far = (self._scaled_shares() @ vectors).reshape(len(self.runs), _PROXIES, -1)
+            for run, block, proxies in zip(self.runs, self._scaled_blocks(), far, strict=True):
+                np.matmul(block, np.concatenate([vectors[run.band], proxies]), out=out[run.rows])
+        else:
+            out[:] = 0.0
+
+    def _scaled_shares(self) -> Array:
+        return self.shares[:, : self.shape[1]] * self.column_scale
+
+    def _scaled_blocks(self) -> list[Array]:
+        scaled = []
+        for run, block in zip(self.runs, self.blocks, strict=True):
+            rows, columns = self.row_scale[run.rows, None], self.column_scale[run.band]
+            near = block[: len(rows), : len(columns)] * columns
+            scaled.append(np.concatenate([near, block[: len(rows), -_PROXIES:]], axis=1) * rows)
+        return scaled
+
+
+def rotate(rotation: Matrix, vectors: Matrix, out: Array | None = None) -> Array:
+    """Return `rotation @ vectors`, by way of the rotation's structure if it has any."""
+    if isinstance(rotation, Cauchy) and type(vectors) is np.ndarray:
+        out = np.empty((len(rotation), vectors.shape[1])) if out is None else out
+        rotation.multiply_into(out, vectors)
+        return out
+    product: Array = np.matmul(rotation, vectors, out=out)
+    return product

@@ -7,6 +7,7 @@ on a device is decomposed there.
 
 import numpy as np
 
+from livepca._kernels.cauchy import Cauchy
 from livepca._kernels.device import Resident, on_host
 from livepca._types import EPS, Array, Matrix
 
@@ -69,7 +70,7 @@ def further_vectors(vectors: Array, count: int) -> Array:
 
 def squared_norms(vectors: Matrix) -> Array:
     """Return each row's sum of squares."""
-    if type(vectors) is Resident:
+    if isinstance(vectors, Resident | Cauchy):
         return vectors.squared_norms()
     long_rows = vectors.shape[1] >= 64 and vectors.strides[1] == vectors.itemsize
     norms: Array = (

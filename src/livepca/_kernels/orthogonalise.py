@@ -33,13 +33,15 @@ class Split(NamedTuple):
         """Return `rotation @ [basis; fresh]`. The rotation is used up."""
         if not len(self.source):
             return basis.rotated(rotation)
+        if len(basis) and basis.length <= 4 * len(basis):
+            # For short vectors that pass is cheaper than correcting the rotation.
+            fresh = self.normaliser @ (self.source - basis.combine(self.overlap))
+            return basis.joined(rotation, fresh)
+        rotation = np.asarray(rotation)
         old, new = rotation[:, : len(basis)], rotation[:, len(basis) :]
         new[:] = new @ self.normaliser
         if not len(basis):
             return Basis.from_product(new, self.source)
-        if basis.length <= 4 * len(basis):
-            # For short vectors that pass is cheaper than correcting the rotation.
-            return basis.joined(rotation, self.source - basis.combine(self.overlap))
         old -= new @ self.overlap
         return basis.joined(rotation, self.source)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from livepca._kernels.basis import Basis
 from livepca._kernels.blocks import Block, Shifted, dense, energy, formed, gram, is_sparse
-from livepca._kernels.bordered import bordered_svd
+from livepca._kernels.bordered import Core, bordered_svd
 from livepca._kernels.dense import GRAM_EXACT, GRAM_ORTHOGONAL, eigh, squared_norms, svd
 from livepca._kernels.device import concatenate, device_of, on_device, on_host
 from livepca._kernels.orthogonalise import split
@@ -27,29 +27,26 @@ def by_projection(matrix: SVD, update: Update, truncation: Truncation) -> Step:
     parts = split(matrix.right, block, matrix.norm, growth=200.0 if truncation.cuts else 10.0)
     border = np.concatenate([parts.inside, parts.outside], axis=1)
     with_left = matrix.left is not None
-    left, values, right = _core_svd(matrix.values, border, truncation, with_left)
+    values, right, left = _core_svd(matrix.values, border, truncation, with_left)
     kept = truncation.keep(values)
     lost = truncation.lost(values, kept)
     values, right = values[:kept], right[:kept]
     if left is None or not with_left:
         return Step(values, parts.extend(matrix.right, right), None, None, lost)
-    old_left, new_left = left[:kept, :count], left[:kept, left.shape[1] - len(block) :]
+    old_left, new_left = left[0][:kept, :count], left[1][:kept]
     if update.light == "rows":
         old_rows = np.eye(count, border.shape[1]) * matrix.values[:, None]
-        old_left = _sharpen(old_left, values, right, old_rows)
-        new_left = _sharpen(new_left, values, right, border)
+        old_left = _sharpen(old_left, values, np.asarray(right), old_rows)
+        new_left = _sharpen(new_left, values, np.asarray(right), border)
     basis = parts.extend(matrix.right, right)
     return Step(values, basis, old_left, Basis(np.ascontiguousarray(new_left)), lost)
 
 
-def _core_svd(
-    diagonal: Array, border: Array, truncation: Truncation, with_left: bool
-) -> tuple[Array | None, Array, Array]:
+def _core_svd(diagonal: Array, border: Array, truncation: Truncation, with_left: bool) -> Core:
     """Decompose `[diag(diagonal), 0; border]`, the paper's Q."""
     count, width = len(diagonal), border.shape[1]
     if len(border) == 1 and width:
-        padded = np.zeros(width)
-        padded[:count] = diagonal
+        padded = diagonal if count == width else np.append(diagonal, 0.0)
         return bordered_svd(padded, border[0], with_left=with_left)
     core = np.concatenate([np.eye(count, width) * diagonal[:, None], border])
     least = GRAM_ORTHOGONAL if truncation.cuts else 3e-4
@@ -58,9 +55,11 @@ def _core_svd(
         values = np.sqrt(squares)
         kept = truncation.keep(values)
         if kept and squares[kept - 1] >= least * squares[0] and (truncation.cuts or kept == width):
-            left = (right[:kept] / values[:kept, None]) @ core.T if with_left else None
-            return left, values, right
-    return svd(core)
+            if not with_left:
+                return Core(values, right, None)
+            left = (right[:kept] / values[:kept, None]) @ core.T
+            return Core(values, right, (left[:, :count], left[:, count:]))
+    return Core.by_lapack(core, len(border))
 
 
 def _sharpen(left: Array, values: Array, right: Array, rows: Array) -> Array:
@@ -107,7 +106,7 @@ def by_lapack(matrix: SVD, update: Update, truncation: Truncation) -> Step:
     """For a first block that is small, or nearly square and kept whole."""
     left, values, right = svd(dense(update.block))
     kept = truncation.keep(values)
-    new_left, lost = Basis(np.ascontiguousarray(left[:kept])), truncation.lost(values, kept)
+    new_left, lost = Basis.with_room(left[:kept]), truncation.lost(values, kept)
     return Step(values[:kept], Basis(right[:kept]), np.empty((kept, 0)), new_left, lost)
 
 

@@ -6,43 +6,67 @@ every dⱼ² − σᵢ² is known to full relative accuracy.
 
 import math
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
-from livepca._kernels.pieces import cached_rows
-from livepca._types import Array, Indices
+from livepca._kernels.cauchy import Cauchy, Run, lay_out, squared_gaps
+from livepca._types import Array, Indices, Matrix
 
-_TOGETHER_FROM = 150
+TOGETHER_FROM = 150
+
 _ITERATIONS = 8
 
 
-def pole_gaps(d: Array, out: Array) -> Array:
-    """Write `[i, j]` = dⱼ² − dᵢ², without cancellation."""
-    for rows in cached_rows(len(d), len(d)):
-        np.subtract(d, d[rows, None], out=out[rows])
-        out[rows] *= d + d[rows, None]
-    return out
+class Roots(NamedTuple):
+    values: Array
+    cauchy: Matrix
+    """`[i, j]` = 1 / (dⱼ² − σᵢ²)."""
+    weights: Array
+    """The z² for which these roots are exact (Löwner): Πᵢ (σᵢ² − dⱼ²) / Π_{i≠j} (dᵢ² − dⱼ²)."""
 
 
-def roots(d: Array, z: Array, poles: Array) -> tuple[Array, Array]:
-    """Return the roots σ, and `[i, j]` = dⱼ² − σᵢ². `poles` are the `pole_gaps`."""
-    n = len(d)
-    if n < _TOGETHER_FROM:
-        return _solve_each(d, z, range(n))
-    origins, offsets, gaps = np.arange(n), np.zeros(n), np.empty((n, n))
-    np.fill_diagonal(poles, np.inf)
-    with np.errstate(all="ignore"):  # A root that goes astray never settles.
-        unsettled = [0, *_solve_together(z * z, poles, origins, offsets).tolist()]
-        values = np.sqrt(d[origins] ** 2 + offsets)
-    np.fill_diagonal(poles, 0.0)
-    for rows in cached_rows(n, n):
-        np.subtract(poles[origins[rows]], offsets[rows, None], out=gaps[rows])
-    values[unsettled], gaps[unsettled] = _solve_each(d, z, unsettled)
-    return values, gaps
+def roots(d: Array, z: Array) -> Roots:
+    if len(d) >= TOGETHER_FROM:
+        with np.errstate(all="ignore"):  # A root that goes astray never settles.
+            return _roots_by_runs(d, z)
+    values, gaps = _solve_each(d, z, range(len(d)))
+    return Roots(values, 1 / gaps, _ratios(gaps, squared_gaps(d, d), 0))
+
+
+def _roots_by_runs(d: Array, z: Array) -> Roots:
+    runs, poles, shares = lay_out(d, math.sqrt(d[0] ** 2 + z @ z))
+    lower, offsets, unsettled = _solve_together(d, z * z, runs, poles)
+    found, gaps = _solve_each(d, z, unsettled.tolist())
+    below, above = (gaps[np.arange(len(found)), side] for side in (unsettled, unsettled - 1))
+    lower[unsettled] = (-below <= above) | (unsettled == 0)
+    offsets[unsettled] = -np.where(lower[unsettled], below, above)
+
+    blocks, weights = [], np.ones(len(d))
+    for run, own, gaps in zip(runs, poles, _from_origins(runs, poles, lower), strict=True):
+        gaps -= offsets[run.rows, None]
+        ratios = _ratios(gaps, own[1:], run.rows.start - run.band.start)
+        weights[run.band] *= ratios[: -len(run.shares)]
+        weights *= 1 + (ratios[-len(run.shares) :] - 1) @ run.shares
+        blocks.append(np.divide(1.0, gaps, out=gaps))
+    if not np.isfinite(weights).all():
+        raise np.linalg.LinAlgError("a pole coincides with a proxy")
+    values, ones = np.sqrt(np.where(lower, d, np.roll(d, 1)) ** 2 + offsets), np.ones(len(d))
+    return Roots(values, Cauchy(runs, blocks, shares, ones, ones), weights)
+
+
+def _ratios(gaps: Array, poles: Array, first: int) -> Array:
+    """Return some roots' factor in Löwner's formula, and use up `poles`."""
+    np.fill_diagonal(poles[:, first:], -1.0)
+    factors: Array = np.divide(gaps, poles, out=poles).prod(axis=0)
+    return factors
 
 
 def _solve_each(d: Array, z: Array, which: Iterable[int]) -> tuple[Array, Array]:
-    """Ask LAPACK, which is safe for any root but takes one at a time, and counts upward."""
+    """Ask LAPACK, which is safe for any root but takes one at a time, and counts upward.
+
+    Return the roots, and `[i, j]` = dⱼ² − σᵢ².
+    """
     import scipy.linalg.lapack
 
     solve, last, weight = scipy.linalg.lapack.dlasd4, len(d) - 1, float(z @ z)
@@ -55,44 +79,60 @@ def _solve_each(d: Array, z: Array, which: Iterable[int]) -> tuple[Array, Array]
     return values, np.array(differences)[:, ::-1] * (d + values[:, None])
 
 
-def _solve_together(weights: Array, poles: Array, origins: Indices, offsets: Array) -> Indices:
-    """Iterate on all inner roots at once (Li's fixed-weight method); return those not settled."""
-    active = np.arange(1, len(weights))
-    reach = poles[active, active - 1]
-    value, slope = _other_terms(weights, poles, active, reach / 2)
+def _solve_together(
+    d: Array, weights: Array, runs: list[Run], poles: list[Array]
+) -> tuple[Array, Array, Indices]:
+    """Iterate on all roots at once, by Li's fixed-weight method.
+
+    Return whether each lies nearer to its lower pole, its offset, and which have not settled.
+    """
+    seen, above = [run.gathered(weights) for run in runs], np.roll(weights, 1)
+    reach = (np.roll(d, 1) - d) * (np.roll(d, 1) + d)
+    lower = np.ones(len(d), dtype=bool)
+    value, slope = _other_terms(runs, _without_origins(runs, poles, lower), seen, reach / 2)
     # The sign at the midpoint tells which pole is nearer; the two then swap roles.
-    upper = value < 2 * weights[1:] / reach
-    swap = 2 * (weights[1:] + weights[:-1]) / reach, 4 * (weights[1:] - weights[:-1]) / reach**2
-    value, slope = value - upper * swap[0], np.abs(slope + upper * swap[1])
-    origins[1:] -= upper
-    reach[upper] *= -1
-    guess = _fixed_weight_step(weights[origins[1:]], reach, reach / 2, value, slope)
+    upper = value < 2 * weights / reach
+    upper[0] = False
+    value -= upper * (2 * (weights + above) / reach)
+    slope = np.abs(slope + upper * (4 * (weights - above) / reach**2))
+    own, reach = np.where(upper, above, weights), np.where(upper, -reach, reach)
+    offsets = _fixed_weight_step(own, reach, reach / 2, value, slope)
+    gaps = _without_origins(runs, poles, ~upper)
     for _ in range(_ITERATIONS):
-        near = origins[active]
-        value, slope = _other_terms(weights, poles, near, guess)
-        offsets[active] = better = _fixed_weight_step(weights[near], reach, guess, value, slope)
+        guess, terms = offsets, _other_terms(runs, gaps, seen, offsets)
+        offsets = _fixed_weight_step(own, reach, guess, *terms)
         # Convergence is quadratic, so a step of 1e-7 leaves little but rounding.
-        moving = ~(np.abs(better - guess) <= 1e-7 * np.abs(better))
-        active, reach, guess = active[moving], reach[moving], better[moving]
-        if len(active) < 24:
+        moving = ~(np.abs(offsets - guess) <= 1e-7 * np.abs(offsets))
+        if np.count_nonzero(moving) < 32:
             break
-    return active
+    moving[0] = True  # It has no pole above it.
+    return ~upper, offsets, np.flatnonzero(moving)
+
+
+def _from_origins(runs: list[Run], poles: list[Array], lower: Array) -> list[Array]:
+    """Return each run's squared poles as seen from its roots' nearer poles."""
+    rows, pairs = np.arange(len(lower)) + lower, zip(runs, poles, strict=True)
+    return [own.take(rows[run.rows] - run.rows.start, 0) for run, own in pairs]
+
+
+def _without_origins(runs: list[Run], poles: list[Array], lower: Array) -> list[Array]:
+    """Return the same, with the nearer pole itself moved to infinity."""
+    gaps, origins = _from_origins(runs, poles, lower), np.arange(len(lower)) - ~lower
+    for run, part in zip(runs, gaps, strict=True):
+        part[np.arange(len(part)), origins[run.rows] - run.band.start] = np.inf
+    return gaps
 
 
 def _other_terms(
-    weights: Array, poles: Array, origins: Indices, offsets: Array
+    runs: list[Run], gaps: list[Array], weights: list[Array], offsets: Array
 ) -> tuple[Array, Array]:
-    """Return the equation's value and slope at each offset, without its origin's own term.
-
-    That term drops out because `poles` has infinity on its diagonal here.
-    """
-    value, slope = np.empty((2, len(origins)))
-    for rows in cached_rows(len(origins), len(weights)):
-        terms = poles[origins[rows]]
-        terms -= offsets[rows, None]
+    """Return the equation's value and slope at each offset, without its origin's own term."""
+    value, slope = np.empty((2, len(offsets)))
+    for run, part, seen in zip(runs, gaps, weights, strict=True):
+        terms = part - offsets[run.rows, None]
         np.divide(1.0, terms, out=terms)
-        value[rows] = terms @ weights
-        slope[rows] = np.square(terms, out=terms) @ weights
+        value[run.rows] = terms @ seen
+        slope[run.rows] = np.square(terms, out=terms) @ seen
     return 1 + value, slope
 
 
@@ -100,9 +140,10 @@ def _fixed_weight_step(
     weight: Array, reach: Array, guess: Array, value: Array, slope: Array
 ) -> Array:
     """Solve with the other terms replaced by a constant and one pole at `reach`."""
-    constant = value - slope * (reach - guess)
-    linear = constant * reach + slope * (reach - guess) ** 2 + weight
-    root = np.sqrt(np.abs(linear**2 - 4 * constant * weight * reach))
-    small, large = 2 * weight * reach / (linear + root), (linear - root) / (2 * constant)
+    pull = slope * (reach - guess)
+    constant, product = value - pull, weight * reach
+    linear = value * reach - pull * guess + weight
+    root = np.sqrt(np.abs(linear * linear - 4 * constant * product))
+    small, large = 2 * product / (linear + root), (linear - root) / (2 * constant)
     offset: Array = np.where(linear > 0, small, large)
     return offset

@@ -179,16 +179,10 @@ class Model:
 
     def add_features(self, table: Table, grow: bool = False) -> None:
         self._require_samples("add_features")
-        added, wanted = table.values.shape[1], self.wanted
+        added = table.values.shape[1]
         names = matching.joined_names(self.names, self.n_features, table.names, added)
-        store = self._ledger.settled()
-        if grow and isinstance(wanted, float):
-            raise ValueError(
-                "grow=True cannot be combined with a share of variance as n_components, which "
-                "already sets the count. Leave grow out."
-            )
-        if grow and wanted is not None:
-            wanted += added
+        store, wanted = self._ledger.settled(), self._grown_by(added * grow)
+        if wanted != self.wanted:
             store = store.with_policy(self.settings.policy(wanted))
         positions = matching.sample_positions(table, self._keys, store.count, self.numbered)
         table = matching.place_rows(table, positions, store.count)
@@ -252,8 +246,7 @@ class Model:
             weights = unless_uniform(store.weights)
         require_same_table(store, table, weights)
         if table.incomplete and isinstance(store, History):
-            empty = History.empty(store.policy, self.n_features)
-            self._commit(empty.add_rows(table.values, weights, True, fitting=True))
+            self._commit(History.learned(store.policy, table.values, weights, True, fitting=True))
         else:
             self._commit(store.refitted(table.values, weights))
 
@@ -330,6 +323,15 @@ class Model:
             self._commit(replace_rows(store, positions[held], table.take_rows(held), given))
         fresh = np.flatnonzero(~held)
         return table.take_rows(fresh), None if weights is None else weights[fresh]
+
+    def _grown_by(self, count: int) -> int | float | None:
+        """Return what is `wanted` with `count` more hidden units."""
+        if count and isinstance(self.wanted, float):
+            raise ValueError(
+                "grow=True cannot be combined with a share of variance as n_components, which "
+                "already sets the count. Leave grow out."
+            )
+        return self.wanted and self.wanted + count
 
     def _require_samples(self, call: str) -> None:
         if self.settings.streaming:

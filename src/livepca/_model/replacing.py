@@ -26,8 +26,7 @@ def replace_rows(store: Store, samples: Indices, table: Table, weights: Array | 
         if len(others := np.delete(np.arange(store.count), samples)):
             store.take_rows(others)  # Refuses if the old values have drowned the others.
         cells[samples], every_weight[samples] = dense(table.values), weights
-        empty = History.empty(store.policy, cells.shape[1])
-        return empty.add_rows(cells, every_weight, has_nan(cells))
+        return History.learned(store.policy, cells, every_weight, has_nan(cells))
     order = np.arange(store.count)
     order[samples] = store.count + np.arange(len(samples))
     whole = store.with_policy(store.policy.uncut())

@@ -1,4 +1,4 @@
-"""The last rows of a stream, kept so that nothing is ever subtracted and nothing can drift."""
+"""The last rows of a stream, kept so that rolling subtracts nothing and nothing can drift."""
 
 import math
 from collections.abc import Iterator
@@ -6,13 +6,16 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from livepca._kernels.blocks import dense, is_sparse, side_by_side, stack
+from livepca._kernels.blocks import dense, is_sparse, side_by_side, stack, take_columns
 from livepca._model.table import has_nan, unless_uniform
 from livepca._summaries.anchor import LIGHT
 from livepca._summaries.policy import Policy
+from livepca._summaries.scatter import Scatter
 from livepca._types import Array, Indices, Matrix
 from livepca._unknown.history import History
 from livepca._unknown.stage import Stage
+
+_MOST_SUBTRACTIONS = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +29,20 @@ class _Core:
     start: int
     stop: int
     decay: float = 1.0
+    subtractions: int = 0
+
+    @property
+    def rows(self) -> slice:
+        return slice(self.start, self.stop)
+
+    @property
+    def faded(self) -> History:
+        return self.history if self.decay == 1 else self.history.decayed(max(self.decay, LIGHT))
+
+    def holding(self, scatter: Scatter | None) -> "_Core | None":
+        if scatter is None:
+            return None
+        return replace(self, history=History.of(scatter), decay=1.0)
 
 
 @dataclass(slots=True)
@@ -79,11 +96,17 @@ class Window:
         until = len(weights) if incomplete else self.incomplete_until
         core = self._core
         if core is not None:
-            core = _Core(core.history, core.start - gone, core.stop - gone, core.decay)
+            core = replace(core, start=core.start - gone, stop=core.stop - gone)
         return Window(self.policy, self.size, chunks, weights[gone:], max(0, until - gone), core)
 
     def add_columns(self, values: Matrix, incomplete: bool) -> "Window":
-        return self._of(side_by_side(self.rows, values), self.weights)
+        rows, core = side_by_side(self.rows, values), None
+        if type(rows) is np.ndarray and not incomplete and (held := self._scatter()):
+            core, part = held[0], held[0].rows
+            core = core.holding(
+                held[1].with_columns(self.rows[part], values[part], self.weights[part])
+            )
+        return self._of(rows, self.weights, core)
 
     def add_constant_columns(self, count: int, known: bool) -> "Window":
         shape = self.count, count
@@ -92,10 +115,20 @@ class Window:
         return self.add_columns(np.full(shape, 0.0 if known else np.nan), not known)
 
     def take_columns(self, features: Indices) -> "Window":
-        return self._of(self.rows[:, features], self.weights)
+        core = held[0].holding(held[1].with_only(features)) if (held := self._scatter()) else None
+        return self._of(take_columns(self.rows, features), self.weights, core)
 
     def take_rows(self, samples: Indices, removed: Array | None = None) -> "Window":
-        return self._of(self.rows[samples], self.weights[samples])
+        held, core = self._scatter(), None
+        if held and held[0].subtractions < _MOST_SUBTRACTIONS:
+            (core, scatter), gone = held, np.delete(np.arange(self.count), samples)
+            gone = gone[(core.start <= gone) & (gone < core.stop)]
+            start, stop = samples.searchsorted([core.start, core.stop]).tolist()
+            core = replace(core, start=start, stop=stop, subtractions=core.subtractions + 1)
+            if len(gone):
+                weights = self.weights[gone], self.weights[samples[start:stop]]
+                core = core.holding(scatter.without_rows(self.rows[gone], *weights))
+        return self._of(self.rows[samples], self.weights[samples], core)
 
     def replace_rows(self, samples: Indices, values: Matrix, weights: Array) -> "Window":
         order = np.arange(self.count)
@@ -117,8 +150,20 @@ class Window:
     def with_policy(self, policy: Policy) -> "Window":
         return replace(self, policy=policy, _core=None)
 
-    def _of(self, rows: Matrix, weights: Array) -> "Window":
-        return Window.holding(self.policy, self.size, rows, weights)
+    def _of(self, rows: Matrix, weights: Array, core: _Core | None = None) -> "Window":
+        if core is None:
+            return Window.holding(self.policy, self.size, rows, weights)
+        return Window(self.policy, self.size, (rows,), weights, 0, core)
+
+    def _scatter(self) -> tuple[_Core, Scatter] | None:
+        """Return the core and its scatter matrix, if a change can be made to those."""
+        core = self._core
+        if core is None or core.start < 0 or self.incomplete_until:
+            return None
+        summary = core.faded.stages[0].summary
+        if isinstance(summary, Scatter) and not len(summary.rows) and type(self.rows) is np.ndarray:
+            return core, summary
+        return None
 
     def _history(self) -> History:
         if self._whole is None:
@@ -131,7 +176,7 @@ class Window:
         core = self._core
         if core is None or core.start < 0 or core.stop < self.count - 2 * margin:
             core = self._core = _Core(self._summarise(margin), margin, self.count)
-        history = core.history if core.decay == 1 else core.history.decayed(max(core.decay, LIGHT))
+        history = core.faded
         rest = [*_first(self.chunks, core.start), *_without_first(self.chunks, core.stop)]
         if not rest:
             return history
@@ -139,11 +184,8 @@ class Window:
         return history.add_rows(stack(rest), unless_uniform(weights), False)
 
     def _summarise(self, start: int) -> History:
-        rows = self.rows[start:]
-        empty = History.empty(self.policy, rows.shape[1])
-        return empty.add_rows(
-            rows, unless_uniform(self.weights[start:]), self.incomplete_until > start
-        )
+        rows, weights = self.rows[start:], unless_uniform(self.weights[start:])
+        return History.learned(self.policy, rows, weights, self.incomplete_until > start)
 
 
 def _first(chunks: tuple[Matrix, ...], count: int) -> Iterator[Matrix]:

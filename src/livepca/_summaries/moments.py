@@ -84,6 +84,15 @@ class Moments:
             rest *= np.sqrt(weights)[:, None]
         return merged, rest
 
+    def centred(self, values: Matrix) -> Block:
+        """Return rows less the mean; they are copied only if offsets are large."""
+        harmless = values.dtype == np.float64 and (self.mean**2 <= 1e4 * self.variance).all()
+        if harmless or is_sparse(values):
+            return Shifted(values, np.ones(values.shape[0]), self.mean)
+        rest: Array = values - self.mean
+        rest -= self.remainder
+        return rest
+
     def merge(self, other: "Moments") -> tuple["Moments", Array]:
         """Return the moments of both, and the row by which their scatter exceeds the parts'."""
         weight = self.weight + other.weight

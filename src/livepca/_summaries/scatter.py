@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from livepca._kernels.basis import Basis
-from livepca._kernels.blocks import Block, formed, gram
+from livepca._kernels.blocks import Block, dense, formed, gram
 from livepca._kernels.dense import GRAM_EXACT, eigh, gram_root, shortened
 from livepca._kernels.device import concatenate, on_host
 from livepca._kernels.leading import leading_pairs
@@ -74,7 +74,11 @@ class Scatter:
         return np.vstack([gram_root(on_host(self.gram)), self.rows])
 
     def scatter(self) -> Array:
-        return gram(self.rows.T) + (0.0 if self.gram is None else np.asarray(self.gram))
+        if self.gram is None:
+            return gram(self.rows.T)
+        return (
+            np.asarray(self.gram) + gram(self.rows.T) if len(self.rows) else np.asarray(self.gram)
+        )
 
     def add_rows(self, values: Matrix, weights: Array | None) -> "Scatter":
         width = values.shape[1]
@@ -108,6 +112,26 @@ class Scatter:
         taken = None if self.gram is None else self.gram[np.ix_(features, features)]
         return Scatter(self.policy, self.moments.take(features), taken, self.rows[:, features])
 
+    def with_columns(self, old: Array, new: Array, weights: Array) -> "Scatter | None":
+        """Add features, given the `old` ones again; None if it takes a refit to stay exact."""
+        added, block = Moments.empty(new.shape[1]).absorb(new, weights)
+        cross = (dense(block).T * np.sqrt(weights)) @ self.moments.centred(old)
+        total = np.block([[self.scatter(), cross.T], [cross, gram(block.T)]])
+        return self._squared(self.moments.beside(added), total)
+
+    def with_only(self, features: Indices) -> "Scatter | None":
+        """Keep some features; None likewise."""
+        return self._squared(self.moments.take(features), self.take_columns(features).scatter())
+
+    def without_rows(self, values: Array, weights: Array, others: Array) -> "Scatter | None":
+        """Subtract rows, which leaves the weights `others`; None likewise."""
+        part, block = Moments.empty(values.shape[1]).absorb(values, weights)
+        moments = self.moments.without(part, others)
+        if 2 * part.weight > moments.weight or (moments.squares < 0.8 * self.moments.squares).any():
+            return None
+        rows = np.vstack([dense(block), moments.merge(part)[1]])
+        return self._squared(moments, self.scatter() - gram(rows.T))
+
     def decayed(self, factor: float) -> "Scatter":
         """Multiply every weight by `factor`."""
         faded = replace(
@@ -136,6 +160,11 @@ class Scatter:
                 return Scatter(self.policy, moments, total, self.rows[:0].copy(), headroom)
             retry_at = 2 * moments.count
         return Scatter(self.policy, moments, squared, _stacked(self.rows, block), None, retry_at)
+
+    def _squared(self, moments: Moments, total: Array) -> "Scatter | None":
+        if (headroom := self._headroom(total, moments)) is None:
+            return None
+        return Scatter(self.policy, moments, total, np.empty((0, len(total))), headroom)
 
     def _headroom(self, total: Array, moments: Moments) -> Array | None:
         """Return how far the squares may grow before squaring could blur a wanted value.

@@ -10,7 +10,7 @@ from livepca._kernels.blocks import dense, side_by_side, stack
 from livepca._summaries.factors import Factors
 from livepca._summaries.moments import moments_of
 from livepca._summaries.policy import Policy
-from livepca._summaries.summary import empty_summary, merge_rows
+from livepca._summaries.summary import Summary, empty_summary, merge_rows
 from livepca._types import Array, Indices, Mask, Matrix
 from livepca._unknown import holes, late
 from livepca._unknown.stage import Stage, add_doubt, share_doubt, take_doubt
@@ -39,6 +39,26 @@ class History:
     @classmethod
     def empty(cls, policy: Policy, n_features: int) -> "History":
         return cls((_empty_stage(policy, np.arange(0)),), np.zeros(n_features, dtype=np.int64))
+
+    @classmethod
+    def of(cls, summary: Summary) -> "History":
+        """Return the history of a complete table."""
+        width = len(summary.moments.mean)
+        return cls((Stage(summary, np.arange(width)),), np.full(width, summary.moments.count))
+
+    @classmethod
+    def learned(
+        cls,
+        policy: Policy,
+        values: Matrix,
+        weights: Array | None,
+        incomplete: bool,
+        *,
+        fitting: bool = False,
+    ) -> "History":
+        """Start afresh from these rows."""
+        empty = cls.empty(policy, values.shape[1])
+        return empty.add_rows(values, weights, incomplete, fitting=fitting)
 
     @property
     def policy(self) -> Policy:
@@ -192,12 +212,8 @@ class History:
         """Given a complete table again, reach its batch SVD from the current estimate."""
         first = self.stages[0]
         if isinstance(first.summary, Factors) and self.complete:
-            first = first.reordered(np.argsort(first.columns))
-            summary = first.factors.fitted(values, weights, REFINE_TOLERANCE)
-            return History((Stage(summary, first.columns),), self.n_known)
-        return History.empty(self.policy, len(self.n_known)).add_rows(
-            values, weights, False, fitting=True
-        )
+            return History.of(first.in_order().factors.fitted(values, weights, REFINE_TOLERANCE))
+        return History.learned(self.policy, values, weights, False, fitting=True)
 
     def decayed(self, factor: float) -> "History":
         return replace(self, stages=tuple(stage.decayed(factor) for stage in self.stages))
@@ -224,8 +240,7 @@ class History:
         """Start again from every known cell, which an exact model holds, and these rows."""
         cells = np.concatenate([self.cells(np.arange(self.count)), dense(values)])
         new = np.ones(values.shape[0]) if weights is None else weights
-        empty = History.empty(self.policy, len(self.n_known))
-        return empty.add_rows(cells, np.concatenate([self.weights, new]), True)
+        return History.learned(self.policy, cells, np.concatenate([self.weights, new]), True)
 
     def _with_new_stages(self, known: Mask | None, count: int) -> tuple[list[Stage], list[int]]:
         """Open a stage for the features that first become known in `count` new rows."""

@@ -81,6 +81,10 @@ class Stage:
         doubt = take_doubt(self.doubt, positions) if len(positions) else None
         return Stage(summary, self.columns[positions], doubt)
 
+    def in_order(self) -> "Stage":
+        """Put the summary's columns in the order of the model's features."""
+        return self.reordered(np.argsort(self.columns))
+
     def positions(self, columns: Indices) -> Indices:
         """Return where the summary has these features of the model."""
         order = np.argsort(self.columns)
