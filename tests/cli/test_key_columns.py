@@ -1,9 +1,12 @@
 """Keys mean the same however they are spelled, and a doubtful date is never guessed."""
 
+from datetime import timedelta
+
 import numpy as np
 import polars as pl
 import pytest
 
+import livepca
 from livepca._cli.reading.keys import KeyParser
 
 
@@ -68,3 +71,30 @@ def test_a_doubtful_date_needs_the_option_or_an_earlier_file():
 def test_a_faulty_key_is_placed(cells, message):
     with pytest.raises(ValueError, match=message):
         parse(cells)
+
+
+def test_a_given_format_serves_a_date_in_a_longer_key():
+    parser = KeyParser(None, "%d/%m/%Y", insist=True)
+    assert parse(["03/04/2024"], ["north"], parser=parser).tolist() == ["2024-04-03|north"]
+    with pytest.raises(ValueError, match="check --date-format"):
+        parse(["2024-04-03"], ["north"], parser=parser)
+
+
+def test_durations_are_keys():
+    assert parse([timedelta(0), timedelta(seconds=1)]).tolist() == ["0:00:00", "0:00:01"]
+
+
+@pytest.mark.parametrize("form", ["%y/%m/%d", "%d%m%Y", "%Y-%j", "%Y%m%dT%H%M"])
+def test_an_unusual_format_is_remembered_beside_the_usual_ones(run, plant, form):
+    plant[:40].to_csv("1.csv", date_format=form)
+    plant[40:80].to_csv("2.csv")
+    plant[80:].to_csv("3.csv", date_format=form)
+    run(f"fit 1.csv -o m --key day --date-format {form}")
+    run("add-samples m 2.csv 3.csv")
+    np.testing.assert_array_equal(livepca.load("m").sample_keys_, plant.index)
+
+
+def test_a_key_named_twice_counts_once(run, plant):
+    plant.to_csv("all.csv")
+    run("fit all.csv -o m --key day --key day")
+    np.testing.assert_array_equal(livepca.load("m").sample_keys_, plant.index)

@@ -158,7 +158,7 @@ def _with_remembered(given: Reading, notes: Notes) -> Reading:
     excluded = [*notes.exclude, *notes.removed, *(notes.key if given.key else ()), *given.exclude]
     return replace(
         given,
-        key=given.key or tuple(notes.key),
+        key=tuple(dict.fromkeys(given.key or notes.key)),
         exclude=tuple(_without(excluded, (*given.include, *given.key))),
         na=tuple(dict.fromkeys([*notes.na, *given.na])),
         weights=given.weights or notes.weights,

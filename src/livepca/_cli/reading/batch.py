@@ -110,11 +110,11 @@ def dense_pieces(batches: Iterable[Batch]) -> Iterator[Batch]:
 
 
 def as_text(labels: pl.DataFrame) -> pl.DataFrame:
+    return pl.DataFrame([column_as_text(column) for column in labels])
+
+
+def column_as_text(column: pl.Series) -> pl.Series:
     """Parquet's lists, durations and the like have no text form in Polars, so Python gives one."""
-    return pl.DataFrame([_column_as_text(column) for column in labels])
-
-
-def _column_as_text(column: pl.Series) -> pl.Series:
     if column.dtype.is_nested() or column.dtype in (pl.Duration, pl.Binary):
         cells = [None if cell is None else str(cell) for cell in column.to_list()]
         return pl.Series(column.name, cells, pl.String)

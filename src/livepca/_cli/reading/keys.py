@@ -1,10 +1,11 @@
 """Turning the key columns into one array of dates, integers or text."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import polars as pl
 
+from livepca._cli.reading.batch import column_as_text
 from livepca._types import Array, Indices
 
 _DAYS = [
@@ -19,6 +20,7 @@ _TIMES = [
     *("", " %H:%M:%S%.f", " %H:%M", " %H.%M.%S", " %I:%M:%S %p", " %I:%M %p"),
     *(" %H:%M:%S%.f%#z", " %H:%M%#z"),
 ]
+_USUAL_FORMATS = {day + time for day, time in product(_DAYS, _TIMES)}
 _INTEGER = r"^(0|-?[1-9]\d{0,17})(\.0*)?$"
 
 
@@ -56,27 +58,32 @@ class KeyParser:
         return column.cells.to_numpy().astype(str)
 
     def _joined(self, parts: list["_Column"]) -> Array:
+        """A date and a time make one moment; other parts are joined as text, dates respelled."""
         if self.kind in (None, "M"):
             for order in (parts, parts[::-1]):
-                whole = _Column(
-                    _join([p.cells for p in order], " "), parts[0].rows, parts[0].source
-                )
-                if (dates := self._dates(whole)) is not None:
-                    return dates.to_numpy()
-        texts = [self._in_standard_spelling(part) for part in parts]
-        return self._single(_Column(_join(texts, "|"), parts[0].rows, parts[0].source))
+                if (moments := self._dates(_join(order, " "))) is not None:
+                    return moments.to_numpy()
+        days = [None if p.cells.str.contains(_INTEGER).all() else self._dates(p) for p in parts]
+        texts = [
+            p if d is None else replace(p, cells=_spelled(d))
+            for p, d in zip(parts, days, strict=True)
+        ]
+        whole = _join(texts, "|")
+        if self.kind in (None, "U") and any(dates is not None for dates in days):
+            return whole.cells.to_numpy().astype(str)
+        return self._single(whole)
 
-    def _in_standard_spelling(self, column: "_Column") -> pl.Series:
-        dates = None if column.cells.str.contains(_INTEGER).all() else self._dates(column)
-        if dates is None:
-            return column.cells
-        return dates.dt.to_string("%Y-%m-%d %H:%M:%S%.f").str.strip_suffix(" 00:00:00")
+    def _has_own_format(self) -> bool:
+        """Whether the user gave the format: one that is not among the usual ones was no guess."""
+        return self.insist or self.date_format not in {None, *_USUAL_FORMATS}
 
     def _dates(self, column: "_Column") -> pl.Series | None:
         """The column in the one format that fits all of it; None if it starts with no date."""
-        cells = column.cells if self.insist else column.cells.str.replace(r"(\d)T(\d)", "$1 $2")
-        days = [self.date_format] if self.insist and self.date_format else _DAYS
-        readings = {form: _parsed(cells, form) for form in _formats_of(cells.head(1), days)}
+        readings = {}
+        if self.date_format and self._has_own_format():
+            readings = _readings(column.cells, [self.date_format])
+        if not readings and not self.insist:
+            readings = _readings(column.cells.str.replace(r"(\d)T(\d)", "$1 $2"), _DAYS)
         if not readings:
             return None
         whole = {form: dates for form, dates in readings.items() if not dates.has_nulls()}
@@ -85,7 +92,7 @@ class KeyParser:
             column.refuse(readings[form].is_null(), f"is not a date like those around it ({form})")
         form = self._choose(whole, column)
         is_proven = len(set(map(_day_first, whole))) == 1
-        if not self.insist and is_proven and _day_first(self.date_format or "") is None:
+        if is_proven and not self._has_own_format() and _day_first(self.date_format or "") is None:
             self.date_format = form
         return whole[form]
 
@@ -118,21 +125,25 @@ class _Column:
 
 def _as_text(column: pl.Series) -> pl.Series:
     """Without padding, and without the apostrophe that guards a formula in our own output."""
-    return column.cast(pl.String).str.strip_chars().str.replace(r"^'([-=+@])", "$1")
+    return column_as_text(column).str.strip_chars().str.replace(r"^'([-=+@])", "$1")
 
 
-def _join(columns: list[pl.Series], separator: str) -> pl.Series:
-    name = " + ".join(column.name for column in columns)
-    return (
-        pl.select(pl.concat_str(map(pl.lit, columns), separator=separator)).to_series().alias(name)
-    )
+def _join(parts: list[_Column], separator: str) -> _Column:
+    name = " + ".join(part.cells.name for part in parts)
+    joined = pl.concat_str((pl.lit(part.cells) for part in parts), separator=separator)
+    return replace(parts[0], cells=pl.select(joined.alias(name)).to_series())
 
 
-def _formats_of(cell: pl.Series, days: list[str]) -> list[str]:
-    """The formats that fit `cell`, each a day's format and perhaps a time's."""
-    days = [day for day in days if _parsed(cell, day, exact=False).count()]
+def _spelled(dates: pl.Series) -> pl.Series:
+    return dates.dt.to_string("%Y-%m-%d %H:%M:%S%.f").str.strip_suffix(" 00:00:00")
+
+
+def _readings(cells: pl.Series, days: list[str]) -> dict[str, pl.Series]:
+    """The cells in each format that fits the first: a day's format, and perhaps a time's."""
+    first = cells.head(1)
+    days = [day for day in days if _parsed(first, day, exact=False).count()]
     formats = (day + time for day in days for time in ([""] if ":" in day else _TIMES))
-    return [form for form in formats if _parsed(cell, form).count()]
+    return {form: _parsed(cells, form) for form in formats if _parsed(first, form).count()}
 
 
 def _parsed(cells: pl.Series, form: str, exact: bool = True) -> pl.Series:
