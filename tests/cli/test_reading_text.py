@@ -51,6 +51,7 @@ SAME_TABLE = {
     "separator after the data only": HEADER + "\n" + BODY.replace("\n", ",\n"),
     "short header of R": CLEAN.replace("id,", ""),
     "totals": CLEAN + "Total,3.875,1221.5,12\n",
+    "totals and no final newline": CLEAN + "Total,3.875,1221.5,12",
     "missing word": CLEAN.replace(",\n", ",n/a\n"),
     "quoted label": CLEAN.replace("\nv", '\n"v, ""the\nsecond"""'),
     "inch sign": CLEAN.replace("\nv", '\nv 5"'),
@@ -114,6 +115,16 @@ def test_codes_for_missing_match_by_value_and_by_word(read):
 
 def test_a_sample_called_total_stays(read):
     assert read(CLEAN + "Total,1,2,5\n").n_rows == 4
+    assert read(CLEAN + "Sumatra,1,2,12\n").n_rows == 4
+
+
+def test_totals_alone_in_the_last_block(read, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK_BYTES", len(CLEAN))
+    np.testing.assert_array_equal(read(CLEAN + "Total,3.875,1221.5,12\n").values, VALUES)
+
+
+def test_an_unfinished_last_line_has_a_say_in_the_roles(read):
+    assert read("a,b,note\n1,2,\n3,5,\n4,1,late").features == ["a", "b"]
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ from livepca._types import Array, Indices, Mask
 
 ROW_NAMES = "sample"
 _ROWS_NEAR_TOP = 3
+_TOTAL = re.compile(r"\s*(grand )?(total[es]?|sum(s|m?[ae])?)(?![a-z])", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -39,16 +40,18 @@ class Grid:
         self.blanks: list[int] = []
 
     def batches(self, blocks: Iterable[Cells]) -> Iterator[Batch]:
-        sums = np.zeros(1)
+        sums, n_rows = np.zeros(1), 0
         for block in map(_without_empty_rows, blocks):
             if not len(block.rows):
                 continue
             batch = self._batch(block)
+            n_rows += batch.n_rows
             if batch.labels.width:
                 with np.errstate(invalid="ignore", over="ignore"):
                     sums = sums + np.nansum(batch.values, axis=0)
-                batch = _without_totals(batch, sums)
-            yield batch
+                batch = _without_totals(batch, sums) if n_rows > 2 else batch
+            if batch.n_rows:
+                yield batch
 
     def _batch(self, cells: Cells) -> Batch:
         is_parsed = self.features and cells.frame.to_series(self.features[0]).dtype.is_float()
@@ -150,8 +153,7 @@ def _without_empty_rows(cells: Cells) -> Cells:
 
 def _without_totals(batch: Batch, sums: Array) -> Batch:
     """Leave out a closing row that is labelled as a total and does add up the others."""
-    labels = batch.labels.row(-1) if batch.n_rows > 2 else ()
-    if not any(re.match(r"(?i)\s*(grand )?(total|sum)", label or "") for label in labels):
+    if not any(_TOTAL.match(label or "") for label in batch.labels.row(-1)):
         return batch
     last = batch.values[-1]
     if not np.any(np.isclose(2 * last, sums, rtol=1e-4, atol=0) & (last != 0)):

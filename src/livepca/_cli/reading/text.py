@@ -61,9 +61,12 @@ def _decoded(stream: io.BufferedIOBase, source: str, encoding: str, live: bool) 
     read = stream.read1 if live else stream.read
     try:
         decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), True)
-        size = BLOCK_BYTES
-        while data := read(size):
-            yield decoder.decode(data)
+        size, is_last = BLOCK_BYTES, False
+        while not is_last and (data := read(size)):
+            is_last = not live and len(data) < size
+            text = decoder.decode(data, is_last)
+            # An unfinished last line belongs with the others, not in a block of its own.
+            yield text + "\n" if is_last and not text.endswith("\n") else text
             # A block has a cost for each column, so a wide table takes larger ones.
             size = BLOCK_BYTES if b"\n" in data[:_WIDE_LINE] else 8 * BLOCK_BYTES
         yield decoder.decode(b"", final=True)
