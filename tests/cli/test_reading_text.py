@@ -169,3 +169,7 @@ def test_a_fault_in_a_later_block_is_placed(read, monkeypatch, block_bytes, line
     monkeypatch.setattr(text, "BLOCK_BYTES", block_bytes)
     with pytest.raises(ValueError, match=message):
         read("a,b\n" + "1,2.5\n" * 200 + "\n1,2.5\n" * 50 + "1,2.5\n" * 50 + line + "\n1,2\n")
+
+
+def test_row_names_make_way_for_a_column_called_sample(read):
+    assert read(",sample,a\n0,u,1.5\n1,v,2.5\n").labels.columns == ["sample_", "sample"]

@@ -185,3 +185,12 @@ def test_the_demo_matches_a_refit(run):
     rows = [line.split() for line in run("demo").out.splitlines() if " ms" in line]
     assert rows
     assert all(float(row[-2]) < 1e-10 for row in rows)
+
+
+def test_output_columns_make_way_for_those_of_the_file(run, plant):
+    plant[["a", "b"]].set_axis(["a", "a_std"], axis=1).assign(pc1="x", pc1_input="y").to_csv("t")
+    run("fit t -o m -k 1")
+    assert list(run("transform m t").table) == ["day", "pc1_input_", "pc1_input", "pc1"]
+    table = run("complete m t --std").table
+    assert list(table)[-2:] == ["a_std_", "a_std_std"]
+    np.testing.assert_allclose(table["a_std"], plant["b"])

@@ -15,6 +15,7 @@ from livepca._cli.console import listed, printable, warn
 from livepca._cli.outputs import STANDARD_OUTPUT, replacing
 from livepca._cli.reading.batch import Batch, as_text
 from livepca._cli.reading.files import format_of
+from livepca._cli.reading.names import unused
 from livepca._types import Array
 
 _SEPARATORS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t"}
@@ -32,8 +33,12 @@ class Result:
     in_file_order: bool = False  # the columns are features, and go back among the labels
 
     def frame(self) -> pl.DataFrame:
-        taken = set(self.columns.columns)
-        labels = [c.alias(f"{c.name}_input") if c.name in taken else c for c in self.batch.labels]
+        ours = set(self.columns.columns)
+        taken = ours.union(self.batch.labels.columns)
+        labels = [
+            c.alias(unused(f"{c.name}_input", taken)) if c.name in ours else c
+            for c in self.batch.labels
+        ]
         columns = [*labels, *self.columns]
         if self.in_file_order:
             place = {name: i for i, name in enumerate(self.batch.order)}

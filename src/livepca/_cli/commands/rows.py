@@ -12,6 +12,7 @@ from livepca._cli.matching import Features
 from livepca._cli.notes import Notes
 from livepca._cli.options import DEFAULT_READING, DataFiles, ModelFile, Reading, Results
 from livepca._cli.reading.batch import Batch, dense_pieces, stacked
+from livepca._cli.reading.names import unused
 from livepca._cli.writing import Result, named_columns, write_results
 from livepca._dask.files import load
 from livepca._model import Model
@@ -115,7 +116,8 @@ def _completed(model: Model, batch: Batch, with_std: bool) -> Result:
     filled = completion.complete(model, table_of(batch), return_std=with_std)
     if not isinstance(filled, tuple):
         return _patterns(batch, filled, batch.features)
-    names = [*batch.features, *(f"{name}_std" for name in batch.features)]
+    taken = set(batch.features)
+    names = [*batch.features, *(unused(f"{name}_std", taken) for name in batch.features)]
     return _patterns(batch, np.hstack(filled), names)
 
 

@@ -14,7 +14,7 @@ from livepca._cli.options import STDIN, Reading
 from livepca._cli.reading import arrays
 from livepca._cli.reading.batch import Batch, positional_names, stacked
 from livepca._cli.reading.grid import ROW_NAMES
-from livepca._cli.reading.names import Expected, refuse_repeats, respelled
+from livepca._cli.reading.names import Expected, refuse_repeats, respelled, unused
 from livepca._cli.reading.numbers import missing_numbers
 from livepca._cli.reading.parquet import read_parquet
 from livepca._cli.reading.text import read_text
@@ -88,7 +88,7 @@ def _transposed(batch: Batch, expected: Expected) -> Batch:
         given = batch.labels.to_series().cast(pl.String).str.strip_chars().fill_null("")
         features = respelled(given.to_list(), expected.names)
         refuse_repeats(features, batch.source)
-    labels = pl.DataFrame({ROW_NAMES: batch.features} if batch.named else {})
+    labels = pl.DataFrame({unused(ROW_NAMES, features): batch.features} if batch.named else {})
     rows = 1 + np.arange(len(batch.features))
     values = np.ascontiguousarray(batch.values.T)
     return Batch(batch.source, rows, values, features, labels, labels.columns + features, named)

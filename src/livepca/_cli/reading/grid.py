@@ -11,7 +11,7 @@ from livepca._cli.console import say
 from livepca._cli.options import Reading
 from livepca._cli.reading.batch import Batch, positional_names
 from livepca._cli.reading.header import Header
-from livepca._cli.reading.names import Expected, refuse_repeats, respelled
+from livepca._cli.reading.names import Expected, refuse_repeats, respelled, unused
 from livepca._cli.reading.numbers import decimal_mark, parse_numbers
 from livepca._types import Array, Indices, Mask
 
@@ -102,7 +102,8 @@ class Grid:
             names = positional_names(len(kept))
         else:
             kept = [c for c in range(frame.width) if given[c] or used[c]]
-            names = [given[c] or (f"x{c}" if c else ROW_NAMES) for c in kept]
+            taken = set(given)
+            names = [given[c] or unused(f"x{c}" if c else ROW_NAMES, taken) for c in kept]
         refuse_repeats(names, self.source)
         self.names = dict(zip(kept, respelled(names, self.expected.names), strict=True))
         self.blanks = [c for c in range(frame.width) if c not in self.names]

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Container, Sequence
 from dataclasses import dataclass
 
 from livepca._cli.console import listed
@@ -41,6 +41,11 @@ def respelled(names: Sequence[str], known: Collection[str]) -> list[str]:
     loose = _by_folded_name([name for name in names if name not in exact])
     spelling = {loose[fold]: meant[fold] for fold in loose.keys() & meant.keys()}
     return [spelling.get(name, name) for name in names]
+
+
+def unused(name: str, taken: Container[str]) -> str:
+    """`name`, with as many underscores after it as it needs to be free."""
+    return unused(f"{name}_", taken) if name in taken else name
 
 
 def refuse_repeats(names: Sequence[str], source: str) -> None:
