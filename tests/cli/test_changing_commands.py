@@ -253,3 +253,15 @@ def test_a_model_that_has_learned_since_is_not_overwritten(run, plant):
     assert facts(run)["n_samples"] == 120
     run("fit 1.csv -o m --force")
     assert facts(run)["n_samples"] == 60
+
+
+def test_files_of_one_table_may_differ_in_their_labels(run, plant, assert_is_pca_of):
+    table = plant.assign(comment=np.nan)
+    table[:40].assign(tags=[[1]] * 40).to_parquet("1.parquet")
+    table[40:80].assign(tags="x").to_csv("2.csv")
+    table[80:].to_csv("3.csv", index=False)
+    run("fit 1.parquet 2.csv -o m -k 2")
+    assert_is_pca_of("m", plant[:80])
+    run("fit 2.csv 3.csv -o m -k 2")
+    assert_is_pca_of("m", plant[40:])
+    assert "Write .csv" in run("transform m 1.parquet 2.csv -o out.parquet", status=1).err

@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.decomposition import PCA
 
 import livepca
 from livepca._cli import _COMMANDS
-from livepca._cli.reading import text
+from livepca._cli.reading import batch, text
 
 
 @pytest.fixture
@@ -194,3 +195,10 @@ def test_output_columns_make_way_for_those_of_the_file(run, plant):
     table = run("complete m t --std").table
     assert list(table)[-2:] == ["a_std_", "a_std_std"]
     np.testing.assert_allclose(table["a_std"], plant["b"])
+
+
+def test_sparse_rows_are_made_dense_in_pieces(run, fitted, monkeypatch):
+    monkeypatch.setattr(batch, "CELLS_PER_BATCH", 20)
+    values = fitted.to_numpy() * np.tile(np.eye(6), (4, 1))[:20]
+    sparse.save_npz("new.npz", sparse.csr_array(values))
+    np.testing.assert_allclose(run("complete m new.npz").table, values)

@@ -118,7 +118,13 @@ def _write_parquet(frames: Iterable[pl.DataFrame], path: Path) -> None:
             part = Path(folder, f"{number}.parquet")
             frame.write_parquet(part, compression="uncompressed")
             parts.append(pl.scan_parquet(part, glob=False))
-        pl.concat(parts, how="vertical_relaxed").sink_parquet(path)
+        try:
+            pl.concat(parts, how="vertical_relaxed").sink_parquet(path)
+        except (pl.exceptions.InvalidOperationError, pl.exceptions.SchemaError) as error:
+            raise ValueError(
+                "The files' label columns have types that one Parquet file cannot hold "
+                f"({str(error).splitlines()[0]}). Write .csv instead."
+            ) from error
 
 
 def _write_npy(results: Iterable[Result], path: Path) -> None:

@@ -7,7 +7,9 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from livepca._types import Array, Indices, Mask
+from livepca._kernels.blocks import dense, is_sparse, side_by_side, stack
+from livepca._kernels.pieces import pieces
+from livepca._types import Indices, Mask
 
 # Readers of binary files cut them into batches of about this many cells.
 CELLS_PER_BATCH = 2_000_000
@@ -31,11 +33,7 @@ class Batch:
 
     @property
     def is_sparse(self) -> bool:
-        return not isinstance(self.values, np.ndarray)
-
-    def column(self, position: int) -> Array:
-        column = self.values[:, [position]]
-        return np.ravel(column.toarray() if self.is_sparse else column)
+        return is_sparse(self.values)
 
     def where(self, keep: Mask) -> Self:
         if keep.all():
@@ -59,7 +57,7 @@ class Batch:
         position = {name: i for i, name in enumerate(self.features)}
         values = self.values
         if not position.keys() >= set(features):
-            values = _with_constant_column(values, fill)
+            values = side_by_side(values, np.full((self.n_rows, 1), fill, values.dtype))
         chosen = [position.get(name, len(self.features)) for name in features]
         return replace(self, values=values[:, chosen], features=list(features))
 
@@ -69,7 +67,7 @@ class Batch:
         if not aside:
             return self
         moved = [
-            pl.Series(name, self.column(i), nan_to_null=True)
+            pl.Series(name, dense(self.values[:, [i]]).ravel(), nan_to_null=True)
             for i, name in enumerate(self.features)
             if name in aside
         ]
@@ -86,14 +84,19 @@ def rows_per_batch(width: int) -> int:
 
 
 def stacked(batches: Sequence[Batch]) -> Batch:
-    """One batch of all the rows; each must have the same features in the same order."""
-    if len(batches) == 1:
-        return batches[0]
+    """One batch of all the rows, with the labels that all have. Features must be in one order."""
+    first, *others = batches
+    if not others:
+        return first
+    shared = [name for name in first.labels.columns if all(name in b.labels for b in others)]
+    labels = [batch.labels[shared] for batch in batches]
+    if any(frame.dtypes != labels[0].dtypes for frame in labels):
+        labels = list(map(as_text, labels))
     return replace(
-        batches[0],
+        first,
         rows=np.concatenate([batch.rows for batch in batches]),
-        values=_stacked_values(batches),
-        labels=pl.concat([batch.labels for batch in batches], how="diagonal_relaxed"),
+        values=stack([batch.values for batch in batches]),
+        labels=pl.concat(labels) if shared else pl.DataFrame(),
     )
 
 
@@ -103,10 +106,9 @@ def dense_pieces(batches: Iterable[Batch]) -> Iterator[Batch]:
         if not batch.is_sparse:
             yield batch
             continue
-        pieces = np.arange(batch.n_rows) // rows_per_batch(len(batch.features))
-        for number in range(pieces[-1] + 1):
-            piece = batch.where(pieces == number)
-            yield replace(piece, values=piece.values.toarray())
+        for rows in pieces(batch.n_rows, len(batch.features), CELLS_PER_BATCH):
+            values, labels = dense(batch.values[rows]), batch.labels[rows]
+            yield replace(batch, rows=batch.rows[rows], values=values, labels=labels)
 
 
 def as_text(labels: pl.DataFrame) -> pl.DataFrame:
@@ -119,21 +121,3 @@ def column_as_text(column: pl.Series) -> pl.Series:
         cells = [None if cell is None else str(cell) for cell in column.to_list()]
         return pl.Series(column.name, cells, pl.String)
     return column.cast(pl.String)
-
-
-def _stacked_values(batches: Sequence[Batch]) -> Any:
-    parts = [batch.values for batch in batches]
-    if not any(batch.is_sparse for batch in batches):
-        return np.concatenate(parts)
-    from scipy import sparse
-
-    return sparse.vstack([sparse.csr_array(part) for part in parts], format="csr")
-
-
-def _with_constant_column(values: Any, fill: float) -> Any:
-    column = np.full((values.shape[0], 1), fill, dtype=values.dtype)
-    if isinstance(values, np.ndarray):
-        return np.hstack([values, column])
-    from scipy import sparse
-
-    return sparse.hstack([values, sparse.csr_array(column)], format="csr")
