@@ -173,3 +173,11 @@ def test_a_fault_in_a_later_block_is_placed(read, monkeypatch, block_bytes, line
 
 def test_row_names_make_way_for_a_column_called_sample(read):
     assert read(",sample,a\n0,u,1.5\n1,v,2.5\n").labels.columns == ["sample_", "sample"]
+
+
+@pytest.mark.parametrize("separator", [" ", ","])
+def test_the_header_of_savetxt(read, separator):
+    content = "# a b c\n1.5 2 7\n3 4.5 1\n".replace(" ", separator).replace("#,", "# ")
+    batch = read(content, expected=("a", "b", "c"))
+    assert batch.features == ["a", "b", "c"]
+    np.testing.assert_array_equal(batch.values, [[1.5, 2, 7], [3, 4.5, 1]])

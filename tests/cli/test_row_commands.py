@@ -202,3 +202,18 @@ def test_sparse_rows_are_made_dense_in_pieces(run, fitted, monkeypatch):
     values = fitted.to_numpy() * np.tile(np.eye(6), (4, 1))[:20]
     sparse.save_npz("new.npz", sparse.csr_array(values))
     np.testing.assert_allclose(run("complete m new.npz").table, values)
+
+
+def test_complete_fills_a_parquet_column_that_has_no_type(run, fitted):
+    fitted.assign(f=None).to_parquet("holed.parquet")
+    np.testing.assert_allclose(run("complete m holed.parquet").table["f"], fitted["f"], atol=0.5)
+
+
+def test_an_empty_row_among_unlabelled_ones_is_not_dropped_in_silence(run, fitted):
+    fitted.iloc[3] = np.nan
+    fitted.to_csv("blank.csv", index=False)
+    fitted.to_csv("marked.csv", index=False, na_rep="NA")
+    blank, marked = run("transform m blank.csv"), run("transform m marked.csv")
+    assert (len(blank.table), len(marked.table)) == (19, 20)
+    assert "write NA" in blank.err
+    assert marked.err == ""

@@ -53,6 +53,10 @@ class Feed:
         batches = read_file(path, options, expected, live and is_pipe)
         shown = batches if self.silent else with_progress(batches, path.name)
         for number, batch in enumerate(shown):
+            if not batch.labels.width and (np.diff(batch.rows) > 1).any():
+                self.say_once(
+                    f"{batch.source}: passed over empty rows; write NA in one to keep it."
+                )
             batch = batch.setting_aside(aside)
             if number == 0:
                 self._introduce(batch)

@@ -118,7 +118,9 @@ class _Head:
         return names + [""] * (self.width - len(names))
 
     def _aligned(self, row: Row) -> Row:
-        """R writes no header field above its row names."""
+        """R writes no header field above its row names, and NumPy a # before its names."""
+        if len(row) == self.width + 1 and row[0] == "#":
+            return row[1:]
         is_short = len(row) == self.width - 1 and any(other[-1] for other in self.body)
         return ["", *row] if is_short else row
 

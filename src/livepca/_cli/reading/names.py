@@ -27,8 +27,8 @@ class Expected:
 
 
 def folded(name: str) -> str:
-    """A name without its case, its spacing, and the apostrophe that guards a formula."""
-    return re.sub(r"^'|[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
+    """A name without its case, its spacing, a formula's guard (') or a comment's mark (#)."""
+    return re.sub(r"^'|^# |[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def respelled(names: Sequence[str], known: Collection[str]) -> list[str]:

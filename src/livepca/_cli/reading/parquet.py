@@ -18,11 +18,13 @@ def read_parquet(path: Path, source: str, expected: Expected) -> Iterator[Batch]
     refuse_repeats(names, source)
     types = dict(zip(names, schema.dtypes(), strict=True))
     labels = {*expected.labels_among(names), *_pandas_index(path)}
-    features = [name for name in names if types[name].is_numeric() and name not in labels]
+    # A column with no value at all may have no type either.
+    numeric = [name for name in names if types[name].is_numeric() or types[name] == pl.Null]
+    features = [name for name in numeric if name not in labels]
     if texts := set(expected.features).intersection(names).difference(features, labels):
         name = min(texts)
         raise ValueError(f"{source}: column {name!r} holds {types[name]}, not numbers.")
-    is_single = all(types[name] == pl.Float32 for name in features)
+    is_single = all(types[name] in (pl.Float32, pl.Null) for name in features)
     done = 0
     for frame in scan.collect_batches(chunk_size=rows_per_batch(len(names))):
         frame.columns = names
