@@ -211,6 +211,8 @@ def test_warnings_of_a_dominant_column_and_of_a_code(run, plant):
         ("add-samples m good.csv stray.csv", "stray.csv, row 2, column 'c'"),
         ("add-samples m narrow.csv", "lacks the model's features 'f'"),
         ("add-samples m good.csv --exclude typo", "no column 'typo'"),
+        ("add-samples m good.csv --weights sample_weight", "no column 'sample_weight'"),
+        ("add-samples m add_samples.csv", "add_samples.csv, row 2"),
         ("add-samples m absent.csv", "absent.csv: No such file"),
         ("add-samples m keyless.csv", "--key"),
         ("add-features m old.csv", "already has 'a'"),
@@ -233,6 +235,7 @@ def test_a_mistake_is_named_and_changes_no_file(run, plant, command, message):
     plant[90:].to_csv("keyless.csv", index=False)
     plant[90:].drop(columns="f").to_csv("narrow.csv")
     plant[90:].assign(c="oops").to_csv("stray.csv")
+    plant[90:].assign(c="oops").to_csv("add_samples.csv")
     run("fit old.csv -o m -k 2 --key day")
 
     def files():
@@ -265,3 +268,10 @@ def test_files_of_one_table_may_differ_in_their_labels(run, plant, assert_is_pca
     run("fit 2.csv 3.csv -o m -k 2")
     assert_is_pca_of("m", plant[40:])
     assert "Write .csv" in run("transform m 1.parquet 2.csv -o out.parquet", status=1).err
+
+
+def test_only_unnamed_text_suggests_a_missed_header(run, plant):
+    np.save("a.npy", plant.to_numpy())
+    plant.to_csv("a.csv", header=False)
+    assert "--header" not in run("fit a.npy -o m --exclude x0").err
+    assert "--header 1" in run("fit a.csv -o m").err

@@ -217,3 +217,8 @@ def test_an_empty_row_among_unlabelled_ones_is_not_dropped_in_silence(run, fitte
     assert (len(blank.table), len(marked.table)) == (19, 20)
     assert "write NA" in blank.err
     assert marked.err == ""
+
+
+def test_walk_forward_says_that_it_ignores_weights(run, fitted):
+    fitted.assign(n=2).to_csv("weighted.csv")
+    assert "each row once" in run("transform m weighted.csv --walk-forward 5 --weights n").err

@@ -35,6 +35,7 @@ _COMMANDS = {
 # The library's messages name Python's calls and keywords; here the remedy is a command or option.
 _TERMS = {
     r'\b(on_duplicate|new_features|axis|rank)="(\w+)"': r"--\1 \2",
+    r"\b(new_features|window)=(?= )": r"--\1",
     r"--(on|new)_": r"--\1-",
     r"\bpartial_fit\b": "add-samples",
     r"\b(add|remove)_(features|samples)\b": r"\1-\2",
@@ -98,5 +99,6 @@ def _explained(error: Exception) -> str:
 
 def _in_command_terms(message: str) -> str:
     for python, command in _TERMS.items():
-        message = re.sub(python, command, message)
+        # A column's name is in quotes, and a file's has a suffix.
+        message = re.sub(rf"(?<!'){python}(?!\.[a-z])", command, message)
     return message

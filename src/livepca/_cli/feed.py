@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from livepca._cli.console import listed, say, warn, with_progress
+from livepca._cli.console import listed, say, with_progress
 from livepca._cli.notes import Notes
 from livepca._cli.options import STDIN, Reading
 from livepca._cli.reading.batch import Batch, positional_names, stacked
@@ -136,8 +136,10 @@ class Feed:
             )
         if batch.labels.width:
             self.say_once(f"Set aside, not features: {listed(batch.labels.columns, most=20)}.")
-            if not batch.named and not self.silent:
-                warn(f"{batch.source} seems to have no header; if it has one, pass --header 1.")
+            if not batch.named and pl.String in batch.labels.dtypes:
+                self.say_once(
+                    f"Warning: {batch.source} seems to have no header; if it has, pass --header 1."
+                )
 
 
 def feature_names(model: Model) -> list[str]:

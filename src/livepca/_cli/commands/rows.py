@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from livepca._cli.console import counted
+from livepca._cli.console import counted, warn
 from livepca._cli.feed import Feed, table_of
 from livepca._cli.learner import count_held
 from livepca._cli.matching import Features
@@ -122,6 +122,8 @@ def _completed(model: Model, batch: Batch, with_std: bool) -> Result:
 
 
 def _walked(model: Model, feed: Feed, step: int) -> Iterator[Result]:
+    if feed.options.weights:
+        warn(f"--walk-forward counts each row once, whatever its {feed.options.weights!r} says.")
     if isinstance(model.settings.n_components, float):
         # The output needs the same columns from its first row to its last.
         model.reconfigure(n_components=len(model.spectrum.ratios))
