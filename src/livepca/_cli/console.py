@@ -2,15 +2,10 @@
 
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Protocol, TypeVar
+from typing import TYPE_CHECKING
 
-
-class _HasRows(Protocol):
-    @property
-    def n_rows(self) -> int: ...
-
-
-_Rows = TypeVar("_Rows", bound=_HasRows)
+if TYPE_CHECKING:
+    from livepca._cli.reading.batch import Batch
 
 
 def printable(text: str) -> str:
@@ -36,7 +31,7 @@ def listed(names: Sequence[str], most: int = 8) -> str:
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
 
-def with_progress(batches: Iterable[_Rows], title: str) -> Iterator[_Rows]:
+def with_progress(batches: Iterable["Batch"], title: str) -> Iterator["Batch"]:
     """Pass `batches` through, counting their rows on a bar if a person is watching."""
     if not sys.stderr.isatty():
         yield from batches

@@ -40,8 +40,7 @@ class Feed:
         self._unseen = {*given.exclude, *given.include}
         self._files_left = len(paths)
         self.said: set[str] = set()
-        self.silent = False
-        """A worker's feed only gathers its messages, for the client to say."""
+        self.silent = False  # A worker's feed only gathers its messages, for the client to say.
 
     def batches(self, path: Path, live: bool = False) -> Iterator[Batch]:
         """With `live`, rows from a pipe come as they arrive."""

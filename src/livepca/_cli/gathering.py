@@ -26,23 +26,19 @@ def gather(files: Iterable[Batch], feed: Feed, new_features: str = "error") -> G
     digests: list[str] = []
     keys, weights = [], []
     for batch in files:
-        digests.append(_new_digest(batch, digests))
+        digest = RowsDigest()
+        digest.update(batch)
+        digests.append(require_new(digest.hex(), batch.source, digests))
         keys.append(feed.keys(batch))
         weights.append(feed.weights(batch))
         if batches:
             batch = Features(feed.features, batches[0].named, new_features).to_learn(batch, feed)
         feed.features = batch.features
         batches.append(batch)
-    fill = 0.0 if new_features == "zero" else np.nan
-    widened = [batch.with_features(feed.features, fill) for batch in batches]
+    features = Features(feed.features, batches[0].named, new_features)
+    widened = [batch.with_features(features.names, features.fill) for batch in batches]
     whole = replace(stacked(widened), source=" + ".join(batch.source for batch in batches))
     return Gathered(whole, joined(keys), joined(weights), digests)
-
-
-def _new_digest(batch: Batch, earlier: list[str]) -> str:
-    digest = RowsDigest()
-    digest.update(batch)
-    return require_new(digest.hex(), batch.source, earlier)
 
 
 def require_new(digest: str, source: str, earlier: list[str]) -> str:

@@ -55,16 +55,11 @@ def _variance(model: Model) -> Iterator[str]:
     else:
         yield _element("p", "The error bound is zero: the model has truncated nothing.")
     yield _image(figures.variance(model), "Share of variance of each component")
-    columns = (spectrum.ratios, spectrum.ratios.cumsum(), spectrum.singular_values)
+    ratios = spectrum.ratios
+    columns = (ratios, ratios.cumsum(), spectrum.singular_values, spectrum.error_bound)
     rows = [
-        (
-            str(i + 1),
-            f"{share:.2%}",
-            f"{total:.2%}",
-            f"{value:.6g}",
-            f"{spectrum.error_bound[i]:.3g}",
-        )
-        for i, (share, total, value) in enumerate(zip(*columns, strict=True))
+        (str(i), f"{share:.2%}", f"{total:.2%}", f"{value:.6g}", f"{bound:.3g}")
+        for i, (share, total, value, bound) in enumerate(zip(*columns, strict=True), start=1)
     ]
     titles = ("component", "share", "cumulative", "singular value", "error bound")
     yield _table(titles, rows[:_COMPONENTS_LISTED])

@@ -4,8 +4,6 @@ import time
 
 import numpy as np
 
-from livepca._types import Array
-
 _COMPONENTS = 10
 _LATE_PIXELS = 8
 
@@ -32,12 +30,9 @@ def demo() -> None:
         midway = time.perf_counter()
         refitted = PCA(_COMPONENTS, svd_solver="full").fit(digits[:, :width]).singular_values_
         ended = time.perf_counter()
+        error = np.abs(updated - refitted).max() / refitted[0]
         print(
             f"{width:>6}{1e3 * (midway - began):>12.2f} ms{1e3 * (ended - midway):>12.2f} ms"
-            f"{_error(updated, refitted):>10.1e}{model.explained_variance_ratio_.sum():>10.1%}"
+            f"{error:>10.1e}{model.explained_variance_ratio_.sum():>10.1%}"
         )
     print("\nThe error is the largest difference in a singular value, relative to the first.")
-
-
-def _error(updated: Array, refitted: Array) -> float:
-    return float(np.abs(updated - refitted).max() / refitted[0])

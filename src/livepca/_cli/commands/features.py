@@ -106,9 +106,8 @@ def _add_block(draft: Draft, files: list[Batch], feed: Feed, grow: bool) -> None
         )
     rows = gather(files, feed)
     batch = rows.batch
-    if held := sorted(
-        set(batch.features).intersection(feature_names(model)) if batch.named else ()
-    ):
+    held = sorted(set(batch.features).intersection(feature_names(model)))
+    if batch.named and held:
         raise ValueError(
             f"The model already has {listed(held)}. Leave them out of {batch.source} with "
             "--exclude, or use remove-features first."
@@ -123,10 +122,10 @@ def _add_block(draft: Draft, files: list[Batch], feed: Feed, grow: bool) -> None
 
 def _check_row_order(draft: Draft, batch: Batch) -> None:
     """Rows matched by position are wrong without a trace, so use what evidence there is."""
-    fitted, given = draft.notes.row_order, label_digests(batch)
-    shared = [name for name in given if name in fitted]
     if batch.n_rows != draft.model.n_samples:
         return  # The model's own refusal says more.
+    fitted, given = draft.notes.row_order, label_digests(batch)
+    shared = [name for name in given if name in fitted]
     if differing := [name for name in shared if given[name] != fitted[name]]:
         raise ValueError(
             f"{batch.source}: column {differing[0]!r} differs from the one in the fitted table, "
