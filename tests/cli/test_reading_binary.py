@@ -106,3 +106,11 @@ def test_two_sheets_of_data_need_a_choice(tmp_path):
     assert read(tmp_path / "t.xlsx", sheet="two").features == ["c", "d"]
     with pytest.raises(ValueError, match="--sheet"):
         read(tmp_path / "t.xlsx")
+
+
+def test_decimal_commas_in_text_beside_stored_numbers(tmp_path):
+    rows = [["who", "a", "b"], ["Lee, J.", "1.234,5", 0.125], ["Kim", 2.5, "-0,25"], ["Roy", 3, 4]]
+    write_workbook(tmp_path / "t.xlsx", {"data": rows})
+    batch = read(tmp_path / "t.xlsx", decimal=",")
+    assert batch.labels["who"].to_list() == ["Lee, J.", "Kim", "Roy"]
+    np.testing.assert_array_equal(batch.values, [[1234.5, 0.125], [2.5, -0.25], [3, 4]])

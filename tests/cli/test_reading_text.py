@@ -139,6 +139,7 @@ def test_an_unfinished_last_line_has_a_say_in_the_roles(read):
         (CLEAN.replace("heat", "flow"), "duplicate column names: 'flow'"),
         (CLEAN + '"x,1,2,3\n', "never closed"),
         ("a\tb\n1,234\t2\n5\t7,000\n", "--decimal"),
+        ("t;a\n10.30;1,5\n10.45;2\n11.15;3\n", "'1,5' is not a number.*--decimal"),
         ("a\n1,5\n7,25\n3,5\n", "--separator"),
         ("0,1,2\n0.1,0.5,0.2\n0.3,0.1,0.7\n", "--header 1"),
         (CLEAN.replace("heat", "°C").encode("cp1252"), "--encoding"),

@@ -131,7 +131,7 @@ class Feed:
         if not batch.features:
             raise ValueError(
                 f"{batch.source} has no column of numbers to use, only {listed(batch.order)}. "
-                "Check --separator and --header, or name a column with --include."
+                "Check --separator, --decimal and --header, or name a column with --include."
             )
         if batch.labels.width:
             self.say_once(f"Set aside, not features: {listed(batch.labels.columns, most=20)}.")

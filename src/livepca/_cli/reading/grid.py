@@ -12,7 +12,7 @@ from livepca._cli.options import Reading
 from livepca._cli.reading.batch import Batch, positional_names
 from livepca._cli.reading.header import Header
 from livepca._cli.reading.names import Expected, refuse_repeats, respelled, unused
-from livepca._cli.reading.numbers import decimal_mark, parse_numbers
+from livepca._cli.reading.numbers import decimal_mark, looks_numeric, parse_numbers
 from livepca._types import Array, Indices, Mask
 
 ROW_NAMES = "sample"
@@ -114,11 +114,14 @@ class Grid:
             return
         row, at = map(int, np.argwhere(strays)[0])
         word, name = cells.frame.item(row, self.features[at]), self.names[self.features[at]]
-        near_top = cells.rows[row] <= self.header.skip + _ROWS_NEAR_TOP
+        advice = "Correct it, name it with --na if it means missing, or --exclude the column."
+        if looks_numeric(word.strip()):
+            advice = "Correct it, or give the decimal mark with --decimal."
+        elif cells.rows[row] <= self.header.skip + _ROWS_NEAR_TOP:
+            advice += " If this row holds the names, pass its number as --header."
         raise ValueError(
             f"{self.source}, row {cells.rows[row]}, column {name!r}: {word[:60]!r} is not a "
-            "number. Correct it, name it with --na if it means missing, or --exclude the column."
-            + (" If this row holds the names, pass its number as --header." if near_top else "")
+            f"number. {advice}"
         )
 
     def _refuse_late_columns(self, cells: Cells) -> None:

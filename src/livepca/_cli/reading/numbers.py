@@ -61,6 +61,13 @@ def parse_numbers(cells: pl.Series, decimal: str | None, na: Sequence[str]) -> t
     return numbers.to_numpy(), words
 
 
+def with_decimal_points(cells: pl.Series) -> pl.Series:
+    """Numbers that have a decimal comma respelled with a point; other cells as they are."""
+    swapped = _swap_marks(cells)
+    has_comma = cells.str.contains(",") & _untidy_numbers(swapped).is_not_null()
+    return swapped.zip_with(has_comma.fill_null(False), cells)
+
+
 def _untidy_numbers(cells: pl.Series) -> pl.Series:
     """Numbers with padding, a typographic minus or grouped thousands."""
     text = pl.first().str.strip_chars().str.replace("−", "-", literal=True)

@@ -14,6 +14,7 @@ from livepca._cli.reading.batch import Batch
 from livepca._cli.reading.grid import Cells, Grid
 from livepca._cli.reading.header import HEAD_ROWS, find_header
 from livepca._cli.reading.names import Expected
+from livepca._cli.reading.numbers import with_decimal_points
 
 # A sheet of notes may hold a version or a count; a table holds more.
 _FEWEST_NUMBERS = 4
@@ -29,6 +30,8 @@ def read_workbook(path: Path, source: str, options: Reading, expected: Expected)
     head = frame.head(HEAD_ROWS + (options.header or 0)).fill_null("").rows()
     header = find_header([list(row) for row in head], source, options, expected)
     body = pl.DataFrame([_tidy_dates(column) for column in frame.slice(header.skip)])
+    if options.decimal == ",":
+        body = pl.DataFrame([with_decimal_points(column) for column in body])
     cells = Cells(body, header.skip + 1 + np.arange(body.height))
     # Cells that the workbook stores as numbers always come with a point.
     yield from Grid(header, source, replace(options, decimal="."), expected).batches([cells])
