@@ -51,6 +51,7 @@ SAME_TABLE = {
     "separator after the data only": HEADER + "\n" + BODY.replace("\n", ",\n"),
     "short header of R": CLEAN.replace("id,", ""),
     "totals": CLEAN + "Total,3.875,1221.5,12\n",
+    "totals and no final newline": CLEAN + "Total,3.875,1221.5,12",
     "missing word": CLEAN.replace(",\n", ",n/a\n"),
     "quoted label": CLEAN.replace("\nv", '\n"v, ""the\nsecond"""'),
     "inch sign": CLEAN.replace("\nv", '\nv 5"'),
@@ -114,6 +115,16 @@ def test_codes_for_missing_match_by_value_and_by_word(read):
 
 def test_a_sample_called_total_stays(read):
     assert read(CLEAN + "Total,1,2,5\n").n_rows == 4
+    assert read(CLEAN + "Sumatra,1,2,12\n").n_rows == 4
+
+
+def test_totals_alone_in_the_last_block(read, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK_BYTES", len(CLEAN))
+    np.testing.assert_array_equal(read(CLEAN + "Total,3.875,1221.5,12\n").values, VALUES)
+
+
+def test_an_unfinished_last_line_has_a_say_in_the_roles(read):
+    assert read("a,b,note\n1,2,\n3,5,\n4,1,late").features == ["a", "b"]
 
 
 @pytest.mark.parametrize(
@@ -128,6 +139,7 @@ def test_a_sample_called_total_stays(read):
         (CLEAN.replace("heat", "flow"), "duplicate column names: 'flow'"),
         (CLEAN + '"x,1,2,3\n', "never closed"),
         ("a\tb\n1,234\t2\n5\t7,000\n", "--decimal"),
+        ("t;a\n10.30;1,5\n10.45;2\n11.15;3\n", "'1,5' is not a number.*--decimal"),
         ("a\n1,5\n7,25\n3,5\n", "--separator"),
         ("0,1,2\n0.1,0.5,0.2\n0.3,0.1,0.7\n", "--header 1"),
         (CLEAN.replace("heat", "°C").encode("cp1252"), "--encoding"),
@@ -158,3 +170,15 @@ def test_a_fault_in_a_later_block_is_placed(read, monkeypatch, block_bytes, line
     monkeypatch.setattr(text, "BLOCK_BYTES", block_bytes)
     with pytest.raises(ValueError, match=message):
         read("a,b\n" + "1,2.5\n" * 200 + "\n1,2.5\n" * 50 + "1,2.5\n" * 50 + line + "\n1,2\n")
+
+
+def test_row_names_make_way_for_a_column_called_sample(read):
+    assert read(",sample,a\n0,u,1.5\n1,v,2.5\n").labels.columns == ["sample_", "sample"]
+
+
+@pytest.mark.parametrize("separator", [" ", ","])
+def test_the_header_of_savetxt(read, separator):
+    content = "# a b c\n1.5 2 7\n3 4.5 1\n".replace(" ", separator).replace("#,", "# ")
+    batch = read(content, expected=("a", "b", "c"))
+    assert batch.features == ["a", "b", "c"]
+    np.testing.assert_array_equal(batch.values, [[1.5, 2, 7], [3, 4.5, 1]])

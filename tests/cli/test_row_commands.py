@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.decomposition import PCA
 
 import livepca
 from livepca._cli import _COMMANDS
-from livepca._cli.reading import text
+from livepca._cli.reading import batch, text
 
 
 @pytest.fixture
@@ -185,3 +186,39 @@ def test_the_demo_matches_a_refit(run):
     rows = [line.split() for line in run("demo").out.splitlines() if " ms" in line]
     assert rows
     assert all(float(row[-2]) < 1e-10 for row in rows)
+
+
+def test_output_columns_make_way_for_those_of_the_file(run, plant):
+    plant[["a", "b"]].set_axis(["a", "a_std"], axis=1).assign(pc1="x", pc1_input="y").to_csv("t")
+    run("fit t -o m -k 1")
+    assert list(run("transform m t").table) == ["day", "pc1_input_", "pc1_input", "pc1"]
+    table = run("complete m t --std").table
+    assert list(table)[-2:] == ["a_std_", "a_std_std"]
+    np.testing.assert_allclose(table["a_std"], plant["b"])
+
+
+def test_sparse_rows_are_made_dense_in_pieces(run, fitted, monkeypatch):
+    monkeypatch.setattr(batch, "CELLS_PER_BATCH", 20)
+    values = fitted.to_numpy() * np.tile(np.eye(6), (4, 1))[:20]
+    sparse.save_npz("new.npz", sparse.csr_array(values))
+    np.testing.assert_allclose(run("complete m new.npz").table, values)
+
+
+def test_complete_fills_a_parquet_column_that_has_no_type(run, fitted):
+    fitted.assign(f=None).to_parquet("holed.parquet")
+    np.testing.assert_allclose(run("complete m holed.parquet").table["f"], fitted["f"], atol=0.5)
+
+
+def test_an_empty_row_among_unlabelled_ones_is_not_dropped_in_silence(run, fitted):
+    fitted.iloc[3] = np.nan
+    fitted.to_csv("blank.csv", index=False)
+    fitted.to_csv("marked.csv", index=False, na_rep="NA")
+    blank, marked = run("transform m blank.csv"), run("transform m marked.csv")
+    assert (len(blank.table), len(marked.table)) == (19, 20)
+    assert "write NA" in blank.err
+    assert marked.err == ""
+
+
+def test_walk_forward_says_that_it_ignores_weights(run, fitted):
+    fitted.assign(n=2).to_csv("weighted.csv")
+    assert "each row once" in run("transform m weighted.csv --walk-forward 5 --weights n").err

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from livepca._cli.console import listed, say, warn, with_progress
+from livepca._cli.console import listed, say, with_progress
 from livepca._cli.notes import Notes
 from livepca._cli.options import STDIN, Reading
 from livepca._cli.reading.batch import Batch, positional_names, stacked
@@ -40,8 +40,7 @@ class Feed:
         self._unseen = {*given.exclude, *given.include}
         self._files_left = len(paths)
         self.said: set[str] = set()
-        self.silent = False
-        """A worker's feed only gathers its messages, for the client to say."""
+        self.silent = False  # A worker's feed only gathers its messages, for the client to say.
 
     def batches(self, path: Path, live: bool = False) -> Iterator[Batch]:
         """With `live`, rows from a pipe come as they arrive."""
@@ -53,6 +52,10 @@ class Feed:
         batches = read_file(path, options, expected, live and is_pipe)
         shown = batches if self.silent else with_progress(batches, path.name)
         for number, batch in enumerate(shown):
+            if not batch.labels.width and (np.diff(batch.rows) > 1).any():
+                self.say_once(
+                    f"{batch.source}: passed over empty rows; write NA in one to keep it."
+                )
             batch = batch.setting_aside(aside)
             if number == 0:
                 self._introduce(batch)
@@ -128,12 +131,14 @@ class Feed:
         if not batch.features:
             raise ValueError(
                 f"{batch.source} has no column of numbers to use, only {listed(batch.order)}. "
-                "Check --separator and --header, or name a column with --include."
+                "Check --separator, --decimal and --header, or name a column with --include."
             )
         if batch.labels.width:
             self.say_once(f"Set aside, not features: {listed(batch.labels.columns, most=20)}.")
-            if not batch.named and not self.silent:
-                warn(f"{batch.source} seems to have no header; if it has one, pass --header 1.")
+            if not batch.named and pl.String in batch.labels.dtypes:
+                self.say_once(
+                    f"Warning: {batch.source} seems to have no header; if it has, pass --header 1."
+                )
 
 
 def feature_names(model: Model) -> list[str]:
@@ -158,7 +163,7 @@ def _with_remembered(given: Reading, notes: Notes) -> Reading:
     excluded = [*notes.exclude, *notes.removed, *(notes.key if given.key else ()), *given.exclude]
     return replace(
         given,
-        key=given.key or tuple(notes.key),
+        key=tuple(dict.fromkeys(given.key or notes.key)),
         exclude=tuple(_without(excluded, (*given.include, *given.key))),
         na=tuple(dict.fromkeys([*notes.na, *given.na])),
         weights=given.weights or notes.weights,

@@ -5,13 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from livepca._cli.console import counted
+from livepca._cli.console import counted, warn
 from livepca._cli.feed import Feed, table_of
 from livepca._cli.learner import count_held
 from livepca._cli.matching import Features
 from livepca._cli.notes import Notes
 from livepca._cli.options import DEFAULT_READING, DataFiles, ModelFile, Reading, Results
 from livepca._cli.reading.batch import Batch, dense_pieces, stacked
+from livepca._cli.reading.names import unused
 from livepca._cli.writing import Result, named_columns, write_results
 from livepca._dask.files import load
 from livepca._model import Model
@@ -115,11 +116,14 @@ def _completed(model: Model, batch: Batch, with_std: bool) -> Result:
     filled = completion.complete(model, table_of(batch), return_std=with_std)
     if not isinstance(filled, tuple):
         return _patterns(batch, filled, batch.features)
-    names = [*batch.features, *(f"{name}_std" for name in batch.features)]
+    taken = set(batch.features)
+    names = [*batch.features, *(unused(f"{name}_std", taken) for name in batch.features)]
     return _patterns(batch, np.hstack(filled), names)
 
 
 def _walked(model: Model, feed: Feed, step: int) -> Iterator[Result]:
+    if feed.options.weights:
+        warn(f"--walk-forward counts each row once, whatever its {feed.options.weights!r} says.")
     if isinstance(model.settings.n_components, float):
         # The output needs the same columns from its first row to its last.
         model.reconfigure(n_components=len(model.spectrum.ratios))

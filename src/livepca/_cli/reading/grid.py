@@ -11,12 +11,13 @@ from livepca._cli.console import say
 from livepca._cli.options import Reading
 from livepca._cli.reading.batch import Batch, positional_names
 from livepca._cli.reading.header import Header
-from livepca._cli.reading.names import Expected, refuse_repeats, respelled
-from livepca._cli.reading.numbers import decimal_mark, parse_numbers
+from livepca._cli.reading.names import Expected, refuse_repeats, respelled, unused
+from livepca._cli.reading.numbers import decimal_mark, looks_numeric, parse_numbers
 from livepca._types import Array, Indices, Mask
 
 ROW_NAMES = "sample"
 _ROWS_NEAR_TOP = 3
+_TOTAL = re.compile(r"\s*(grand )?(total[es]?|sum(s|m?[ae])?)(?![a-z])", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -39,16 +40,18 @@ class Grid:
         self.blanks: list[int] = []
 
     def batches(self, blocks: Iterable[Cells]) -> Iterator[Batch]:
-        sums = np.zeros(1)
+        sums, n_rows = np.zeros(1), 0
         for block in map(_without_empty_rows, blocks):
             if not len(block.rows):
                 continue
             batch = self._batch(block)
+            n_rows += batch.n_rows
             if batch.labels.width:
                 with np.errstate(invalid="ignore", over="ignore"):
                     sums = sums + np.nansum(batch.values, axis=0)
-                batch = _without_totals(batch, sums)
-            yield batch
+                batch = _without_totals(batch, sums) if n_rows > 2 else batch
+            if batch.n_rows:
+                yield batch
 
     def _batch(self, cells: Cells) -> Batch:
         is_parsed = self.features and cells.frame.to_series(self.features[0]).dtype.is_float()
@@ -99,7 +102,8 @@ class Grid:
             names = positional_names(len(kept))
         else:
             kept = [c for c in range(frame.width) if given[c] or used[c]]
-            names = [given[c] or (f"x{c}" if c else ROW_NAMES) for c in kept]
+            taken = set(given)
+            names = [given[c] or unused(f"x{c}" if c else ROW_NAMES, taken) for c in kept]
         refuse_repeats(names, self.source)
         self.names = dict(zip(kept, respelled(names, self.expected.names), strict=True))
         self.blanks = [c for c in range(frame.width) if c not in self.names]
@@ -110,11 +114,14 @@ class Grid:
             return
         row, at = map(int, np.argwhere(strays)[0])
         word, name = cells.frame.item(row, self.features[at]), self.names[self.features[at]]
-        near_top = cells.rows[row] <= self.header.skip + _ROWS_NEAR_TOP
+        advice = "Correct it, name it with --na if it means missing, or --exclude the column."
+        if looks_numeric(word.strip()):
+            advice = "Correct it, or give the decimal mark with --decimal."
+        elif cells.rows[row] <= self.header.skip + _ROWS_NEAR_TOP:
+            advice += " If this row holds the names, pass its number as --header."
         raise ValueError(
             f"{self.source}, row {cells.rows[row]}, column {name!r}: {word[:60]!r} is not a "
-            "number. Correct it, name it with --na if it means missing, or --exclude the column."
-            + (" If this row holds the names, pass its number as --header." if near_top else "")
+            f"number. {advice}"
         )
 
     def _refuse_late_columns(self, cells: Cells) -> None:
@@ -150,8 +157,7 @@ def _without_empty_rows(cells: Cells) -> Cells:
 
 def _without_totals(batch: Batch, sums: Array) -> Batch:
     """Leave out a closing row that is labelled as a total and does add up the others."""
-    labels = batch.labels.row(-1) if batch.n_rows > 2 else ()
-    if not any(re.match(r"(?i)\s*(grand )?(total|sum)", label or "") for label in labels):
+    if not any(_TOTAL.match(label or "") for label in batch.labels.row(-1)):
         return batch
     last = batch.values[-1]
     if not np.any(np.isclose(2 * last, sums, rtol=1e-4, atol=0) & (last != 0)):
