@@ -167,7 +167,6 @@ def test_other_commands_go_on_from_a_model_of_a_cluster(cluster, parts, capsys):
     [
         (lambda rows: rows, "same rows as an earlier file"),
         (lambda rows: rows.drop(columns="c"), "lacks the model's features 'c'"),
-        (lambda rows: rows.assign(c=np.nan), "Fit with --streaming"),
         (lambda rows: rows.assign(c=np.inf), "12.parquet, row 1, column 'c' is infinite"),
     ],
 )
@@ -176,6 +175,17 @@ def test_the_command_names_what_is_wrong_with_a_file(cluster, parts, capsys, cha
     assert fit(cluster.scheduler_address) == 1
     assert cause in capsys.readouterr().err
     assert not Path("m.pca").exists()
+
+
+def test_the_command_takes_unknown_cells(cluster, parts):
+    parts[:50].assign(c=np.nan, id=parts.id[:50] * 2 + parts.id.max()).to_parquet(
+        "parts/12.parquet"
+    )
+    assert fit(cluster.scheduler_address) == 0
+    model = load("m.pca")
+    known = dict(zip(model.feature_names_in_, model.n_known_, strict=True))
+    assert (known["a"], known["c"]) == (len(parts) + 50, len(parts))
+    assert np.isfinite(model.codes_.compute()).all()
 
 
 def test_a_pattern_must_match(cluster, parts, capsys):

@@ -9,7 +9,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose
 from oracle import assert_matches, centred, low_rank
 
-from livepca import IncrementalPCA
+from livepca import AutoAssociator, IncrementalPCA
 
 
 def peak_memory(work):

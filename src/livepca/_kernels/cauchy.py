@@ -6,7 +6,7 @@ takes O(n^1.5) steps for each vector, not n².
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -39,17 +39,18 @@ class Run(NamedTuple):
         return np.concatenate([weights[self.band], self.shares @ weights])
 
 
-def lay_out(d: Array, top: float) -> tuple[list[Run], list[Array], Array]:
-    """Cut the rows into runs, where σᵢ lies between dᵢ and dᵢ₋₁, and σ₀ below `top`.
+def lay_out(edges: Array) -> tuple[list[Run], list[Array], Array]:
+    """Cut the rows into runs, where `edges` holds a limit for σ₀ and then d.
 
     Also return `[i, j]` = (pole j)² − dᵢ² for each run, with i from one before its first row; and
     all the runs' shares.
     """
-    n, edges = len(d), np.append(top, d)
-    cuts = np.linspace(0, n, round(math.sqrt(n / 16)) + 1).astype(int)
+    d, n = edges[1:], len(edges) - 1
+    count = round(math.sqrt(n / 12))  # It balances the bands against the proxies' shares.
+    cuts = np.arange(count + 1) * n // count
     floors = edges[cuts[1:], None]
     heights = (edges - floors) * (edges + floors)
-    halves = heights[np.arange(len(floors)), cuts[:-1], None] / 2
+    halves = heights[np.arange(count), cuts[:-1], None] / 2
     places = heights[:, 1:] / halves - 1
     near = np.abs(places) < _REACH
     places[near] = np.inf
@@ -74,7 +75,7 @@ def squared_gaps(columns: Array, rows: Array) -> Array:
     return gaps
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Cauchy:
     """The matrix with its rows and columns scaled; shorter scales keep only the first of them.
 
@@ -100,13 +101,12 @@ class Cauchy:
         if rows.start or columns.start:
             picked = np.equal.outer(np.arange(self.shape[1]), np.arange(self.shape[1])[columns])
             return (self @ picked.astype(np.float64))[rows]
-        scales = self.row_scale[rows], self.column_scale[columns]
-        return Cauchy(self.runs, self.blocks, self.shares, *scales)
+        return self._scaled(self.row_scale[rows], self.column_scale[columns])
 
     def __mul__(self, factors: Array) -> "Cauchy":
         if factors.ndim == 2:
-            return replace(self, row_scale=self.row_scale * factors[:, 0])
-        return replace(self, column_scale=self.column_scale * factors)
+            return self._scaled(self.row_scale * factors[:, 0], self.column_scale)
+        return self._scaled(self.row_scale, self.column_scale * factors)
 
     def __matmul__(self, vectors: Matrix) -> Matrix:
         return rotate(self, vectors)
@@ -134,6 +134,9 @@ class Cauchy:
         else:
             out[:] = 0.0
 
+    def _scaled(self, rows: Array, columns: Array) -> "Cauchy":
+        return Cauchy(self.runs, self.blocks, self.shares, rows, columns)
+
     def _scaled_shares(self) -> Array:
         return self.shares[:, : self.shape[1]] * self.column_scale
 
@@ -141,8 +144,11 @@ class Cauchy:
         scaled = []
         for run, block in zip(self.runs, self.blocks, strict=True):
             rows, columns = self.row_scale[run.rows, None], self.column_scale[run.band]
-            near = block[: len(rows), : len(columns)] * columns
-            scaled.append(np.concatenate([near, block[: len(rows), -_PROXIES:]], axis=1) * rows)
+            if len(columns) + _PROXIES < block.shape[1]:
+                block = np.concatenate([block[:, : len(columns)], block[:, -_PROXIES:]], axis=1)
+            part = block[: len(rows)] * rows
+            part[:, :-_PROXIES] *= columns
+            scaled.append(part)
         return scaled
 
 

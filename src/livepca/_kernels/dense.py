@@ -64,7 +64,9 @@ def further_vectors(vectors: Array, count: int) -> Array:
     extra = np.random.default_rng(0).standard_normal((count, vectors.shape[1]))
     for _ in range(2):
         extra -= (extra @ vectors.T) @ vectors
-        extra = np.linalg.qr(extra.T)[0].T if count > 1 else extra / np.linalg.norm(extra)
+        if count == 1 and (norm := np.linalg.norm(extra)) > 0.3:
+            return extra / norm  # Little has cancelled, so once is enough.
+        extra = np.linalg.qr(extra.T)[0].T
     return extra
 
 

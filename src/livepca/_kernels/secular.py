@@ -35,8 +35,9 @@ def roots(d: Array, z: Array) -> Roots:
 
 
 def _roots_by_runs(d: Array, z: Array) -> Roots:
-    runs, poles, shares = lay_out(d, math.sqrt(d[0] ** 2 + z @ z))
-    lower, offsets, unsettled = _solve_together(d, z * z, runs, poles)
+    edges = np.concatenate([[math.sqrt(d[0] ** 2 + z @ z)], d])
+    runs, poles, shares = lay_out(edges)
+    lower, offsets, unsettled = _solve_together(edges, z * z, runs, poles)
     found, gaps = _solve_each(d, z, unsettled.tolist())
     below, above = (gaps[np.arange(len(found)), side] for side in (unsettled, unsettled - 1))
     lower[unsettled] = (-below <= above) | (unsettled == 0)
@@ -51,13 +52,13 @@ def _roots_by_runs(d: Array, z: Array) -> Roots:
         blocks.append(np.divide(1.0, gaps, out=gaps))
     if not np.isfinite(weights).all():
         raise np.linalg.LinAlgError("a pole coincides with a proxy")
-    values, ones = np.sqrt(np.where(lower, d, np.roll(d, 1)) ** 2 + offsets), np.ones(len(d))
+    values, ones = np.sqrt(np.where(lower, d, edges[:-1]) ** 2 + offsets), np.ones(len(d))
     return Roots(values, Cauchy(runs, blocks, shares, ones, ones), weights)
 
 
 def _ratios(gaps: Array, poles: Array, first: int) -> Array:
     """Return some roots' factor in Löwner's formula, and use up `poles`."""
-    np.fill_diagonal(poles[:, first:], -1.0)
+    poles.reshape(-1)[first :: poles.shape[1] + 1] = -1.0  # Where j = i.
     factors: Array = np.divide(gaps, poles, out=poles).prod(axis=0)
     return factors
 
@@ -80,26 +81,26 @@ def _solve_each(d: Array, z: Array, which: Iterable[int]) -> tuple[Array, Array]
 
 
 def _solve_together(
-    d: Array, weights: Array, runs: list[Run], poles: list[Array]
+    edges: Array, weights: Array, runs: list[Run], poles: list[Array]
 ) -> tuple[Array, Array, Indices]:
     """Iterate on all roots at once, by Li's fixed-weight method.
 
     Return whether each lies nearer to its lower pole, its offset, and which have not settled.
     """
-    seen, above = [run.gathered(weights) for run in runs], np.roll(weights, 1)
-    reach = (np.roll(d, 1) - d) * (np.roll(d, 1) + d)
-    lower = np.ones(len(d), dtype=bool)
-    value, slope = _other_terms(runs, _without_origins(runs, poles, lower), seen, reach / 2)
-    # The sign at the midpoint tells which pole is nearer; the two then swap roles.
-    upper = value < 2 * weights / reach
+    seen, above = [run.gathered(weights) for run in runs], np.append(0.0, weights[:-1])
+    reach = (edges[:-1] - edges[1:]) * (edges[:-1] + edges[1:])
+    value, slope = _evaluate(runs, [own[1:] for own in poles], seen, reach / 2)
+    # The sign at the midpoint tells which pole is nearer; its own term is then taken out.
+    upper = value < 0
     upper[0] = False
-    value -= upper * (2 * (weights + above) / reach)
-    slope = np.abs(slope + upper * (4 * (weights - above) / reach**2))
     own, reach = np.where(upper, above, weights), np.where(upper, -reach, reach)
+    value, slope = value + 2 * own / reach, np.abs(slope - 4 * own / reach**2)
     offsets = _fixed_weight_step(own, reach, reach / 2, value, slope)
-    gaps = _without_origins(runs, poles, ~upper)
+    gaps, origins = _from_origins(runs, poles, ~upper), np.arange(len(upper)) - upper
+    for run, part in zip(runs, gaps, strict=True):
+        part[np.arange(len(part)), origins[run.rows] - run.band.start] = np.inf
     for _ in range(_ITERATIONS):
-        guess, terms = offsets, _other_terms(runs, gaps, seen, offsets)
+        guess, terms = offsets, _evaluate(runs, gaps, seen, offsets)
         offsets = _fixed_weight_step(own, reach, guess, *terms)
         # Convergence is quadratic, so a step of 1e-7 leaves little but rounding.
         moving = ~(np.abs(offsets - guess) <= 1e-7 * np.abs(offsets))
@@ -115,18 +116,10 @@ def _from_origins(runs: list[Run], poles: list[Array], lower: Array) -> list[Arr
     return [own.take(rows[run.rows] - run.rows.start, 0) for run, own in pairs]
 
 
-def _without_origins(runs: list[Run], poles: list[Array], lower: Array) -> list[Array]:
-    """Return the same, with the nearer pole itself moved to infinity."""
-    gaps, origins = _from_origins(runs, poles, lower), np.arange(len(lower)) - ~lower
-    for run, part in zip(runs, gaps, strict=True):
-        part[np.arange(len(part)), origins[run.rows] - run.band.start] = np.inf
-    return gaps
-
-
-def _other_terms(
+def _evaluate(
     runs: list[Run], gaps: list[Array], weights: list[Array], offsets: Array
 ) -> tuple[Array, Array]:
-    """Return the equation's value and slope at each offset, without its origin's own term."""
+    """Return the equation's value and slope at each offset. A pole at infinity drops out."""
     value, slope = np.empty((2, len(offsets)))
     for run, part, seen in zip(runs, gaps, weights, strict=True):
         terms = part - offsets[run.rows, None]

@@ -202,5 +202,7 @@ def _signs(vectors: Array, before: Array | None) -> Array:
         leaning[:shared] = np.vecdot(before[:shared], vectors[:shared, : before.shape[1]])
         if leaning.all():
             return np.sign(leaning)
-    largest = vectors[np.arange(len(vectors)), np.abs(vectors).argmax(axis=1)]
+    largest = vectors.max(axis=1) + vectors.min(axis=1)
+    if not largest.all():  # A tie goes to the first of the two.
+        largest = vectors[np.arange(len(vectors)), np.abs(vectors).argmax(axis=1)]
     return np.sign(largest if before is None else np.where(leaning == 0, largest, leaning))
