@@ -2,12 +2,13 @@
 
 import pickle
 import tracemalloc
+from itertools import pairwise
 
 import numpy as np
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose
-from oracle import assert_matches, centred, low_rank
+from oracle import assert_matches, centred, low_rank, with_spectrum
 
 from livepca import AutoAssociator, IncrementalPCA
 
@@ -123,3 +124,14 @@ def test_a_read_window_loses_and_gains_rows_and_columns(rng, options, offset):
     blurring = table[:, 0] * 1e7
     assert_matches(model.add_features(blurring), np.c_[table, blurring], weights)
     assert_matches(model.remove_features(-1), table, weights)
+
+
+@pytest.mark.parametrize("window", [None, 400])
+def test_a_read_finds_a_direction_that_the_last_one_lacked(rng, window):
+    X = with_spectrum(rng, 300, 0.8 ** np.arange(90))
+    X = np.c_[np.vstack([X, X[:60] * 0.3, np.zeros((2, 90))]), np.zeros(362)]
+    X[-2:, :-1], X[-2:, -1] = X[:-2, :-1].mean(axis=0), [0.4, -0.4]
+    model = IncrementalPCA(5, window=window)
+    for start, stop in pairwise([0, 300, 320, 340, 360, 362]):
+        assert_matches(model.partial_fit(X[start:stop]), X[:stop])
+    assert abs(model.components_[:, -1]).max() == pytest.approx(1)

@@ -84,7 +84,7 @@ class Basis:
     def held(self, count: int | None = None) -> Matrix:
         """Return the same as `vectors`, but leave them on their device."""
         if count is not None and 2 * count < len(self) and self._mix is not None:
-            return self.combine(np.eye(count, len(self)))
+            return _whole(self._mix[:count] @ self._stored, self._tail[:count])
         if count is None or 2 * count >= len(self):
             self.fold()
         return self._stored[:count]
@@ -103,7 +103,7 @@ class Basis:
     def combine(self, coefficients: Array) -> Matrix:
         """Return `coefficients @ vectors`."""
         head = self.on_store(coefficients) @ self._stored
-        return concatenate([head, coefficients @ self._tail], 1) if self._tail.shape[1] else head
+        return _whole(head, self._rotated_tail(coefficients))
 
     def on_store(self, coefficients: Array) -> Array:
         """Restate coefficients of the vectors as coefficients of the stored rows."""
@@ -118,7 +118,7 @@ class Basis:
             self.fold()
         other = Basis.__new__(Basis)
         other._store, other._stored = self._store, self._stored
-        other._mix, other._tail = self.on_store(rotation), rotation @ self._tail
+        other._mix, other._tail = self.on_store(rotation), self._rotated_tail(rotation)
         other.wear, other._debt = self.wear + 1, self._debt + self._tail.shape[1]
         return other
 
@@ -206,6 +206,9 @@ class Basis:
         if device is not None and device != device_of(self._stored):
             self._hold(_Store(on_device(self.held(), device), len(self)))
 
+    def _rotated_tail(self, rotation: Matrix) -> Matrix:
+        return rotation @ self._tail if self._tail.shape[1] else np.empty((len(rotation), 0))
+
     def _has_room(self, count: int) -> bool:
         store = self._store
         return store.used == len(self._stored) and store.used + count <= len(store.rows)
@@ -215,3 +218,7 @@ class Basis:
         self._mix = None
         self._tail = np.empty((store.used, 0))
         self._debt = 0
+
+
+def _whole(head: Matrix, tail: Matrix) -> Matrix:
+    return concatenate([head, tail], 1) if tail.shape[1] else head

@@ -10,6 +10,8 @@ from livepca._kernels.device import Resident, concatenate, on_host
 from livepca._kernels.pieces import pieces
 from livepca._types import Array, Indices, Matrix
 
+_CACHED_CELLS = 1 << 15
+
 
 @dataclass(frozen=True, slots=True)
 class Shifted:
@@ -112,7 +114,9 @@ def gram(block: Block) -> Array:
         return block @ block.T
     product = dense(block.matrix @ block.matrix.T)
     half = block.matrix @ block.row - 0.5 * (block.row @ block.row) * block.column
-    product -= np.stack([half, block.column], axis=1) @ np.stack([block.column, half])
+    left, right = np.stack([half, block.column], axis=1), np.stack([block.column, half])
+    for rows in pieces(len(half), len(half), _CACHED_CELLS):
+        product[rows] -= left[rows] @ right
     return product
 
 
@@ -144,5 +148,5 @@ def subtract_outer(target: Array, column: Array, row: Array) -> None:
     """Subtract in pieces that stay in the cache."""
     if target.strides[0] < target.strides[1]:
         target, column, row = target.T, row, column
-    for rows in pieces(len(column), len(row), 1 << 15):
+    for rows in pieces(len(column), len(row), _CACHED_CELLS):
         target[rows] -= column[rows, None] * row

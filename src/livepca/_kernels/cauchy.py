@@ -127,12 +127,9 @@ class Cauchy:
         return sums
 
     def multiply_into(self, out: Array, vectors: Array) -> None:
-        if self.shape[1] and vectors.shape[1]:
-            far = (self._scaled_shares() @ vectors).reshape(len(self.runs), _PROXIES, -1)
-            for run, block, proxies in zip(self.runs, self._scaled_blocks(), far, strict=True):
-                np.matmul(block, np.concatenate([vectors[run.band], proxies]), out=out[run.rows])
-        else:
-            out[:] = 0.0
+        far = (self._scaled_shares() @ vectors).reshape(len(self.runs), _PROXIES, out.shape[1])
+        for run, block, proxies in zip(self.runs, self._scaled_blocks(), far, strict=True):
+            np.matmul(block, np.concatenate([vectors[run.band], proxies]), out=out[run.rows])
 
     def _scaled(self, rows: Array, columns: Array) -> "Cauchy":
         return Cauchy(self.runs, self.blocks, self.shares, rows, columns)

@@ -4,39 +4,79 @@ import math
 
 import numpy as np
 
+from livepca._kernels.basis import Basis
 from livepca._kernels.dense import eigh, squared_norms
+from livepca._kernels.svd import SVD
 from livepca._types import Array
 
 _TOLERANCE = 1e-13
 _LEAST_RATIO = 1e-6
 
 
-def leading_pairs(gram: Array, count: int) -> tuple[Array, Array] | None:
-    """Return what `eigh` would, for the first `count`; or None if `eigh` itself is the better way.
+def leading_svd(gram: Array, count: int, earlier: SVD | None = None) -> SVD | None:
+    """Return an SVD with this Gram matrix, of which the first `count` vectors are accurate.
 
-    This is subspace iteration with a Chebyshev filter that damps all below the block's least value.
-    It gives up as soon as the rounds that are left, at the rate that it sees, cannot be enough.
+    None means that `eigh` is the better way. An `earlier` answer for a like matrix saves rounds.
     """
-    size, block = len(gram), 2 * count + 16
+    size, block = len(gram), 2 * count + 12
+    rounds = min(12, 1 + 2 * size // (3 * block))
+    guess = earlier if 2.5 * block <= size < 20 * block else None
+    if guess and guess.right.length == size and len(guess.values) >= block:
+        values, vectors = guess.values[:block] ** 2, guess.right.vectors(block)
+        found = _iterate(gram, count, rounds - 1, values, vectors, vectors @ gram)
+        if found and _misses_nothing(gram, found, count):
+            return found
     if size < 6 * block:
         return None
-    vectors = np.random.default_rng(0).standard_normal((block, size)) @ gram
-    for rounds in range(min(12, 1 + 2 * size // (3 * block)), -1, -1):
-        span = np.linalg.qr(vectors.T)[0].T
-        images = span @ gram
-        values, rotation = eigh(images @ span.T)
-        vectors, images = rotation @ span, rotation @ images
-        if values[count - 1] <= _LEAST_RATIO * values[0]:
+    probes = np.random.default_rng(0).standard_normal((block, size))
+    return _iterate(gram, count, rounds, *_ritz_pairs(gram, probes @ gram))
+
+
+def _iterate(
+    gram: Array, count: int, rounds: int, values: Array, vectors: Array, images: Array
+) -> SVD | None:
+    """Subspace iteration with a Chebyshev filter that damps all below the block's least value.
+
+    It gives up as soon as the rounds that are left, at the rate that it sees, cannot be enough.
+    """
+    for left in range(rounds, -1, -1):
+        first, last = float(values[0]), float(values[count - 1])
+        if last <= _LEAST_RATIO * first:
             return None
         residuals = images[:count] - values[:count, None] * vectors[:count]
-        excess = math.sqrt(squared_norms(residuals).max()) / (_TOLERANCE * values[0])
+        excess = math.sqrt(squared_norms(residuals).max()) / (_TOLERANCE * first)
         if excess <= 1:
-            return values[:count], vectors[:count]
-        half = max(values[-1], 1e-3 * values[count - 1]) / 2
-        degree = min(6, max(1, int(20 / math.log(4 * values[0] / values[count - 1]))))
-        if math.log(excess) > degree * rounds * math.acosh(max(1.0, values[count - 1] / half - 1)):
+            return SVD(None, np.sqrt(values), Basis(vectors))
+        half = max(float(values[-1]), 1e-3 * last) / 2
+        needed = math.log(20 * excess) / max(math.acosh(max(1.0, last / half - 1)), 1e-3)
+        degree = min(8, math.ceil(needed), max(1, int(22 / math.log(4 * first / last))))
+        if needed > degree * left:
             return None
         previous, vectors = vectors, images / half - vectors
         for _ in range(degree - 1):
-            previous, vectors = vectors, 2 * (vectors @ gram / half - vectors) - previous
+            following = vectors @ gram
+            following *= 2 / half
+            following -= 2 * vectors + previous
+            previous, vectors = vectors, following
+        values, vectors, images = _ritz_pairs(gram, vectors)
     return None
+
+
+def _ritz_pairs(gram: Array, vectors: Array) -> tuple[Array, Array, Array]:
+    """Return the best eigenpairs within the vectors' span, and the eigenvectors' images."""
+    span = np.linalg.qr(vectors.T)[0].T
+    images = span @ gram
+    values, rotation = eigh(images @ span.T)
+    return values, rotation @ span, rotation @ images
+
+
+def _misses_nothing(gram: Array, found: SVD, count: int) -> bool:
+    """Earlier vectors, unlike random ones, may lack a direction that has since grown."""
+    rows = found.rows()[:count]
+    margin = rows.T @ rows - gram
+    margin.reshape(-1)[:: len(gram) + 1] += found.values[count - 1] ** 2
+    try:
+        np.linalg.cholesky(margin)
+    except np.linalg.LinAlgError:
+        return False
+    return True

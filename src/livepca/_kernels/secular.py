@@ -5,7 +5,7 @@ every dⱼ² − σᵢ² is known to full relative accuracy.
 """
 
 import math
-from collections.abc import Iterable
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -30,7 +30,7 @@ def roots(d: Array, z: Array) -> Roots:
     if len(d) >= TOGETHER_FROM:
         with np.errstate(all="ignore"):  # A root that goes astray never settles.
             return _roots_by_runs(d, z)
-    values, gaps = _solve_each(d, z, range(len(d)))
+    values, gaps = _solve_each(d, z, np.arange(len(d)))
     return Roots(values, 1 / gaps, _ratios(gaps, squared_gaps(d, d), 0))
 
 
@@ -38,7 +38,7 @@ def _roots_by_runs(d: Array, z: Array) -> Roots:
     edges = np.concatenate([[math.sqrt(d[0] ** 2 + z @ z)], d])
     runs, poles, shares = lay_out(edges)
     lower, offsets, unsettled = _solve_together(edges, z * z, runs, poles)
-    found, gaps = _solve_each(d, z, unsettled.tolist())
+    found, gaps = _solve_each(d, z, unsettled)
     below, above = (gaps[np.arange(len(found)), side] for side in (unsettled, unsettled - 1))
     lower[unsettled] = (-below <= above) | (unsettled == 0)
     offsets[unsettled] = -np.where(lower[unsettled], below, above)
@@ -63,7 +63,7 @@ def _ratios(gaps: Array, poles: Array, first: int) -> Array:
     return factors
 
 
-def _solve_each(d: Array, z: Array, which: Iterable[int]) -> tuple[Array, Array]:
+def _solve_each(d: Array, z: Array, which: Indices) -> tuple[Array, Array]:
     """Ask LAPACK, which is safe for any root but takes one at a time, and counts upward.
 
     Return the roots, and `[i, j]` = dⱼ² − σᵢ².
@@ -72,12 +72,14 @@ def _solve_each(d: Array, z: Array, which: Iterable[int]) -> tuple[Array, Array]
 
     solve, last, weight = scipy.linalg.lapack.dlasd4, len(d) - 1, float(z @ z)
     ascending, unit = d[::-1].copy(), z[::-1] / math.sqrt(weight)
-    results = [solve(last - root, ascending, unit, weight) for root in which]
+    results = map(solve, (last - which).tolist(), repeat(ascending), repeat(unit), repeat(weight))
     differences, found, _, failures = zip(*results, strict=True)
     if any(failures):
         raise np.linalg.LinAlgError("the secular equation did not converge")
     values = np.array(found)
-    return values, np.array(differences)[:, ::-1] * (d + values[:, None])
+    gaps = d + values[:, None]
+    gaps *= np.concatenate(differences).reshape(gaps.shape)[:, ::-1]
+    return values, gaps
 
 
 def _solve_together(

@@ -51,8 +51,8 @@ def decompose(block: Block, *, with_left: bool = True, light: Side | None = None
 def _pieces(matrix: SVD, update: Update, truncation: Truncation) -> Iterator[Update]:
     """Cut a block where its parts go in faster than the whole."""
     count, rank = len(update.block), len(matrix.values)
-    step = count
-    if update.frame is None and _route(matrix, update, truncation) in (by_gram, by_projection):
+    step, whole = count, count == 1 or update.frame is not None
+    if not whole and _route(matrix, update, truncation) in (by_gram, by_projection):
         if count <= 4 and rank >= PIECE:
             step = 1
         elif truncation.cuts and not suits_iteration(matrix, update, truncation):

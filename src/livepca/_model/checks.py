@@ -13,6 +13,7 @@ from livepca._summaries.moments import Moments
 from livepca._summaries.summary import Summary
 from livepca._types import Array, Indices, Matrix
 from livepca._unknown.history import History
+from livepca._unknown.stage import is_range
 
 DIRECTIONS_CHECKED = 8
 
@@ -104,7 +105,7 @@ def _summary_difference(store: History, values: Array, weights: Array | None) ->
     # Rows with holes leave a truncated model only approximately.
     if not len(whole) or (store.unknown is not None and not store.exact):
         return None
-    if not np.array_equal(first.columns[whole], np.arange(values.shape[1])):
+    if not is_range(first.columns[whole], values.shape[1]):
         values = values[:, first.columns[whole]]
     ours = first.summary.moments.take(whole)
     theirs, block = Moments.empty(len(whole)).absorb(values, weights)

@@ -18,7 +18,7 @@ from livepca._model.ledger import Ledger, Store, aged
 from livepca._model.persistence import RunMeans
 from livepca._model.replacing import replace_rows
 from livepca._model.settings import Settings
-from livepca._model.spectrum import SignMemory, Spectrum
+from livepca._model.spectrum import LastRead, Spectrum
 from livepca._model.table import Table, as_weights, unless_uniform
 from livepca._model.window import Window
 from livepca._model.wording import listed
@@ -53,7 +53,7 @@ class Model:
         """Whether the samples were fitted with pandas' default index."""
         self.notes: dict[str, Any] = {}
         """Free for the caller; saved with the model as JSON."""
-        self.memory = SignMemory()
+        self.memory = LastRead()
         self.run_means = RunMeans.empty(n_features if settings.forgets_rows else 0)
         self._keys = None if keys is None else Keys(keys)
         self._spectrum: Spectrum | None = None
@@ -125,7 +125,7 @@ class Model:
     def __copy__(self) -> "Model":
         """Return a model that can be changed on its own; the store, a value, is shared."""
         other = Model.__new__(Model)
-        vars(other).update(vars(self), memory=SignMemory(self.memory.components))
+        vars(other).update(vars(self), memory=LastRead(self.memory.components))
         other._keys = self._keys and Keys(self._keys.array)
         other._commit(self.store)
         return other
@@ -198,7 +198,7 @@ class Model:
         self._commit(self._ledger.settled().take_columns(kept), len(kept), names)
         self.run_means = self.run_means.take_columns(kept)
         if (read := self.memory.components) is not None:
-            self.memory = SignMemory(read[:, kept[kept < read.shape[1]]])
+            self.memory = LastRead(read[:, kept[kept < read.shape[1]]])
 
     def remove_samples(self, which: Any, table: Table | None = None) -> None:
         self._require_samples("remove_samples")

@@ -10,17 +10,21 @@ from livepca._kernels.dense import further_vectors
 from livepca._kernels.pieces import cached_rows
 from livepca._kernels.svd import SVD
 from livepca._model.settings import Settings
+from livepca._summaries.scatter import Scatter
 from livepca._summaries.summary import Summary
 from livepca._types import EPS, Array, Indices
 from livepca._unknown.gaussian import Gaussian
-from livepca._unknown.stage import Stage
+from livepca._unknown.stage import Stage, is_range
 
 
 @dataclass(slots=True)
-class SignMemory:
-    """The components as they were last read."""
+class LastRead:
+    """What a model's next read starts from."""
 
     components: Array | None = None
+    """For stable signs."""
+    svd: SVD | None = None
+    """Of a scatter matrix, as a first guess."""
 
 
 class Spectrum:
@@ -32,7 +36,7 @@ class Spectrum:
         n_features: int,
         wanted: int | float | None,
         settings: Settings,
-        memory: SignMemory,
+        memory: LastRead,
     ) -> None:
         self.summary: Summary = estimate.summary
         self.columns: Indices = estimate.columns
@@ -140,7 +144,10 @@ class Spectrum:
 
     @cached_property
     def _leading(self) -> SVD:
-        return self.summary.leading(self.count)
+        if not isinstance(self.summary, Scatter):
+            return self.summary.svd
+        self._memory.svd = svd = self.summary.leading(self.count, self._memory.svd)
+        return svd
 
     @cached_property
     def _oriented(self) -> tuple[Array, Array]:
@@ -160,10 +167,7 @@ class Spectrum:
 
     @cached_property
     def in_order(self) -> bool:
-        return (
-            len(self.columns) == self.n_features
-            and not (self.columns[1:] < self.columns[:-1]).any()
-        )
+        return is_range(self.columns, self.n_features)
 
     def _weighted(self, operation: np.ufunc) -> Array:
         weights = self.components

@@ -69,10 +69,6 @@ class Factors:
     def scale(self) -> Array:
         return self.policy.scale(self.moments)
 
-    def leading(self, count: int) -> SVD:
-        """Return at least the first `count` values and vectors."""
-        return self.svd
-
     def root(self) -> Array:
         """Return rows with the table's scatter, in the user's units."""
         root: Array = self.svd.rows() * (self.scale * self.moments.varies)

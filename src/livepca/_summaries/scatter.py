@@ -9,7 +9,7 @@ from livepca._kernels.basis import Basis
 from livepca._kernels.blocks import Block, dense, formed, gram
 from livepca._kernels.dense import GRAM_EXACT, eigh, gram_root, shortened
 from livepca._kernels.device import concatenate, on_host
-from livepca._kernels.leading import leading_pairs
+from livepca._kernels.leading import leading_svd
 from livepca._kernels.pieces import pieces
 from livepca._kernels.svd import SVD, Update
 from livepca._kernels.truncation import Truncation
@@ -59,12 +59,10 @@ class Scatter:
             self._svd = self._decompose()
         return self._svd
 
-    def leading(self, count: int) -> SVD:
-        """Return at least the first `count` values and vectors, sparing the rest if that pays."""
+    def leading(self, count: int, earlier: SVD | None) -> SVD:
+        """Return `svd`, or if that pays only its start, accurate for the first `count` vectors."""
         if self._svd is None and isinstance(self.gram, np.ndarray) and not len(self.rows):
-            pairs = leading_pairs(self._scaled(self.gram), count)
-            if pairs is not None:
-                return SVD(None, np.sqrt(pairs[0]), Basis(pairs[1]))
+            return leading_svd(self._scaled(self.gram), count, earlier) or self.svd
         return self.svd
 
     def root(self) -> Array:

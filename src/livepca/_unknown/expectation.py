@@ -7,7 +7,7 @@ import numpy as np
 from livepca._types import Array, Indices, Mask
 from livepca._unknown.gaussian import Gaussian
 from livepca._unknown.pattern import Pattern
-from livepca._unknown.stage import FULL_DOUBT
+from livepca._unknown.stage import FULL_DOUBT, is_range
 
 _SAMPLED_ROWS = 500
 
@@ -31,7 +31,7 @@ class Segment:
         self, values: Array, unknown: Mask, weights: Array | None, columns: Indices, needed: Indices
     ) -> None:
         self._values, self._columns = values, columns
-        self._in_order = np.array_equal(columns, np.arange(values.shape[1]))
+        self._in_order = is_range(columns, values.shape[1])
         self._weights = np.ones(len(values)) if weights is None else weights
         self._needed = np.isin(columns, needed)
         self._pattern = Pattern(unknown if self._in_order else unknown[:, columns])

@@ -55,13 +55,14 @@ class _Regression:
 
 def estimate(stages: Sequence[Stage]) -> Stage:
     """Return the expected scatter of the whole table, as one stage with nothing in doubt."""
-    first, bound = stages[0], Bound(slack=sum(stage.summary.bound.norm for stage in stages))
+    first = stages[0]
     if len(stages) == 1:
         return first if first.doubt is None else Stage(_with_doubt(first), first.columns)
     whole = _Estimate.of(first)
     for stage in stages[1:]:
         whole = _extend(whole, _regress(whole, stage))
     policy = first.summary.policy.uncut()
+    bound = Bound(slack=sum(stage.summary.bound.norm for stage in stages))
     return Stage(summary_from_root(policy, whole.moments, whole.root, bound), whole.columns)
 
 

@@ -49,8 +49,7 @@ class Stage:
         self, values: Matrix, weights: Array | None, doubt: Array | None, *, fitting: bool = False
     ) -> "Stage":
         """Take this stage's columns of filled rows and their doubt; `fitting` if they are all."""
-        width = values.shape[1]
-        if len(self.columns) != width or (self.columns != np.arange(width)).any():
+        if not is_range(self.columns, values.shape[1]):
             values, doubt = values[:, self.columns], take_doubt(doubt, self.columns)
         summary: Summary
         if fitting and isinstance(self.summary, Factors):
@@ -75,7 +74,7 @@ class Stage:
 
     def reordered(self, positions: Indices) -> "Stage":
         """Keep the summary's columns at these positions."""
-        if np.array_equal(positions, np.arange(len(self.columns))):
+        if is_range(positions, len(self.columns)):
             return self
         summary = self.summary.take_columns(positions)
         doubt = take_doubt(self.doubt, positions) if len(positions) else None
@@ -94,6 +93,11 @@ class Stage:
     def decayed(self, factor: float) -> "Stage":
         doubt = None if self.doubt is None else self.doubt * factor
         return replace(self, summary=self.summary.decayed(factor), doubt=doubt)
+
+
+def is_range(positions: Indices, count: int) -> bool:
+    """Tell whether these are the first `count` positions, in order."""
+    return positions.astype(np.intp, copy=False).tobytes() == np.arange(count).tobytes()
 
 
 def add_doubt(first: Array | None, second: Array | None) -> Array | None:

@@ -12,7 +12,7 @@ from livepca._kernels.svd import SVD
 from livepca._model import Model, Settings
 from livepca._model.ledger import Store
 from livepca._model.persistence import RunMeans
-from livepca._model.spectrum import SignMemory
+from livepca._model.spectrum import LastRead
 from livepca._model.window import Window
 from livepca._summaries.bound import Bound
 from livepca._summaries.factors import Factors
@@ -70,7 +70,7 @@ def decode(description: Tree, arrays: dict[str, Array]) -> Model:
     model = Model(settings, store, width, tree["wanted"], names, keys)
     model.single, model.numbered = tree["single"], tree["numbered"]
     model.notes = description["notes"]
-    model.memory, model.run_means = SignMemory(tree["components"]), RunMeans(**tree["run_means"])
+    model.memory, model.run_means = LastRead(tree["components"]), RunMeans(**tree["run_means"])
     return model
 
 
