@@ -58,10 +58,11 @@ def _unbuffered() -> Iterator[None]:
 def _deflated_svd(d: Array, z: Array, with_left: bool) -> Core:
     """Set aside the entries that the row leaves alone, which the root finder cannot take."""
     tolerance = 8 * EPS
-    d[d <= tolerance] = 0.0
+    if d[-1] <= tolerance:
+        d[d <= tolerance] = 0.0
     rotations = _separate_ties(d, z, tolerance)
     moved = np.abs(z) > tolerance
-    if moved.all():
+    if np.count_nonzero(moved) == len(d):
         return _secular_svd(d, z, with_left)
 
     n, active = len(d), np.flatnonzero(moved)

@@ -73,13 +73,12 @@ def _solve_each(d: Array, z: Array, which: Indices) -> tuple[Array, Array]:
     solve, last, weight = scipy.linalg.lapack.dlasd4, len(d) - 1, float(z @ z)
     ascending, unit = d[::-1].copy(), z[::-1] / math.sqrt(weight)
     results = map(solve, (last - which).tolist(), repeat(ascending), repeat(unit), repeat(weight))
-    differences, found, _, failures = zip(*results, strict=True)
+    differences, found, sums, failures = zip(*results, strict=True)
     if any(failures):
         raise np.linalg.LinAlgError("the secular equation did not converge")
-    values = np.array(found)
-    gaps = d + values[:, None]
-    gaps *= np.concatenate(differences).reshape(gaps.shape)[:, ::-1]
-    return values, gaps
+    # Joining their bytes is the quickest way to stack many short arrays.
+    gaps = np.frombuffer(b"".join(differences)) * np.frombuffer(b"".join(sums))
+    return np.array(found), gaps.reshape(len(which), -1)[:, ::-1]
 
 
 def _solve_together(

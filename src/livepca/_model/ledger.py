@@ -35,9 +35,10 @@ class Ledger:
     def __init__(self, store: Store, n_features: int, halflife: float | None) -> None:
         self._waiting, self._halflife = _Waiting(store, []), halflife
         self._enough = _GATHER
-        if store.policy.keeps_samples and n_features <= DIRECT_LIMIT:
-            # Each update then costs an eigendecomposition, which takes about as long as this many.
-            self._enough = max(_GATHER, min(8 * n_features, 8_000_000 // n_features))
+        if n_features <= DIRECT_LIMIT and isinstance(store, History):
+            # An update then costs an eigendecomposition, or some passes over a scatter matrix.
+            rows = (8 if store.policy.keeps_samples else 4) * n_features
+            self._enough = max(_GATHER, min(rows, 8_000_000 // n_features))
 
     @property
     def count(self) -> int:
@@ -46,15 +47,16 @@ class Ledger:
 
     def add(self, table: Table, weights: Array | None, *, fitting: bool = False) -> None:
         waiting, count = self._waiting, table.values.shape[0]
-        if count >= self._enough or fitting:
+        if count >= max(_GATHER, self._enough // 2) or fitting:
             store = self._worked_in(self.settled(), [(table, weights)], fitting)
             self._waiting = _Waiting(store, [])
             return
-        batch = Table(table.values.copy(), None, None, table.incomplete), weights
         if waiting.count + count >= self._enough:
-            self._waiting = _Waiting(self._worked_in(waiting.store, [*waiting.batches, batch]), [])
+            batches = [*waiting.batches, (table, weights)]
+            self._waiting = _Waiting(self._worked_in(waiting.store, batches), [])
         else:
-            waiting.batches.append(batch)
+            copied = Table(table.values.copy(), None, None, table.incomplete)
+            waiting.batches.append((copied, weights))
             waiting.count += count
 
     def current(self) -> Store:

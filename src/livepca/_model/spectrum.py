@@ -200,13 +200,8 @@ class Spectrum:
 
 def _signs(vectors: Array, before: Array | None) -> Array:
     """Turn each vector toward its forerunner, or else make its largest loading positive."""
-    leaning = np.zeros(len(vectors))
-    if before is not None:
-        shared = min(len(before), len(vectors))
-        leaning[:shared] = np.vecdot(before[:shared], vectors[:shared, : before.shape[1]])
-        if leaning.all():
-            return np.sign(leaning)
-    largest = vectors.max(axis=1) + vectors.min(axis=1)
-    if not largest.all():  # A tie goes to the first of the two.
-        largest = vectors[np.arange(len(vectors)), np.abs(vectors).argmax(axis=1)]
-    return np.sign(largest if before is None else np.where(leaning == 0, largest, leaning))
+    if before is None:
+        return np.sign(vectors[np.arange(len(vectors)), np.abs(vectors).argmax(axis=1)])
+    leaning, shared = np.zeros(len(vectors)), min(len(before), len(vectors))
+    leaning[:shared] = np.vecdot(before[:shared], vectors[:shared, : before.shape[1]])
+    return np.sign(leaning if leaning.all() else np.where(leaning, leaning, _signs(vectors, None)))
