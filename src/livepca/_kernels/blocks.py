@@ -7,10 +7,10 @@ from typing import TypeAlias
 import numpy as np
 
 from livepca._kernels.device import Resident, concatenate, on_host
-from livepca._kernels.pieces import pieces
+from livepca._kernels.pieces import CACHED_CELLS, cached_rows
 from livepca._types import Array, Indices, Matrix
 
-_CACHED_CELLS = 1 << 15
+_MOST_PAIRS = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,10 +92,13 @@ def side_by_side(left: Matrix, right: Matrix) -> Matrix:
     return concatenate([left, right], axis=1)
 
 
-def take_columns(matrix: Matrix, columns: Indices) -> Matrix:
-    """Return `matrix[:, columns]`, in the matrix's own memory order."""
-    by_rows = type(matrix) is np.ndarray and matrix.flags.c_contiguous
-    return matrix.take(columns, axis=1) if by_rows else matrix[:, columns]
+def take_columns(matrix: Array, columns: Indices, out: Array | None = None) -> Array:
+    """Return `matrix[:, columns]`, copied a run at a time if few columns are left out."""
+    breaks = np.flatnonzero(np.diff(columns) != 1) + 1
+    if 50 * (len(breaks) + 1) > len(columns):
+        return np.take(matrix, columns, 1, out, mode="clip")
+    runs = zip(columns[np.append(0, breaks)], columns[np.append(breaks, 0) - 1] + 1, strict=True)
+    return np.concatenate([matrix[:, start:stop] for start, stop in runs], axis=1, out=out)
 
 
 def scale_columns(block: Block, factors: Array) -> Block:
@@ -108,16 +111,46 @@ def scale_columns(block: Block, factors: Array) -> Block:
     )
 
 
+@dataclass(frozen=True, slots=True)
+class Gram:
+    """`matrix − Σ (a bᵀ + b aᵀ)` over the `pairs`, which implied centring leaves owing.
+
+    Subtracting one pair takes as long as subtracting dozens, so a sum puts them off.
+    """
+
+    matrix: Array
+    pairs: tuple[tuple[Array, Array], ...] = ()
+
+    @classmethod
+    def of(cls, block: Block, plus: "Gram | None" = None) -> "Gram":
+        """Return `block @ block.T + plus`."""
+        pairs = () if plus is None else plus.pairs
+        if isinstance(block, Shifted):
+            half = block.matrix @ block.row - 0.5 * (block.row @ block.row) * block.column
+            matrix, pairs = dense(block.matrix @ block.matrix.T), (*pairs, (half, block.column))
+        else:
+            # For one column BLAS's symmetric product is the slower way.
+            matrix = block * block.T if block.shape[1] == 1 else block @ block.T
+        if plus is not None:
+            matrix += plus.matrix
+        return cls(matrix, pairs) if len(pairs) < _MOST_PAIRS else cls(cls(matrix, pairs).cells())
+
+    def __add__(self, other: "Gram") -> "Gram":
+        return Gram(on_host(self.matrix) + on_host(other.matrix), self.pairs + other.pairs)
+
+    def cells(self) -> Array:
+        """Return the result; with nothing owing it is `matrix`, not a copy."""
+        if not self.pairs:
+            return self.matrix
+        first, second = zip(*self.pairs, strict=True)
+        owed: Array = np.array(first + second).T @ np.array(second + first)
+        np.subtract(on_host(self.matrix), owed, out=owed)
+        return owed
+
+
 def gram(block: Block) -> Array:
     """Return `block @ block.T`."""
-    if not isinstance(block, Shifted):
-        return block @ block.T
-    product = dense(block.matrix @ block.matrix.T)
-    half = block.matrix @ block.row - 0.5 * (block.row @ block.row) * block.column
-    left, right = np.stack([half, block.column], axis=1), np.stack([block.column, half])
-    for rows in pieces(len(half), len(half), _CACHED_CELLS):
-        product[rows] -= left[rows] @ right
-    return product
+    return Gram.of(block).cells()
 
 
 def energy(block: Block) -> float:
@@ -145,8 +178,12 @@ def add_product(target: Array, coefficients: Array, vectors: Array) -> None:
 
 
 def subtract_outer(target: Array, column: Array, row: Array) -> None:
-    """Subtract in pieces that stay in the cache."""
+    """Subtract in pieces that stay in the cache, or without a product if one factor is all ones."""
     if target.strides[0] < target.strides[1]:
         target, column, row = target.T, row, column
-    for rows in pieces(len(column), len(row), _CACHED_CELLS):
-        target[rows] -= column[rows, None] * row
+    if (by_row := (column == 1).all()) or (row == 1).all():
+        target -= row if by_row else column[:, None]
+        return
+    products = np.empty_like(target[: max(1, CACHED_CELLS // max(1, len(row)))])
+    for rows in cached_rows(len(column), len(row)):
+        target[rows] -= np.multiply(column[rows, None], row, out=products[: len(column[rows])])

@@ -17,6 +17,9 @@ GRAM_ORTHOGONAL = 1e-5
 GRAM_EXACT = 1e-10
 """Least λ/λ₁ at which a Gram matrix still gives √λ to within 1e-10·√λ₁."""
 
+GRAM_ROUNDING = 3e-4
+"""Least λ/λ₁ at which they are orthogonal enough for an exact model to go on from."""
+
 _DEVICE_EIGH = 160
 """The least size at which a GPU's eigensolver makes up for its many launches."""
 

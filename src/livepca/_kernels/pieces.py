@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+CACHED_CELLS = 1 << 16
+
 
 def pieces(count: int, width: int, cells: int = 1 << 20) -> Iterator[slice]:
     """Yield runs of rows of about `cells` cells, so that their temporaries stay small."""
@@ -11,4 +13,4 @@ def pieces(count: int, width: int, cells: int = 1 << 20) -> Iterator[slice]:
 
 def cached_rows(count: int, width: int) -> Iterator[slice]:
     """Yield runs of rows that fit the processor's cache."""
-    return pieces(count, width, 1 << 16)
+    return pieces(count, width, CACHED_CELLS)

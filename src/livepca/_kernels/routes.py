@@ -7,7 +7,14 @@ import numpy as np
 from livepca._kernels.basis import Basis
 from livepca._kernels.blocks import Block, Shifted, dense, energy, formed, gram, is_sparse
 from livepca._kernels.bordered import Core, bordered_svd
-from livepca._kernels.dense import GRAM_EXACT, GRAM_ORTHOGONAL, eigh, squared_norms, svd
+from livepca._kernels.dense import (
+    GRAM_EXACT,
+    GRAM_ORTHOGONAL,
+    GRAM_ROUNDING,
+    eigh,
+    squared_norms,
+    svd,
+)
 from livepca._kernels.device import concatenate, device_of, on_device, on_host
 from livepca._kernels.orthogonalise import split
 from livepca._kernels.svd import SVD, Step, Update
@@ -49,7 +56,7 @@ def _core_svd(diagonal: Array, border: Array, truncation: Truncation, with_left:
         padded = diagonal if count == width else np.append(diagonal, 0.0)
         return bordered_svd(padded, border[0], with_left=with_left)
     core = np.concatenate([np.eye(count, width) * diagonal[:, None], border])
-    least = GRAM_ORTHOGONAL if truncation.cuts else 3e-4
+    least = GRAM_ORTHOGONAL if truncation.cuts else GRAM_ROUNDING
     if width and (truncation.cuts or (count > 32 and diagonal[-1] ** 2 > least * diagonal[0] ** 2)):
         squares, right = eigh(core.T @ core)
         values = np.sqrt(squares)

@@ -34,11 +34,11 @@ class Ledger:
 
     def __init__(self, store: Store, n_features: int, halflife: float | None) -> None:
         self._waiting, self._halflife = _Waiting(store, []), halflife
-        self._enough = _GATHER
-        if n_features <= DIRECT_LIMIT and isinstance(store, History):
-            # An update then costs an eigendecomposition, or some passes over a scatter matrix.
-            rows = (8 if store.policy.keeps_samples else 4) * n_features
-            self._enough = max(_GATHER, min(rows, 8_000_000 // n_features))
+        # An update costs an eigendecomposition, or a few passes over a scatter matrix.
+        rows = n_features * store.policy.uses_scatter(n_features)
+        if store.policy.keeps_samples and n_features <= DIRECT_LIMIT:
+            rows = min(8 * n_features, 8_000_000 // n_features)
+        self._enough = max(_GATHER, rows)
 
     @property
     def count(self) -> int:

@@ -42,6 +42,8 @@ class Spectrum:
         self.columns: Indices = estimate.columns
         """The model's features that the summary has, in its order."""
         self.n_features = n_features
+        self.limits: dict[float, tuple[float, float]] = {}
+        """The control limits at the false-alarm rate that was last asked for."""
         self._wanted, self._settings, self._memory = wanted, settings, memory
 
     @cached_property
@@ -169,6 +171,13 @@ class Spectrum:
     def in_order(self) -> bool:
         return is_range(self.columns, self.n_features)
 
+    def deviations(self, values: Array) -> Array:
+        """Return the rows less the mean, in the units that the components have."""
+        z: Array = values - self.mean
+        if self._settings.standardize:
+            z /= self.scale
+        return z
+
     def _weighted(self, operation: np.ufunc) -> Array:
         weights = self.components
         if self._settings.standardize:
@@ -201,7 +210,8 @@ class Spectrum:
 def _signs(vectors: Array, before: Array | None) -> Array:
     """Turn each vector toward its forerunner, or else make its largest loading positive."""
     if before is None:
-        return np.sign(vectors[np.arange(len(vectors)), np.abs(vectors).argmax(axis=1)])
+        leaning: Array = vectors[np.arange(len(vectors)), np.abs(vectors).argmax(axis=1)]
+        return np.sign(leaning)
     leaning, shared = np.zeros(len(vectors)), min(len(before), len(vectors))
     leaning[:shared] = np.vecdot(before[:shared], vectors[:shared, : before.shape[1]])
     return np.sign(leaning if leaning.all() else np.where(leaning, leaning, _signs(vectors, None)))

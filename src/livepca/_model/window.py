@@ -32,10 +32,6 @@ class _Core:
     subtractions: int = 0
 
     @property
-    def rows(self) -> slice:
-        return slice(self.start, self.stop)
-
-    @property
     def faded(self) -> History:
         return self.history if self.decay == 1 else self.history.decayed(max(self.decay, LIGHT))
 
@@ -100,13 +96,12 @@ class Window:
         return Window(self.policy, self.size, chunks, weights[gone:], max(0, until - gone), core)
 
     def add_columns(self, values: Matrix, incomplete: bool) -> "Window":
-        rows, core = side_by_side(self.rows, values), None
-        if type(rows) is np.ndarray and not incomplete and (held := self._scatter()):
-            core, part = held[0], held[0].rows
-            core = core.holding(
-                held[1].with_columns(self.rows[part], values[part], self.weights[part])
-            )
-        return self._of(rows, self.weights, core)
+        rows = side_by_side(self.rows, values)
+        if incomplete or type(rows) is not np.ndarray or not (held := self._scatter()):
+            return self._of(rows, self.weights)
+        core, scatter = held
+        parts = (part[core.start : core.stop] for part in (self.rows, values, self.weights))
+        return self._of(rows, self.weights, core.holding(scatter.with_columns(*parts)))
 
     def add_constant_columns(self, count: int, known: bool) -> "Window":
         shape = self.count, count
@@ -115,20 +110,23 @@ class Window:
         return self.add_columns(np.full(shape, 0.0 if known else np.nan), not known)
 
     def take_columns(self, features: Indices) -> "Window":
-        core = held[0].holding(held[1].with_only(features)) if (held := self._scatter()) else None
-        return self._of(take_columns(self.rows, features), self.weights, core)
+        if not (held := self._scatter()):
+            return self._of(self.rows[:, features], self.weights)
+        (core, scatter), rows = held, take_columns(self.rows, features)
+        return self._of(rows, self.weights, core.holding(scatter.with_only(features)))
 
     def take_rows(self, samples: Indices, removed: Array | None = None) -> "Window":
-        held, core = self._scatter(), None
-        if held and held[0].subtractions < _MOST_SUBTRACTIONS:
-            (core, scatter), gone = held, np.delete(np.arange(self.count), samples)
-            gone = gone[(core.start <= gone) & (gone < core.stop)]
-            start, stop = samples.searchsorted([core.start, core.stop]).tolist()
-            core = replace(core, start=start, stop=stop, subtractions=core.subtractions + 1)
-            if len(gone):
-                weights = self.weights[gone], self.weights[samples[start:stop]]
-                core = core.holding(scatter.without_rows(self.rows[gone], *weights))
-        return self._of(self.rows[samples], self.weights[samples], core)
+        rows, weights, held = self.rows[samples], self.weights[samples], self._scatter()
+        if not held or held[0].subtractions == _MOST_SUBTRACTIONS:
+            return self._of(rows, weights)
+        (core, scatter), gone = held, np.delete(np.arange(self.count), samples)
+        gone = gone[(core.start <= gone) & (gone < core.stop)]
+        start, stop = samples.searchsorted([core.start, core.stop]).tolist()
+        core = replace(core, start=start, stop=stop, subtractions=core.subtractions + 1)
+        if not len(gone):
+            return self._of(rows, weights, core)
+        smaller = scatter.without_rows(self.rows[gone], self.weights[gone], weights[start:stop])
+        return self._of(rows, weights, core.holding(smaller))
 
     def replace_rows(self, samples: Indices, values: Matrix, weights: Array) -> "Window":
         order = np.arange(self.count)

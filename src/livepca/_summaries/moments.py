@@ -79,7 +79,8 @@ class Moments:
             roots = np.ones(count) if weights is None else np.sqrt(weights)
             weighted = rest if weights is None else (rest * roots[:, None]).tocsr()
             return merged, Shifted(weighted, roots, offset - lead)
-        rest += lead
+        if self.count:
+            rest += lead
         if weights is not None:
             rest *= np.sqrt(weights)[:, None]
         return merged, rest

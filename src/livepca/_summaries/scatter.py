@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from livepca._kernels.basis import Basis
-from livepca._kernels.blocks import Block, dense, formed, gram
+from livepca._kernels.blocks import Block, Gram, dense, formed, gram
 from livepca._kernels.dense import GRAM_EXACT, eigh, gram_root, shortened
 from livepca._kernels.device import concatenate, on_host
 from livepca._kernels.leading import leading_svd
@@ -35,7 +35,7 @@ class Scatter:
 
     policy: Policy
     moments: Moments
-    gram: Array | None
+    squared: Gram | None
     rows: Array
     headroom: Array | None = None
     """Squaring is known to be safe until some feature's squares pass its entry here."""
@@ -46,12 +46,22 @@ class Scatter:
     bound = _EXACT
 
     @classmethod
+    def of(cls, policy: Policy, moments: Moments, gram: Array | None, rows: Array) -> "Scatter":
+        return cls(policy, moments, None if gram is None else Gram(gram), rows)
+
+    @classmethod
     def empty(cls, policy: Policy, n_features: int) -> "Scatter":
         return cls(policy, Moments.empty(n_features), None, np.empty((0, n_features)))
 
     @property
     def scale(self) -> Array:
         return self.policy.scale(self.moments)
+
+    @property
+    def gram(self) -> Array | None:
+        if (squared := self.squared) is not None and squared.pairs:
+            self.squared = squared = Gram(squared.cells())
+        return None if squared is None else squared.matrix
 
     @property
     def svd(self) -> SVD:
@@ -88,7 +98,7 @@ class Scatter:
                 grown = grown.add_rows(values[rows], None if weights is None else weights[rows])
             return grown
         moments, block = self.moments.absorb(values, weights)
-        grown = self._with(moments, self.gram, block)
+        grown = self._with(moments, self.squared, block)
         if len(block) == 1 and self._svd is not None and not self.policy.standardize:
             # Read after every row: following the last answer is cheaper than solving again.
             grown._svd = append(self._svd, Update(block), _ALL)[0]
@@ -96,19 +106,19 @@ class Scatter:
 
     def merge_rows(self, other: "Scatter") -> "Scatter":
         moments, gap = self.moments.merge(other.moments)
-        grams = [on_host(part) for part in (self.gram, other.gram) if part is not None]
-        return self._with(
-            moments, np.sum(grams, 0) if grams else None, np.vstack([other.rows, gap])
-        )
+        squared = self.squared or other.squared
+        if self.squared and other.squared:
+            squared = self.squared + other.squared
+        return self._with(moments, squared, np.vstack([other.rows, gap]))
 
     def add_zero_columns(self, count: int) -> "Scatter":
         padded = None if self.gram is None else np.pad(self.gram, (0, count))
         moments = self.moments.beside(Moments.empty(count))
-        return Scatter(self.policy, moments, padded, np.pad(self.rows, ((0, 0), (0, count))))
+        return Scatter.of(self.policy, moments, padded, np.pad(self.rows, ((0, 0), (0, count))))
 
     def take_columns(self, features: Indices) -> "Scatter":
         taken = None if self.gram is None else self.gram[np.ix_(features, features)]
-        return Scatter(self.policy, self.moments.take(features), taken, self.rows[:, features])
+        return Scatter.of(self.policy, self.moments.take(features), taken, self.rows[:, features])
 
     def with_columns(self, old: Array, new: Array, weights: Array) -> "Scatter | None":
         """Add features, given the `old` ones again; None if it takes a refit to stay exact."""
@@ -124,8 +134,10 @@ class Scatter:
     def without_rows(self, values: Array, weights: Array, others: Array) -> "Scatter | None":
         """Subtract rows, which leaves the weights `others`; None likewise."""
         part, block = Moments.empty(values.shape[1]).absorb(values, weights)
+        if part.weight > 0.2 * self.moments.weight:
+            return None
         moments = self.moments.without(part, others)
-        if 2 * part.weight > moments.weight or (moments.squares < 0.8 * self.moments.squares).any():
+        if (moments.squares < 0.8 * self.moments.squares).any():
             return None
         rows = np.vstack([dense(block), moments.merge(part)[1]])
         return self._squared(moments, self.scatter() - gram(rows.T))
@@ -135,7 +147,7 @@ class Scatter:
         faded = replace(
             self,
             moments=self.moments.decayed(factor),
-            gram=None if self.gram is None else self.gram * factor,
+            squared=None if self.gram is None else Gram(self.gram * factor),
             rows=self.rows * math.sqrt(factor),
             headroom=None if self.headroom is None else self.headroom * factor,
         )
@@ -143,17 +155,16 @@ class Scatter:
             faded._svd = self._svd._replace(values=self._svd.values * math.sqrt(factor))
         return faded
 
-    def _with(self, moments: Moments, squared: Array | None, block: Block) -> "Scatter":
+    def _with(self, moments: Moments, squared: Gram | None, block: Block) -> "Scatter":
         width, headroom, retry_at = block.shape[1], self.headroom, self.retry_at
         few = squared is None and 4 * (len(self.rows) + len(block)) <= width
         if width and not few and moments.count >= retry_at:
-            total = gram(block.T)
-            if squared is not None:
-                total += squared
+            total = Gram.of(block.T, squared)
             if len(self.rows):
-                total += gram(self.rows.T)
+                total = Gram.of(self.rows.T, total)
             if headroom is None or (moments.squares > headroom).any():
-                headroom = self._headroom(total, moments)
+                total = Gram(total.cells())
+                headroom = self._headroom(total.matrix, moments)
             if headroom is not None:
                 return Scatter(self.policy, moments, total, self.rows[:0].copy(), headroom)
             retry_at = 2 * moments.count
@@ -162,7 +173,7 @@ class Scatter:
     def _squared(self, moments: Moments, total: Array) -> "Scatter | None":
         if (headroom := self._headroom(total, moments)) is None:
             return None
-        return Scatter(self.policy, moments, total, np.empty((0, len(total))), headroom)
+        return Scatter(self.policy, moments, Gram(total), np.empty((0, len(total))), headroom)
 
     def _headroom(self, total: Array, moments: Moments) -> Array | None:
         """Return how far the squares may grow before squaring could blur a wanted value.

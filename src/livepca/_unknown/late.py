@@ -91,7 +91,7 @@ def _with_doubt(stage: Stage) -> Summary:
     moments, summary = stage.expected_moments, stage.summary
     policy = replace(summary.policy, keeps_samples=False)
     if stage.doubt.ndim == 2 and summary.bound.exact:
-        return Scatter(policy, moments, summary.scatter() + stage.doubt, stage.doubt[:0])
+        return Scatter.of(policy, moments, summary.scatter() + stage.doubt, stage.doubt[:0])
     # Within the span of the filled table, which is all that a wide model holds.
     scale, basis = policy.scale(moments), summary.svd.right.vectors()
     projected = basis / scale

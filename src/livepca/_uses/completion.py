@@ -45,10 +45,13 @@ def denoise(model: Model, table: Table) -> Array:
     for rows in pieces(*clean.shape):
         piece = table.take_rows(rows)
         values = dense(model.matched(piece).values).astype(np.float64)
-        known = values[:, spectrum.columns]
-        values[:, spectrum.columns] = np.where(_gross_cells(spectrum, known), np.nan, known)
-        codes = (completed(spectrum, values) - spectrum.mean) @ spectrum.encoder.T
-        clean[rows] = dense(piece.values)
+        samples, columns = _gross_cells(spectrum, values).nonzero()
+        values[samples, spectrum.columns[columns]] = np.nan
+        holed = np.isnan(values).any(axis=1)
+        values[holed] = completed(spectrum, values[holed])
+        codes = (values - spectrum.mean) @ spectrum.encoder.T
+        if not isinstance(theirs, slice):
+            clean[rows] = dense(piece.values)
         clean[rows, theirs] = (codes @ spectrum.decoder + spectrum.mean)[:, ours]
     return clean
 
@@ -65,25 +68,29 @@ def _shared_columns(model: Model, table: Table) -> tuple[Indices | slice, Indice
 
 def _gross_cells(spectrum: Spectrum, values: Array) -> Mask:
     """Set aside each row's worst cells until the rest agree; then take back any that now fit."""
-    gaussian, unknown = spectrum.gaussian, np.isnan(values)
-    gross, active = np.zeros(values.shape, dtype=bool), np.arange(len(values))
-    z = np.nan_to_num(gaussian.deviations(values))
+    gaussian = spectrum.gaussian
+    z = gaussian.deviations(values if spectrum.in_order else values[:, spectrum.columns])
     slack = np.maximum(1 - np.einsum("qj,qj->j", gaussian.loadings, gaussian.decoder), 1e-12)
     errors = np.sqrt(slack * np.maximum(gaussian.residuals, gaussian.noise))
-    fitted = np.zeros(values.shape)
+    unknown, gross = np.isnan(z), np.zeros(z.shape, dtype=bool)
+    fitted, active = z.copy(), np.arange(len(z))
     for _ in range(_MOST_ROUNDS):
-        holes = unknown[active] | gross[active]
-        rows = z[active]
-        gaussian.fill(rows, Pattern(holes))
-        fitted[active] = rows
-        scores = np.abs(rows - rows @ gaussian.decoder.T @ gaussian.loadings) / errors * ~holes
+        rows, holes = z[active], unknown[active] | gross[active]
+        if holes.any():
+            gaussian.fill(rows, Pattern(holes))
+            fitted[active] = rows
+        rows -= rows @ gaussian.decoder.T @ gaussian.loadings
+        scores = np.divide(np.abs(rows, out=rows), errors, out=rows)
+        scores[holes] = 0.0
         worst = scores.max(axis=1, keepdims=True, initial=0.0)
         suspects = scores > np.maximum(_GROSS, 0.8 * worst)
         # A row that would lose over a third of its cells is unusual, not distorted.
-        suspects &= 3 * (gross[active] | suspects).sum(axis=1, keepdims=True) <= z.shape[1]
-        gross[active] |= suspects
-        active = active[suspects.any(axis=1)]
+        losing = np.count_nonzero(gross[active] | suspects, axis=1)
+        moving = (worst[:, 0] > _GROSS) & (3 * losing <= z.shape[1])
+        active = active[moving]
+        gross[active] |= suspects[moving]
         if not len(active):
             break
-    gross &= np.abs(z - fitted) * slack > _GROSS * errors
+    cells = gross.nonzero()
+    gross[cells] = np.abs(z[cells] - fitted[cells]) > (_GROSS * errors / slack)[cells[1]]
     return gross

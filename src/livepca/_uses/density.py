@@ -4,31 +4,29 @@ import numpy as np
 
 from livepca._kernels.blocks import dense
 from livepca._kernels.dense import squared_norms
-from livepca._kernels.pieces import pieces
+from livepca._kernels.pieces import CACHED_CELLS, pieces
 from livepca._model import Model, Table
 from livepca._model.spectrum import Spectrum
 from livepca._types import EPS, Array
+
+_MARGINAL_CELLS = 1 << 20
 
 
 def covariance(model: Model) -> Array:
     """Return the model's covariance, in the user's units."""
     spectrum = model.spectrum
-    noise, components = spectrum.noise_variance, spectrum.components
-    matrix: Array = components.T * np.maximum(spectrum.variances - noise, 0.0) @ components
-    matrix += noise * np.eye(model.n_features)
-    matrix *= np.outer(spectrum.scale, spectrum.scale)
-    return matrix
+    noise = spectrum.noise_variance
+    return _isotropic_but_for(
+        spectrum, np.maximum(spectrum.variances, noise), noise, spectrum.scale
+    )
 
 
 def precision(model: Model) -> Array:
     """Return the inverse of the model's covariance."""
     spectrum = model.spectrum
-    (variances, noise), components = _variances(spectrum), spectrum.components
-    matrix = components.T / variances @ components
-    if spectrum.count < model.n_features:
-        matrix += (np.eye(model.n_features) - components.T @ components) / noise
-    result: Array = matrix / np.outer(spectrum.scale, spectrum.scale)
-    return result
+    variances, noise = _variances(spectrum)
+    across = 1 / noise if spectrum.count < model.n_features else 0.0
+    return _isotropic_but_for(spectrum, 1 / variances, across, 1 / spectrum.scale)
 
 
 def log_likelihood(model: Model, table: Table) -> Array:
@@ -36,16 +34,26 @@ def log_likelihood(model: Model, table: Table) -> Array:
     table, spectrum = model.matched(table), model.spectrum
     (variances, noise), columns = _variances(spectrum), spectrum.columns
     components, scale = spectrum.components[:, columns], spectrum.scale[columns]
-    scores = np.empty(len(table), table.values.dtype)
-    for rows in pieces(len(table), len(columns) * (spectrum.count if table.incomplete else 1)):
-        z = ((dense(table.values[rows]) - spectrum.mean) / spectrum.scale)[:, columns]
-        known = ~np.isnan(z)
-        if known.all():
-            terms = _complete_terms(z, components, variances, noise)
+    scores, logs = np.empty(len(table), table.values.dtype), np.log(2 * np.pi * scale**2)
+    cells = _MARGINAL_CELLS // max(1, spectrum.count) if table.incomplete else CACHED_CELLS
+    for rows in pieces(len(table), len(columns), cells):
+        z = spectrum.deviations(dense(table.values[rows]))
+        z = z if spectrum.in_order else z[:, columns]
+        if not table.incomplete or (known := ~np.isnan(z)).all():
+            terms = _complete_terms(z, components, variances, noise) + logs.sum()
         else:
-            terms = _marginal_terms(np.nan_to_num(z), known, components, variances, noise)
-        scores[rows] = -0.5 * (terms + known @ np.log(2 * np.pi * scale**2))
+            z[~known] = 0.0
+            terms = _marginal_terms(z, known, components, variances, noise) + known @ logs
+        scores[rows] = -0.5 * terms
     return scores
+
+
+def _isotropic_but_for(spectrum: Spectrum, along: Array, across: float, units: Array) -> Array:
+    """Return the matrix with these eigenvalues along the components and across them."""
+    axes = spectrum.components * units
+    matrix: Array = axes.T * (along - across) @ axes
+    matrix[np.diag_indices_from(matrix)] += across * units**2
+    return matrix
 
 
 def _variances(spectrum: Spectrum) -> tuple[Array, float]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from livepca._kernels.blocks import dense
 from livepca._kernels.dense import squared_norms
-from livepca._kernels.pieces import pieces
+from livepca._kernels.pieces import cached_rows, pieces
 from livepca._model import Model, Table
 from livepca._types import Array, Mask
 from livepca._uses.coding import completed
@@ -36,23 +36,27 @@ def monitor(model: Model, table: Table, alpha: float = 0.01) -> Monitoring:
     if not 0 < alpha < 1:
         raise ValueError(f"alpha is a false-alarm rate between 0 and 1, such as 0.01; got {alpha}.")
     table, spectrum = model.matched(table), model.spectrum
-    count, dtype = modelled_count(spectrum), table.values.dtype
+    count, learned, dtype = modelled_count(spectrum), spectrum.columns, table.values.dtype
     components, variances = spectrum.components[:count], spectrum.variances[:count]
-    t2_limit, spe_limit = control_limits(model, alpha)
+    t2_limit, spe_limit = limits = spectrum.limits.get(alpha) or control_limits(model, alpha)
+    spectrum.limits = {alpha: limits}
 
-    t2, spe, n_known = np.empty(len(table)), np.empty(len(table)), np.empty(len(table), dtype=int)
+    t2, spe, n_known = np.empty(len(table)), np.empty(len(table)), np.full(len(table), len(learned))
     parts, t2_parts = np.empty((2, *table.values.shape), dtype)
-    learned = np.isin(np.arange(model.n_features), spectrum.columns)
-    for rows in pieces(*table.values.shape):
+    unlearned = np.delete(np.arange(model.n_features), learned)
+    for rows in (pieces if table.incomplete else cached_rows)(*table.values.shape):
         values = dense(table.values[rows])
-        known = ~np.isnan(values) & learned
-        cells = completed(spectrum, values) if table.incomplete else values
-        z = (cells - spectrum.mean) * (learned / spectrum.scale)
+        z = spectrum.deviations(completed(spectrum, values) if table.incomplete else values)
+        z[:, unlearned] = 0.0
         codes = z @ components.T
-        residuals = (z - codes @ components) * (known & np.isfinite(spe_limit))
-        parts[rows], t2_parts[rows] = residuals**2, z * (codes / variances @ components)
-        t2[rows], spe[rows] = codes**2 @ (1 / variances), squared_norms(residuals)
-        n_known[rows] = known.sum(axis=1)
+        np.multiply(z, codes / variances @ components, out=t2_parts[rows])
+        z -= codes @ components
+        if table.incomplete:
+            unknown = np.isnan(values)
+            z[unknown] = 0.0
+            n_known[rows] -= np.count_nonzero(unknown[:, learned], axis=1)
+        np.square(z, out=parts[rows])
+        t2[rows], spe[rows] = codes**2 @ (1 / variances), squared_norms(z) * (spe_limit < np.inf)
     t2[n_known == 0] = spe[n_known == 0] = parts[n_known == 0] = t2_parts[n_known == 0] = np.nan
     alarm = (t2 > t2_limit) | (spe > spe_limit)
     statistics = t2.astype(dtype), spe.astype(dtype)

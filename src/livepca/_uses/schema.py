@@ -95,7 +95,7 @@ def _decode_stage(tree: Tree, policy: Policy) -> Stage:
     moments = Moments(**tree["moments"])
     summary: Summary
     if "gram" in tree:
-        summary = Scatter(policy, moments, tree["gram"], tree["rows"])
+        summary = Scatter.of(policy, moments, tree["gram"], tree["rows"])
     else:
         left = None if tree["left"] is None else Basis(tree["left"])
         svd = SVD(left, tree["values"], Basis(tree["right"]))
