@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from livepca._kernels.blocks import dense
+from livepca._kernels.dense import squared_norms
 from livepca._kernels.pieces import pieces
 from livepca._model.ledger import Store
 from livepca._model.table import Table
@@ -136,9 +137,14 @@ def _rows_agree(store: Store, samples: Indices, values: Matrix) -> bool:
         truncated = sum(stage.summary.bound.norm for stage in store.stages)
         allowed += truncated * summary.scale.max(initial=0.0)
         roots = np.sqrt(store.weights[samples] / max(1.0, store.weights.max()))
-    for rows in pieces(values.shape[0], values.shape[1], 1 << 18):
+    count, width = values.shape
+    for rows in pieces(count, width, max(1 << 18, 64 * width)):
         held, given = store.cells(samples[rows]), dense(values[rows])
-        errors = np.linalg.norm(np.nan_to_num(given - held), axis=1) * roots[rows]
-        if (np.isnan(given) & ~np.isnan(held)).any() or (errors > allowed).any():
+        gaps = given - held
+        if np.isnan(gaps.sum()):
+            if (np.isnan(given) & ~np.isnan(held)).any():
+                return False
+            gaps[np.isnan(gaps)] = 0.0
+        if (np.sqrt(squared_norms(gaps)) * roots[rows] > allowed).any():
             return False
     return True

@@ -85,7 +85,10 @@ class Factors:
 
     def cells(self, samples: Indices | slice, columns: Indices | slice = slice(None)) -> Array:
         """Return part of the table, as far as the factors hold it."""
-        cells: Array = self.codes(samples) @ self.root()[:, columns] + self.moments.mean[columns]
+        vectors = self.svd.right.vectors()[:, columns]
+        cells: Array = (self.codes(samples) * self.svd.values) @ vectors
+        cells *= (self.scale * self.moments.varies)[columns]
+        cells += self.moments.mean[columns]
         return cells
 
     def scatter(self) -> Array:

@@ -13,7 +13,7 @@ from livepca._summaries.policy import Policy
 from livepca._summaries.summary import Summary, empty_summary, merge_rows
 from livepca._types import Array, Indices, Mask, Matrix
 from livepca._unknown import holes, late
-from livepca._unknown.stage import Stage, add_doubt, share_doubt, take_doubt
+from livepca._unknown.stage import Stage, add_doubt, is_range, share_doubt, take_doubt
 
 MOST_STAGES = 12
 
@@ -88,11 +88,14 @@ class History:
 
     def cells(self, samples: Indices) -> Array:
         """Return some samples' rows, as far as the factors hold them, with NaN where unknown."""
-        cells = np.full((len(samples), len(self.n_known)), np.nan)
-        for stage in reversed(self.stages):
-            start = self.count - stage.count
-            inside = np.flatnonzero(samples >= start)
-            cells[np.ix_(inside, stage.columns)] = stage.factors.cells(samples[inside] - start)
+        if is_range(self.stages[0].columns, len(self.n_known)):
+            cells = self.stages[0].factors.cells(samples)
+        else:
+            cells = np.full((len(samples), len(self.n_known)), np.nan)
+            for stage in reversed(self.stages):
+                start = self.count - stage.count
+                inside = np.flatnonzero(samples >= start)
+                cells[np.ix_(inside, stage.columns)] = stage.factors.cells(samples[inside] - start)
         if self.unknown is not None:
             cells[self.unknown[samples].nonzero()] = np.nan
         return cells

@@ -10,6 +10,7 @@ from livepca._kernels.device import concatenate, device_of, empty, on_host
 from livepca._kernels.pieces import pieces
 from livepca._model import Model, Table
 from livepca._model.spectrum import Spectrum
+from livepca._model.table import has_nan
 from livepca._model.window import Window
 from livepca._types import Array, Matrix
 from livepca._unknown.pattern import Pattern
@@ -57,6 +58,8 @@ def reconstruct(model: Model, table: Table) -> Array:
 
 def completed(spectrum: Spectrum, values: Array, errors: Array | None = None) -> Array:
     """Return the rows with their NaN filled, and write the standard errors into `errors`."""
+    if not has_nan(values):
+        return values
     gaussian, columns = spectrum.gaussian, spectrum.columns
     known = np.array(values if spectrum.in_order else values[:, columns], np.float64, order="C")
     z, pattern = gaussian.deviations(known), Pattern(np.isnan(known))
