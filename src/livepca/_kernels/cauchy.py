@@ -99,8 +99,10 @@ class Cauchy:
     def __getitem__(self, key: slice | tuple[slice, slice]) -> Matrix:
         rows, columns = key if isinstance(key, tuple) else (key, slice(None))
         if rows.start or columns.start:
-            picked = np.equal.outer(np.arange(self.shape[1]), np.arange(self.shape[1])[columns])
-            return (self @ picked.astype(np.float64))[rows]
+            picked = np.arange(self.shape[1])[columns]
+            units = np.equal.outer(np.arange(self.shares.shape[1]), picked)
+            cells = self._times(self.blocks, units * self.column_scale[picked])
+            return (cells[: len(self)] * self.row_scale[:, None])[rows]
         return self._scaled(self.row_scale[rows], self.column_scale[columns])
 
     def __mul__(self, factors: Array) -> "Cauchy":
@@ -121,8 +123,7 @@ class Cauchy:
 
     def squared_norms(self) -> Array:
         """Return each row's sum of squares, for a matrix that has not been cut."""
-        weights, pairs = self.column_scale**2, zip(self.runs, self.blocks, strict=True)
-        sums: Array = np.concatenate([block**2 @ run.gathered(weights) for run, block in pairs])
+        sums = self._times([block**2 for block in self.blocks], self.column_scale**2)
         sums *= self.row_scale**2
         return sums
 
@@ -130,6 +131,10 @@ class Cauchy:
         far = (self._scaled_shares() @ vectors).reshape(len(self.runs), _PROXIES, out.shape[1])
         for run, block, proxies in zip(self.runs, self._scaled_blocks(), far, strict=True):
             np.matmul(block, np.concatenate([vectors[run.band], proxies]), out=out[run.rows])
+
+    def _times(self, blocks: list[Array], weights: Array) -> Array:
+        pairs = zip(self.runs, blocks, strict=True)
+        return np.concatenate([block @ run.gathered(weights) for run, block in pairs])
 
     def _scaled(self, rows: Array, columns: Array) -> "Cauchy":
         return Cauchy(self.runs, self.blocks, self.shares, rows, columns)

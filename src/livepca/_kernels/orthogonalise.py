@@ -53,8 +53,7 @@ def split(basis: Basis, block: Array, size: float = 0.0, growth: float = 10.0) -
     `growth² · eps`; allowing more saves passes over the basis.
     """
     if len(basis) == basis.length:
-        inside, none = basis.coordinates(block), np.empty((0, 0))
-        return Split(inside, inside[:, :0], none, block[:0], inside[:0])
+        return _all_inside(basis.coordinates(block), block)
 
     gram = on_host(block @ block.T)
     size = max(size, math.sqrt(gram.diagonal().max(initial=0.0)))
@@ -70,10 +69,15 @@ def split(basis: Basis, block: Array, size: float = 0.0, growth: float = 10.0) -
         if len(basis):
             block = block - basis.combine(overlap)
             block, gram, carry = _drop_negligible(block, on_host(block @ block.T), carry, floor)
-        if len(block):
-            block, undo = _decorrelate(block, gram)
-            gram, carry = on_host(block @ block.T), carry @ undo
+        if not len(block):
+            return _all_inside(inside, block)
+        block, undo = _decorrelate(block, gram)
+        gram, carry = on_host(block @ block.T), carry @ undo
     raise np.linalg.LinAlgError("orthogonalisation did not converge")
+
+
+def _all_inside(inside: Array, block: Array) -> Split:
+    return Split(inside, inside[:, :0], np.empty((0, 0)), block[:0], inside[:0])
 
 
 def _drop_negligible(
@@ -82,7 +86,7 @@ def _drop_negligible(
     real = np.sqrt(gram.diagonal() * squared_norms(carry.T)) > floor
     if real.all():
         return block, gram, carry
-    return block[real], gram[np.ix_(real, real)], carry[:, real]
+    return block[real], gram[real][:, real], carry[:, real]
 
 
 def _factor_residual(

@@ -5,7 +5,8 @@ every dⱼ² − σᵢ² is known to full relative accuracy.
 """
 
 import math
-from itertools import repeat
+from collections.abc import Iterator
+from itertools import accumulate, pairwise, repeat, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ from livepca._types import Array, Indices, Matrix
 TOGETHER_FROM = 150
 
 _ITERATIONS = 8
+_FEW = 24
+"""LAPACK finishes this many roots sooner than another iteration would."""
 
 
 class Roots(NamedTuple):
@@ -90,7 +93,7 @@ def _solve_together(
     """
     seen, above = [run.gathered(weights) for run in runs], np.append(0.0, weights[:-1])
     reach = (edges[:-1] - edges[1:]) * (edges[:-1] + edges[1:])
-    value, slope = _evaluate(runs, [own[1:] for own in poles], seen, reach / 2)
+    value, slope = _evaluate([own[1:] for own in poles], seen, reach / 2)
     # The sign at the midpoint tells which pole is nearer; its own term is then taken out.
     upper = value < 0
     upper[0] = False
@@ -100,15 +103,20 @@ def _solve_together(
     gaps, origins = _from_origins(runs, poles, ~upper), np.arange(len(upper)) - upper
     for run, part in zip(runs, gaps, strict=True):
         part[np.arange(len(part)), origins[run.rows] - run.band.start] = np.inf
-    for _ in range(_ITERATIONS):
-        guess, terms = offsets, _evaluate(runs, gaps, seen, offsets)
-        offsets = _fixed_weight_step(own, reach, guess, *terms)
+    active = np.arange(len(upper))
+    for iteration in range(_ITERATIONS):
+        guess = offsets[active]
+        terms = _evaluate(gaps, seen, guess)
+        offsets[active] = better = _fixed_weight_step(own[active], reach[active], guess, *terms)
+        if not iteration:
+            continue
         # Convergence is quadratic, so a step of 1e-7 leaves little but rounding.
-        moving = ~(np.abs(offsets - guess) <= 1e-7 * np.abs(offsets))
-        if np.count_nonzero(moving) < 32:
+        moving = ~(np.abs(better - guess) <= 1e-7 * np.abs(better))
+        moving[0] = True  # The first root has no pole above it.
+        if len(active := active[moving]) < _FEW:
             break
-    moving[0] = True  # It has no pole above it.
-    return ~upper, offsets, np.flatnonzero(moving)
+        gaps = [part[moving[rows]] for part, rows in zip(gaps, _spans(gaps), strict=True)]
+    return ~upper, offsets, active
 
 
 def _from_origins(runs: list[Run], poles: list[Array], lower: Array) -> list[Array]:
@@ -117,17 +125,20 @@ def _from_origins(runs: list[Run], poles: list[Array], lower: Array) -> list[Arr
     return [own.take(rows[run.rows] - run.rows.start, 0) for run, own in pairs]
 
 
-def _evaluate(
-    runs: list[Run], gaps: list[Array], weights: list[Array], offsets: Array
-) -> tuple[Array, Array]:
+def _evaluate(gaps: list[Array], weights: list[Array], offsets: Array) -> tuple[Array, Array]:
     """Return the equation's value and slope at each offset. A pole at infinity drops out."""
     value, slope = np.empty((2, len(offsets)))
-    for run, part, seen in zip(runs, gaps, weights, strict=True):
-        terms = part - offsets[run.rows, None]
+    for rows, part, seen in zip(_spans(gaps), gaps, weights, strict=True):
+        terms = part - offsets[rows, None]
         np.divide(1.0, terms, out=terms)
-        value[run.rows] = terms @ seen
-        slope[run.rows] = np.square(terms, out=terms) @ seen
+        value[rows] = terms @ seen
+        slope[rows] = np.square(terms, out=terms) @ seen
     return 1 + value, slope
+
+
+def _spans(parts: list[Array]) -> Iterator[slice]:
+    """Yield where each part's rows lie among those of all."""
+    return starmap(slice, pairwise(accumulate(map(len, parts), initial=0)))
 
 
 def _fixed_weight_step(
