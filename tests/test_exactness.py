@@ -138,7 +138,7 @@ def test_faded_and_weightless_samples_keep_their_codes(rng):
 
 @given(
     seed=st.integers(0, 10_000),
-    size=st.sampled_from([16, 40, 200, 500]),
+    size=st.sampled_from([16, 40, 230, 500]),
     ties=st.booleans(),
     decades=st.sampled_from([0, 3, 12, 18]),
     scales=st.sampled_from([[0, 1e-17, 1e-9, 1], [1e-9, 1e-4, 1], [1], [1e-3], [1e3]]),
@@ -186,7 +186,7 @@ def test_a_cauchy_rotation_behaves_as_its_cells_do(rng, rows, columns):
     assert_allclose(ours @ vectors, theirs @ vectors, atol=1e-12, rtol=0)
 
 
-@pytest.mark.parametrize("shape", [(330, 300), (260, 300), (1500, 200)])
+@pytest.mark.parametrize("shape", [(330, 300), (260, 300), (1500, 240)])
 @pytest.mark.parametrize("read", [False, True])
 def test_single_columns_and_rows_at_a_large_full_rank(rng, shape, read):
     X = rng.random(shape) * np.logspace(0, -2, shape[1])

@@ -14,7 +14,7 @@ import numpy as np
 from livepca._kernels.cauchy import Cauchy, Run, lay_out, squared_gaps
 from livepca._types import Array, Indices, Matrix
 
-TOGETHER_FROM = 150
+TOGETHER_FROM = 224
 
 _ITERATIONS = 8
 _FEW = 24
