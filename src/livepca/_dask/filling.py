@@ -21,8 +21,8 @@ from livepca._model.wording import listed
 from livepca._types import Array, Indices, Matrix
 from livepca._unknown.expectation import Segment
 from livepca._unknown.gaussian import Gaussian
-from livepca._unknown.history import MOST_CODES
 from livepca._unknown.stage import add_doubt, take_doubt
+from livepca._unknown.staircase import MOST_CODES
 
 
 def filled_rows(rows: Rows, past: Model) -> tuple[Rows, Gaps]:

@@ -175,9 +175,8 @@ class SpreadModel(Model):
         return Model(settings, store, self.n_features, self.wanted, self.names)
 
     def _merge_rows(self, other: "SpreadModel") -> None:
-        refuse_late_features(
-            self._lacks_columns(Table(np.empty((0, other.n_features)), other.names))
-        )
+        header = Table(np.empty((0, other.n_features)), other.names)
+        refuse_late_features(self._lacks_columns(header))
         model = self.feature_side()
         model.merge(other.feature_side())
         factors = factors_of(model)

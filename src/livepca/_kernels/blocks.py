@@ -10,8 +10,6 @@ from livepca._kernels.device import Resident, concatenate, on_host
 from livepca._kernels.pieces import CACHED_CELLS, cached_rows
 from livepca._types import Array, Indices, Matrix
 
-_MOST_PAIRS = 32
-
 
 @dataclass(frozen=True, slots=True)
 class Shifted:
@@ -109,48 +107,6 @@ def scale_columns(block: Block, factors: Array) -> Block:
     return Shifted(
         matrix.tocsr() if is_sparse(block) else matrix, block.column, block.row * factors
     )
-
-
-@dataclass(frozen=True, slots=True)
-class Gram:
-    """`matrix − Σ (a bᵀ + b aᵀ)` over the `pairs`, which implied centring leaves owing.
-
-    Subtracting one pair takes as long as subtracting dozens, so a sum puts them off.
-    """
-
-    matrix: Array
-    pairs: tuple[tuple[Array, Array], ...] = ()
-
-    @classmethod
-    def of(cls, block: Block, plus: "Gram | None" = None) -> "Gram":
-        """Return `block @ block.T + plus`."""
-        pairs = () if plus is None else plus.pairs
-        if isinstance(block, Shifted):
-            half = block.matrix @ block.row - 0.5 * (block.row @ block.row) * block.column
-            matrix, pairs = dense(block.matrix @ block.matrix.T), (*pairs, (half, block.column))
-        else:
-            # For one column BLAS's symmetric product is the slower way.
-            matrix = block * block.T if block.shape[1] == 1 else block @ block.T
-        if plus is not None:
-            matrix += plus.matrix
-        return cls(matrix, pairs) if len(pairs) < _MOST_PAIRS else cls(cls(matrix, pairs).cells())
-
-    def __add__(self, other: "Gram") -> "Gram":
-        return Gram(on_host(self.matrix) + on_host(other.matrix), self.pairs + other.pairs)
-
-    def cells(self) -> Array:
-        """Return the result; with nothing owing it is `matrix`, not a copy."""
-        if not self.pairs:
-            return self.matrix
-        first, second = zip(*self.pairs, strict=True)
-        owed: Array = np.array(first + second).T @ np.array(second + first)
-        np.subtract(on_host(self.matrix), owed, out=owed)
-        return owed
-
-
-def gram(block: Block) -> Array:
-    """Return `block @ block.T`."""
-    return Gram.of(block).cells()
 
 
 def energy(block: Block) -> float:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from livepca._kernels.basis import Basis
-from livepca._kernels.blocks import Block, Shifted, dense, energy, formed, gram, is_sparse
+from livepca._kernels.blocks import Block, Shifted, dense, energy, formed, is_sparse
 from livepca._kernels.bordered import Core, bordered_svd
 from livepca._kernels.dense import (
     GRAM_EXACT,
@@ -16,6 +16,7 @@ from livepca._kernels.dense import (
     svd,
 )
 from livepca._kernels.device import concatenate, device_of, on_device, on_host
+from livepca._kernels.gram import gram
 from livepca._kernels.orthogonalise import split
 from livepca._kernels.svd import SVD, Step, Update
 from livepca._kernels.truncation import Truncation

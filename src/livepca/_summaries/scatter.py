@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from livepca._kernels.basis import Basis
-from livepca._kernels.blocks import Block, Gram, dense, formed, gram
+from livepca._kernels.blocks import Block, dense, formed
 from livepca._kernels.dense import GRAM_EXACT, eigh, gram_root, shortened
 from livepca._kernels.device import concatenate, on_host
+from livepca._kernels.gram import Gram, gram
 from livepca._kernels.leading import leading_svd
 from livepca._kernels.pieces import pieces
 from livepca._kernels.svd import SVD, Update

@@ -1,8 +1,7 @@
 """A table's whole history: one summary if it is complete, and a staircase of them if not."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 import numpy as np
 
@@ -10,17 +9,18 @@ from livepca._kernels.blocks import dense, side_by_side, stack
 from livepca._summaries.factors import Factors
 from livepca._summaries.moments import moments_of
 from livepca._summaries.policy import Policy
-from livepca._summaries.summary import Summary, empty_summary, merge_rows
+from livepca._summaries.summary import Summary, merge_rows
 from livepca._types import Array, Indices, Mask, Matrix
 from livepca._unknown import holes, late
-from livepca._unknown.stage import Stage, add_doubt, is_range, share_doubt, take_doubt
+from livepca._unknown.stage import Stage, add_doubt, is_range, share_doubt
+from livepca._unknown.staircase import (
+    add_incomplete,
+    add_recent,
+    empty_stage,
+    group_by_start,
+    settled,
+)
 
-MOST_STAGES = 12
-
-_MATURE = 0.9
-"""A late feature joins the stage before once it has this share of that stage's weight."""
-
-MOST_CODES = 64
 REFINE_TOLERANCE = 1e-10
 
 
@@ -38,7 +38,7 @@ class History:
 
     @classmethod
     def empty(cls, policy: Policy, n_features: int) -> "History":
-        return cls((_empty_stage(policy, np.arange(0)),), np.zeros(n_features, dtype=np.int64))
+        return cls((empty_stage(policy, np.arange(0)),), np.zeros(n_features, dtype=np.int64))
 
     @classmethod
     def of(cls, summary: Summary) -> "History":
@@ -114,7 +114,7 @@ class History:
         past = self
         if (stray := self._false_starts(gained)).any():
             if not self.policy.keeps_samples:
-                past = replace(self, stages=_settled([s.take_columns(~stray) for s in self.stages]))
+                past = replace(self, stages=settled([s.take_columns(~stray) for s in self.stages]))
             elif self.exact:
                 return self._relearned_with(values, weights)
         stages, starts = past._with_new_stages(known, count)
@@ -125,7 +125,7 @@ class History:
                 stages, fitting
             )
         unknown = self._marking(known, values.shape, lambda old, new: stack([old, new]))
-        return History(_settled(added), self.n_known + gained, unknown)
+        return History(settled(added), self.n_known + gained, unknown)
 
     def add_columns(self, values: Matrix, incomplete: bool) -> "History":
         """Add features, with a value or NaN for every sample."""
@@ -133,15 +133,15 @@ class History:
         columns = len(self.n_known) + np.arange(width)
         known = ~np.isnan(dense(values)) if incomplete else None
         if known is None:
-            stages = [_add_recent(stage, values, columns, None) for stage in stages]
+            stages = [add_recent(stage, values, columns, None) for stage in stages]
         else:
             fresh = np.flatnonzero(known.any(axis=0))
             existing = [self.count - stage.count for stage in stages]
-            for start, group in _group_by_start(known, fresh, existing):
-                stages = _add_incomplete(stages, dense(values)[start:, group], columns[group])
+            for start, group in group_by_start(known, fresh, existing):
+                stages = add_incomplete(stages, dense(values)[start:, group], columns[group])
         n_known = np.full(width, self.count) if known is None else np.count_nonzero(known, axis=0)
         unknown = self._marking(known, values.shape, side_by_side)
-        return History(_settled(stages), np.concatenate([self.n_known, n_known]), unknown)
+        return History(settled(stages), np.concatenate([self.n_known, n_known]), unknown)
 
     def add_constant_columns(self, count: int, known: bool) -> "History":
         """Add features that have been 0 in every row if `known`, and else unknown in every row."""
@@ -160,7 +160,7 @@ class History:
         stages = [stage.take_columns(renumbered >= 0) for stage in self.stages]
         stages = [replace(stage, columns=renumbered[stage.columns]) for stage in stages]
         unknown = None if self.unknown is None else self.unknown[:, features]
-        return History(_settled(stages), self.n_known[features], unknown)._tidied()
+        return History(settled(stages), self.n_known[features], unknown)._tidied()
 
     def take_rows(self, samples: Indices, removed: Array | None = None) -> "History":
         """Keep these samples; `removed` holds the values of the others, in their order.
@@ -186,12 +186,12 @@ class History:
         if unknown is not None:
             n_known -= unknown.sum(axis=0)
             stages = [stage.take_columns(n_known > 0) for stage in stages]
-        taken = History(_settled(stages), n_known, unknown)
+        taken = History(settled(stages), n_known, unknown)
         return taken._tidied() if self.exact else taken
 
     def merge_rows(self, other: "History") -> "History":
         """Take in the rows of a history that knows every feature that this one does."""
-        (theirs,), stages = _settled(other.stages, most=1), []
+        (theirs,), stages = settled(other.stages, most=1), []
         for stage in self.stages:
             part = theirs.reordered(theirs.positions(stage.columns))
             summary = merge_rows(stage.summary, part.summary)
@@ -201,7 +201,7 @@ class History:
         unknown = None
         if self.unknown is not None or (other.unknown is not None and self.policy.keeps_samples):
             unknown = stack([self._marks(), other._marks()])
-        merged = History(_settled(stages), self.n_known + other.n_known, unknown)
+        merged = History(settled(stages), self.n_known + other.n_known, unknown)
         return merged.with_policy(self.policy)
 
     def merge_columns(self, other: "History", order: Indices) -> "History":
@@ -252,9 +252,9 @@ class History:
         fresh = np.delete(np.arange(len(self.n_known)), stages[-1].columns)
         groups = [(0, fresh)] if len(fresh) else []
         if known is not None:
-            groups = _group_by_start(known, fresh[known[:, fresh].any(axis=0)], [0])
+            groups = group_by_start(known, fresh[known[:, fresh].any(axis=0)], [0])
         for start, group in groups:
-            stage = _empty_stage(self.policy, np.sort(np.append(stages[-1].columns, group)))
+            stage = empty_stage(self.policy, np.sort(np.append(stages[-1].columns, group)))
             if self.count == start == 0:
                 stages, starts = [], []
             stages.append(stage)
@@ -289,73 +289,6 @@ class History:
         if (self.n_known < self.count).any():
             return self
         return History(tuple(replace(stage, doubt=None) for stage in self.stages), self.n_known)
-
-
-def _empty_stage(policy: Policy, columns: Indices) -> Stage:
-    return Stage(empty_summary(policy, len(columns)), columns)
-
-
-def _settled(stages: Sequence[Stage], most: int = MOST_STAGES) -> tuple[Stage, ...]:
-    """Drop the stages that add no feature; freeze those that are mature, or too many."""
-    kept = [stages[0]]
-    kept += [new for old, new in pairwise(stages) if len(new.columns) > len(old.columns)]
-    while len(kept) > 1:
-        weights = np.array([stage.summary.moments.weight for stage in kept])
-        shares = weights[1:] / weights[:-1]
-        index = int(shares.argmax())
-        if shares[index] < _MATURE and len(kept) <= most:
-            break
-        kept[index : index + 2] = [late.freeze(kept[index], kept[index + 1])]
-    return tuple(kept)
-
-
-def _group_by_start(
-    known: Mask, features: Indices, existing: Sequence[int]
-) -> list[tuple[int, Indices]]:
-    """Group features by their first known row. A short wait after a start is only holes."""
-    firsts, starts = known[:, features].argmax(axis=0), sorted(existing)
-    # So is a wait that the feature's share of holes could have caused by chance.
-    firsts[(1 - known[:, features].sum(axis=0) / (len(known) - firsts)) ** firsts > 1e-5] = 0
-    for first in np.unique(firsts).tolist():
-        before = max(start for start in starts if start <= first)
-        if len(known) - first < _MATURE * (len(known) - before):
-            starts = sorted([*starts, first])
-    snapped = np.array(starts)[np.searchsorted(starts, firsts, side="right") - 1]
-    return [(start, features[snapped == start]) for start in np.unique(snapped).tolist()]
-
-
-def _add_recent(stage: Stage, values: Matrix, columns: Indices, doubt: Array | None) -> Stage:
-    """Add columns to a stage, which needs only their last rows."""
-    recent = values if values.shape[0] == stage.count else values[-stage.count :]
-    return stage.widened(stage.factors.add_columns(recent), columns, doubt)
-
-
-def _add_incomplete(stages: list[Stage], values: Array, columns: Indices) -> list[Stage]:
-    """Add columns that cover the last rows, and open a stage for those rows if there is none."""
-    earlier = [stage for stage in stages if stage.count > len(values)]
-    later = stages[len(earlier) :]
-    if not later or later[0].count < len(values):
-        wider = earlier[-1]
-        summary = wider.factors.take_rows(np.arange(wider.count - len(values), wider.count))
-        doubt = None if wider.doubt is None else wider.doubt * (len(values) / wider.count)
-        later.insert(0, Stage(summary, wider.columns, doubt))
-    unknown, doubt = np.isnan(values), None
-    if unknown.any():
-        values, doubt = _fill_from_codes(later[0].factors, values)
-    for stage in later:
-        share = share_doubt(doubt, unknown[-stage.count :].sum(axis=0), unknown.sum(axis=0))
-        earlier.append(_add_recent(stage, values, columns, share))
-    return earlier
-
-
-def _fill_from_codes(factors: Factors, values: Array) -> tuple[Array, Array | None]:
-    """Fill new columns from each other and from the samples' leading codes."""
-    known = int(np.median(np.count_nonzero(~np.isnan(values), axis=0)))
-    count = min(len(factors.svd.values), MOST_CODES, max(known // 5, 1))
-    table = np.hstack([factors.codes(slice(None), count), values])
-    stage = _empty_stage(Policy(standardize=True, n_components=count), np.arange(table.shape[1]))
-    filled = holes.fill([stage], [0], table, factors.weights)
-    return filled.values[:, count:], take_doubt(filled.doubts[0], stage.columns[count:])
 
 
 def _take_rows(factors: Factors, kept: Indices, gone: Indices, values: Matrix | None) -> Factors:
