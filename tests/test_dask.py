@@ -210,6 +210,16 @@ def test_a_stream_learns_from_unknown_cells(rng, rows):
     assert_allclose(model.explained_variance_, local.explained_variance_, rtol=0.01)
 
 
+def test_outages_of_different_features(estimator, rng):
+    X = low_rank(rng, 6000, 6, 2, 0.1)
+    holed = X.copy()
+    holed[:1000, 0] = holed[1000:3000, 1] = holed[3000:5000, 2] = np.nan
+    expected = estimator(2).fit(X).explained_variance_
+    assert_allclose(estimator(2).fit(chunked(holed, 1000)).explained_variance_, expected, rtol=0.02)
+    grown = AutoAssociator(2).fit(da.ones((6000, 2))).add_features(chunked(holed, 1000))
+    assert_allclose(grown.explained_variance_, expected, rtol=0.02)
+
+
 def assert_near_one_machine(model, holed):
     local = AutoAssociator(3, standardize=model.standardize).fit(holed)
     assert_array_equal(model.n_known_, local.n_known_)

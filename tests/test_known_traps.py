@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose
-from oracle import assert_matches
+from oracle import assert_matches, with_spectrum
 from sklearn.datasets import make_low_rank_matrix
 from sklearn.decomposition import PCA
 
@@ -154,3 +154,33 @@ def test_another_driver_steps_in_when_lapack_fails(rng, estimator, monkeypatch):
         patch.setattr("scipy.linalg.lapack.dlasd4", lambda *args: (None, 0.0, None, 1))
         model = streamed(estimator(30).fit(X[:40]), X[40:], 1)
     assert_matches(model, X)
+
+
+def test_tight_clusters_of_singular_values():
+    rng = np.random.default_rng(231)
+    X = with_spectrum(rng, 100, np.repeat([1, 0.05], 20) * (1 + 1e-11 * rng.random(40)))
+    model = AutoAssociator().fit(X)
+    for size in [1e-7] * 3 + [0.1] * 5:
+        X = np.vstack([X, rng.standard_normal(40) * size])
+        assert_matches(model.partial_fit(X[-1:]), X)
+
+
+def test_a_window_gains_a_nearly_dependent_column(rng):
+    X = rng.standard_normal((400, 4))
+    X[:, 3] = X[:, :3].sum(axis=1) + 1e-7 * X[:, 3]
+    model = AutoAssociator(window=400).fit(X[:, :3])
+    assert_matches(model, X[:, :3])
+    assert_matches(model.add_features(X[:, 3]), X)
+
+
+@pytest.mark.parametrize("offset", [0.9, 3.5, 95])
+@pytest.mark.parametrize("least", [1.5e-5, 3.3e-5, 1e-4])
+def test_offsets_do_not_blur_values_that_squaring_only_just_keeps(rng, offset, least):
+    for _ in range(4):
+        X = with_spectrum(rng, 40_000, [1, least, least, least])
+        X += offset * X.std(axis=0)
+        assert_matches(IncrementalPCA(4).partial_fit(X), X)
+        assert_matches(IncrementalPCA(4).partial_fit(scipy.sparse.csr_array(X)), X)
+        model = AutoAssociator(4, window=len(X)).fit(X[:, :3])
+        assert_matches(model, X[:, :3])
+        assert_matches(model.add_features(X[:, 3]), X)

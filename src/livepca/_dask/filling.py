@@ -43,7 +43,8 @@ def filled_columns(rows: Rows, codes: Codes) -> tuple[Rows, Gaps]:
     pairs = zip(blocks_of(codes.array[:, : 1 + count]), rows, strict=True)
     chunks = [task(_beside, block, chunk, place) for block, (chunk, _, place) in pairs]
     wider = replace(rows, header=Table(np.empty((0, count + rows.width))), chunks=chunks)
-    estimate = learned(Model.start(Settings(True, count, standardize=True), wider.header), wider)
+    settings = Settings(True, max(count, 1), standardize=True)
+    estimate = learned(Model.start(settings, wider.header), wider)
     if not estimate.n_known.all():
         raise ValueError("A new column has no known value. Leave it out until it has some.")
     filled, gaps = _filled(wider, estimate, slice(count, None))

@@ -112,9 +112,9 @@ def leading_factors(policy: Policy, rows: Rows) -> tuple[Factors | None, list[Re
     rank = "full" if rows.width <= SCATTER_FEATURES or not cuts else policy.rank
     empty = Model.start(Settings(True, wanted, rank, policy.standardize), rows.header, rows.width)
     part = summarise(empty, rows, holes=False)
-    if part.model is None or any(receipt.incomplete for receipt in part.receipts):
+    if not part.models or any(receipt.incomplete for receipt in part.receipts):
         return None, part.receipts
-    summary = part.model.spectrum.summary
+    summary = part.models[0].spectrum.summary
     moments, svd = summary.moments, summary.svd
     kept, lost = _cut(policy, moments, svd.values)
     if summary.bound.exact:

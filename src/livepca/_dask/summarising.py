@@ -1,6 +1,7 @@
 """Summarise each chunk with the ordinary engine, and merge the summaries in a tree."""
 
 import math
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -46,29 +47,31 @@ class Receipt(NamedTuple):
 
 @dataclass(frozen=True)
 class Part:
-    """Some consecutive chunks: a model of their rows, but for the `waiting` ones."""
+    """Some consecutive chunks: models of their rows, but for the `waiting` ones.
+
+    There are several models only while each knows a feature of which the others know no value.
+    """
 
     receipts: list[Receipt]
-    model: Model | None = None
+    models: Sequence[Model] = ()
     waiting: tuple[Matrix, Array] | None = None
 
     def __sizeof__(self) -> int:
         """Dask decides by this which tasks to move and which results to spill."""
         size = 0 if self.waiting is None else 8 * int(self.waiting[0].size)
-        if self.model is not None and isinstance(store := self.model.store, History):
-            for stage in store.stages:
+        for store in (model.store for model in self.models):
+            for stage in store.stages if isinstance(store, History) else ():
                 summary, width = stage.summary, len(stage.columns)
                 size += 8 * width * (width if isinstance(summary, Scatter) else len(summary.svd[1]))
         return size
 
     def added_to(self, model: Model, names: Array | None) -> Model:
         """Return a model of `model`'s rows and these, whose features have these `names`."""
-        if self.model is not None and not model.n_samples:
-            model = copy(self.model)
-        else:
-            model = copy(model)
-            if self.model is not None:
-                model.merge(self.model)
+        models = [model, *self.models]
+        first, *others = models[1:] if self.models and not model.n_samples else models
+        model = copy(first)
+        for other in others:
+            model.merge(other)
         if self.waiting is not None:
             model.add_samples(Table(self.waiting[0], names, None, True), self.waiting[1])
         return model
@@ -113,25 +116,33 @@ def _summarise(empty: Model, holes: bool, chunk: Any, weights: Any, place: Place
         return Part(receipts)
     if table.incomplete:
         weights = np.ones(len(table)) if weights is None else weights
-        return _merge(empty, Part(receipts, None, (table.values, weights)))
-    return Part(receipts, _taught(empty, table, weights))
+        return _merge(empty, Part(receipts, (), (table.values, weights)))
+    return Part(receipts, [_taught(empty, table, weights)])
 
 
 def _merge(empty: Model, *parts: Part) -> Part:
-    merged = Part([receipt for part in parts for receipt in part.receipts])
-    models = [part.model for part in parts if part.model is not None]
-    if waiting := [part.waiting for part in parts if part.waiting is not None]:
-        values, weights = zip(*waiting, strict=True)
-        merged = replace(merged, waiting=(stack(values), np.concatenate(weights)))
-    if not models and merged.waiting is None:
-        return merged
-    model = copy(models[0] if models else empty)
-    for other in models[1:]:
-        model.merge(other)
-    if merged.waiting is not None and len(merged.waiting[1]) >= _ENOUGH_TO_FILL:
-        table = Table(merged.waiting[0], empty.names, None, True)
-        model, merged = _taught(model, table, merged.waiting[1]), replace(merged, waiting=None)
-    return replace(merged, model=model if model.n_samples else None)
+    receipts = [receipt for part in parts for receipt in part.receipts]
+    models = _nested([model for part in parts for model in part.models])
+    if not (waiting := [part.waiting for part in parts if part.waiting is not None]):
+        return Part(receipts, models)
+    values, weights = stack([rows for rows, _ in waiting]), np.concatenate([w for _, w in waiting])
+    if len(weights) < _ENOUGH_TO_FILL:
+        return Part(receipts, models, (values, weights))
+    first, *others = models or [empty]
+    first = _taught(first, Table(values, empty.names, None, True), weights)
+    return Part(receipts, _nested([first, *others]))
+
+
+def _nested(models: Sequence[Model]) -> list[Model]:
+    """Merge each model into one that knows all of its features; those that know most come first."""
+    kept: list[Model] = []
+    for model in sorted(models, key=lambda model: -np.count_nonzero(model.n_known)):
+        hosts = (host for host in kept if host.n_known[model.n_known > 0].all())
+        if (host := next(hosts, None)) is None:
+            kept.append(copy(model))
+        else:
+            host.merge(model)
+    return kept
 
 
 def _taught(model: Model, table: Table, weights: Array | None) -> Model:

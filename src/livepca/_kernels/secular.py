@@ -33,18 +33,18 @@ def roots(d: Array, z: Array) -> Roots:
     if len(d) >= TOGETHER_FROM:
         with np.errstate(all="ignore"):  # A root that goes astray never settles.
             return _roots_by_runs(d, z)
-    values, gaps = _solve_each(d, z, np.arange(len(d)))
-    return Roots(values, 1 / gaps, _ratios(gaps, squared_gaps(d, d), 0))
+    (values, origins, offsets), poles = _solve_each(d, z, np.arange(len(d))), squared_gaps(d, d)
+    gaps = poles.take(origins, 0)
+    gaps -= offsets[:, None]
+    return Roots(values, 1 / gaps, _ratios(gaps, poles, 0))
 
 
 def _roots_by_runs(d: Array, z: Array) -> Roots:
     edges = np.concatenate([[math.sqrt(d[0] ** 2 + z @ z)], d])
     runs, poles, shares = lay_out(edges)
     lower, offsets, unsettled = _solve_together(edges, z * z, runs, poles)
-    found, gaps = _solve_each(d, z, unsettled)
-    below, above = (gaps[np.arange(len(found)), side] for side in (unsettled, unsettled - 1))
-    lower[unsettled] = (-below <= above) | (unsettled == 0)
-    offsets[unsettled] = -np.where(lower[unsettled], below, above)
+    _, origins, offsets[unsettled] = _solve_each(d, z, unsettled)
+    lower[unsettled] = origins == unsettled
 
     blocks, weights = [], np.ones(len(d))
     for run, own, gaps in zip(runs, poles, _from_origins(runs, poles, lower), strict=True):
@@ -66,22 +66,25 @@ def _ratios(gaps: Array, poles: Array, first: int) -> Array:
     return factors
 
 
-def _solve_each(d: Array, z: Array, which: Indices) -> tuple[Array, Array]:
+def _solve_each(d: Array, z: Array, which: Indices) -> tuple[Array, Indices, Array]:
     """Ask LAPACK, which is safe for any root but takes one at a time, and counts upward.
 
-    Return the roots, and `[i, j]` = dⱼ² − σᵢ².
+    Return the roots, their nearer poles, and their offsets from those. LAPACK's distances to the
+    other poles will not do: beside a tight cluster they do not all belong to one σ.
     """
     import scipy.linalg.lapack
 
     solve, last, weight = scipy.linalg.lapack.dlasd4, len(d) - 1, float(z @ z)
     ascending, unit = d[::-1].copy(), z[::-1] / math.sqrt(weight)
     results = map(solve, (last - which).tolist(), repeat(ascending), repeat(unit), repeat(weight))
-    differences, found, sums, failures = zip(*results, strict=True)
+    differences, found, _, failures = zip(*results, strict=True)
     if any(failures):
         raise np.linalg.LinAlgError("the secular equation did not converge")
     # Joining their bytes is the quickest way to stack many short arrays.
-    gaps = np.frombuffer(b"".join(differences)) * np.frombuffer(b"".join(sums))
-    return np.array(found), gaps.reshape(len(which), -1)[:, ::-1]
+    values, distances = np.array(found), np.frombuffer(b"".join(differences)).reshape(-1, len(d))
+    nearer = np.abs(distances).argmin(axis=1)
+    offsets = -distances[np.arange(len(which)), nearer] * (ascending[nearer] + values)
+    return values, last - nearer, offsets
 
 
 def _solve_together(

@@ -231,9 +231,9 @@ def _measure_sparse(
     import scipy.sparse
 
     origin, mean, energy = np.zeros(values.shape[1]), shares @ values / weight, shares @ values**2
-    offset_columns = weight * mean**2 > _OFFSET_SHARE * energy
+    offset_columns = weight * mean**2 > 0.5 * energy
     if offset_columns.any():
-        # Such columns are nearly full, so shifting them stores little more.
+        # Such columns are over half full, so shifting them stores little more.
         origin = values[[heaviest]].toarray()[0] * offset_columns
         ones = scipy.sparse.csr_array(np.ones((len(shares), 1)))
         values = values - ones @ scipy.sparse.csr_array(origin[None])

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from livepca._kernels.basis import Basis
-from livepca._kernels.blocks import Block, dense, formed
+from livepca._kernels.blocks import Block, Shifted, dense, formed, is_sparse
 from livepca._kernels.dense import GRAM_EXACT, eigh, gram_root, shortened
 from livepca._kernels.device import concatenate, on_host
 from livepca._kernels.gram import Gram, gram
@@ -29,7 +29,7 @@ _PIECE_CELLS = 1 << 19
 class Scatter:
     """The scatter is `gram + rows.T @ rows`, in the user's units.
 
-    Squaring is fastest but blurs singular values below 1e-5·σ₁, so rows join `gram` only while
+    Squaring is fastest but blurs singular values below 3e-5·σ₁, so rows join `gram` only while
     the wanted ones are known to lie above that. Otherwise they stay in `rows`, shortened by QR.
     `gram` is on the device that its latest rows came from.
     """
@@ -99,7 +99,7 @@ class Scatter:
                 grown = grown.add_rows(values[rows], None if weights is None else weights[rows])
             return grown
         moments, block = self.moments.absorb(values, weights)
-        grown = self._with(moments, self.squared, block)
+        grown = self._with(moments, self.squared, _squarable(block, moments))
         if len(block) == 1 and self._svd is not None and not self.policy.standardize:
             # Read after every row: following the last answer is cheaper than solving again.
             grown._svd = append(self._svd, Update(block), _ALL)[0]
@@ -124,7 +124,8 @@ class Scatter:
     def with_columns(self, old: Array, new: Array, weights: Array) -> "Scatter | None":
         """Add features, given the `old` ones again; None if it takes a refit to stay exact."""
         added, block = Moments.empty(new.shape[1]).absorb(new, weights)
-        cross = (dense(block).T * np.sqrt(weights)) @ self.moments.centred(old)
+        centred = _squarable(self.moments.centred(old), self.moments)
+        cross = (dense(block).T * np.sqrt(weights)) @ centred
         total = np.block([[self.scatter(), cross.T], [cross, gram(block.T)]])
         return self._squared(self.moments.beside(added), total)
 
@@ -163,9 +164,11 @@ class Scatter:
             total = Gram.of(block.T, squared)
             if len(self.rows):
                 total = Gram.of(self.rows.T, total)
-            if headroom is None or (moments.squares > headroom).any():
+            # A sparse product adds its terms up one by one, which rounds more.
+            least = 100 if is_sparse(block) else 1
+            if headroom is None or (least * moments.squares > headroom).any():
                 total = Gram(total.cells())
-                headroom = self._headroom(total.matrix, moments)
+                headroom = self._headroom(total.matrix, moments, least)
             if headroom is not None:
                 return Scatter(self.policy, moments, total, self.rows[:0].copy(), headroom)
             retry_at = 2 * moments.count
@@ -176,31 +179,30 @@ class Scatter:
             return None
         return Scatter(self.policy, moments, Gram(total), np.empty((0, len(total))), headroom)
 
-    def _headroom(self, total: Array, moments: Moments) -> Array | None:
+    def _headroom(self, total: Array, moments: Moments, least: int = 1) -> Array | None:
         """Return how far the squares may grow before squaring could blur a wanted value.
 
-        More rows never lower σₖ, and any few columns give a lower limit for it by interlacing.
+        None means by less than `least` times. More rows never lower σₖ, and any few columns give a lower limit for it by interlacing.
         """
         scale = self.policy.scale(moments)
         energies = moments.squares / scale**2
         by_energy = np.argsort(-energies)[: np.count_nonzero(moments.varies)]
-        wanted = min(self._wanted, len(by_energy))
+        wanted = min(self._wanted(moments), len(by_energy))
         if wanted == 0:
             return moments.squares
         for count in sorted({min(2 * wanted + 8, len(by_energy)), len(by_energy)}):
             some = by_energy[:count]
             part = total[np.ix_(some, some)] / scale[some] / scale[some, None]
-            margin = eigh(part)[0][wanted - 1] / (GRAM_EXACT * energies.sum())
-            if margin >= 1:
+            margin = eigh(part)[0][wanted - 1] / (10 * GRAM_EXACT * energies.sum())
+            if margin >= least:
                 headroom: Array = margin * moments.squares
                 return headroom
         return None
 
-    @property
-    def _wanted(self) -> int:
+    def _wanted(self, moments: Moments) -> int:
         wanted = self.policy.n_components
         # A share of the variance never reaches down to the values that squaring blurs.
-        return 1 if isinstance(wanted, float) else wanted or len(self.moments.mean)
+        return 1 if isinstance(wanted, float) else wanted or len(moments.mean)
 
     def _scaled(self, scatter: Array) -> Array:
         return scatter / self.scale / self.scale[:, None] if self.policy.standardize else scatter
@@ -208,11 +210,17 @@ class Scatter:
     def _decompose(self) -> SVD:
         if self.gram is not None and not len(self.rows):
             squares, vectors = eigh(self._scaled(self.gram))
-            wanted = min(self._wanted, int(np.count_nonzero(self.moments.squares)))
+            wanted = min(self._wanted(self.moments), int(np.count_nonzero(self.moments.squares)))
             if wanted and squares[wanted - 1] >= GRAM_EXACT * squares[0]:
                 real = np.count_nonzero(squares > 4 * EPS * squares[0])
                 return SVD(None, np.sqrt(squares[:real]), Basis(vectors[:real]))
         return decompose(self.root() / self.scale, with_left=False)
+
+
+def _squarable(block: Block, moments: Moments) -> Block:
+    """Centre now if centring after squaring would cost more than a bit: none is to spare here."""
+    implied = isinstance(block, Shifted) and not is_sparse(block)
+    return dense(block) if implied and (moments.mean**2 > moments.variance).any() else block
 
 
 def _stacked(rows: Array, block: Block) -> Array:
