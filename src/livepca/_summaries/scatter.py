@@ -182,7 +182,8 @@ class Scatter:
     def _headroom(self, total: Array, moments: Moments, least: int = 1) -> Array | None:
         """Return how far the squares may grow before squaring could blur a wanted value.
 
-        None means by less than `least` times. More rows never lower σₖ, and any few columns give a lower limit for it by interlacing.
+        None means by less than `least` times. More rows never lower σₖ, and any few columns give
+        a lower limit for it by interlacing.
         """
         scale = self.policy.scale(moments)
         energies = moments.squares / scale**2
