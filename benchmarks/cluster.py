@@ -103,7 +103,7 @@ def beside_dask_ml(X: da.Array) -> None:
     with warnings.catch_warnings(action="ignore"):
         for peer in decomposition.PCA, decomposition.IncrementalPCA:
             fitted(peer, lazy_table(8000, 20, 1000))  # The workers import it, off the clock.
-        runs = {name: timed(work, repeats=2) for name, work in (peers | ours).items()}
+        runs = {name: timed(work) for name, work in (peers | ours).items()}
     errors = excess_errors(X.compute(), *(components for _, (_, components) in runs.values()))
     error = dict(zip(runs, errors.split(" / "), strict=True))
     for name, peer in product(ours, peers):
@@ -117,12 +117,16 @@ def speed() -> None:
     for count in (2, 1):
         with workers(count):
             X = held(lazy)
-            times[count] = [timed(partial(fitted, kind, X), repeats=3)[0] for kind in KINDS]
+            works = {f"{kind.__name__}.fit": partial(fitted, kind, X) for kind in KINDS}
+            # What the machine gives a second worker when there is nothing to merge or send.
+            corners = X.map_blocks(lambda rows: (rows.T @ rows)[:1], chunks=(1, 500), meta=X._meta)
+            works["Each chunk's `X.T @ X` alone"] = corners.compute
+            times[count] = {name: timed(work)[0] for name, work in works.items()}
             if count == 2:
                 beside_dask_ml(X[:120_000])
                 beside_dask_ml(held(lazy_table(600_000, 100, 50_000)))
-    for kind, one, two in zip(KINDS, times[1], times[2], strict=True):
-        row(f"{kind.__name__}.fit, {size(lazy)}", "livepca on one worker", one, two, "")
+    for name, one in times[1].items():
+        row(f"{name}, {size(lazy)}", "the same on one worker", one, times[2][name], "")
 
 
 def larger_than_memory() -> None:

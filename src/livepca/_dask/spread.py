@@ -111,7 +111,7 @@ def leading_factors(policy: Policy, rows: Rows) -> tuple[Factors | None, list[Re
     wanted = policy.n_components if cuts else None
     rank = "full" if rows.width <= SCATTER_FEATURES or not cuts else policy.rank
     empty = Model.start(Settings(True, wanted, rank, policy.standardize), rows.header, rows.width)
-    part = summarise(empty, rows, holes=False)
+    part = summarise(empty, rows, for_codes=True)
     if not part.models or any(receipt.incomplete for receipt in part.receipts):
         return None, part.receipts
     summary = part.models[0].spectrum.summary

@@ -77,13 +77,13 @@ class Part:
         return model
 
 
-def summarise(empty: Model, rows: Rows, *, holes: bool = True) -> Part:
+def summarise(empty: Model, rows: Rows, *, for_codes: bool = False) -> Part:
     """Teach the rows to copies of an `empty` streaming model, and fetch the merged result.
 
-    Without `holes`, a chunk that has unknown cells leaves only its receipt.
+    Chunks `for_codes` will be read again and leave a full receipt; those with holes leave no more.
     """
     template = shared(empty)
-    leaves = [task(_summarise, template, holes, *chunk) for chunk in rows]
+    leaves = [task(_summarise, template, for_codes, *chunk) for chunk in rows]
     part: Part = tree(_merge, leaves, template).compute()
     if not any(receipt.extent[0] for receipt in part.receipts):
         raise ValueError(NO_ROWS)
@@ -108,11 +108,12 @@ def require_no_forgetting(settings: Settings) -> None:
             )
 
 
-def _summarise(empty: Model, holes: bool, chunk: Any, weights: Any, place: Place) -> Part:
+def _summarise(empty: Model, for_codes: bool, chunk: Any, weights: Any, place: Place) -> Part:
     if (table := read(chunk, place, empty.names)) is None:
         return Part([Receipt(extent(chunk))])
-    weights, receipts = read_weights(weights, len(table)), [Receipt.of(chunk, table.values)]
-    if table.incomplete and not holes:
+    weights = read_weights(weights, len(table))
+    receipts = [Receipt.of(chunk, table.values) if for_codes else Receipt((len(table), False))]
+    if table.incomplete and for_codes:
         return Part(receipts)
     if table.incomplete:
         weights = np.ones(len(table)) if weights is None else weights
