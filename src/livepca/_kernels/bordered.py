@@ -6,14 +6,13 @@ the vectors orthogonal however close the roots lie.
 """
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
 from typing import NamedTuple
 
 import numpy as np
 
 from livepca._kernels.dense import squared_norms, svd
-from livepca._kernels.secular import TOGETHER_FROM, roots
+from livepca._kernels.pieces import row_by_row
+from livepca._kernels.secular import roots
 from livepca._types import EPS, Array, Matrix
 
 _DENSE_BELOW = 16
@@ -38,21 +37,13 @@ def bordered_svd(diagonal: Array, row: Array, *, with_left: bool = True) -> Core
     if len(row) >= _DENSE_BELOW:
         size = max(diagonal[0], math.sqrt(row @ row))
         try:
-            with _unbuffered() if len(row) >= TOGETHER_FROM else nullcontext():
+            with row_by_row(len(row)):
                 values, right, left = _deflated_svd(diagonal / size, row / size, with_left)
         except np.linalg.LinAlgError:
             pass
         else:
             return Core(values * size, right, left)
     return Core.by_lapack(np.vstack([np.diag(diagonal), row]), 1)
-
-
-@contextmanager
-def _unbuffered() -> Iterator[None]:
-    """Stop NumPy from joining long rows in its buffer, which costs more than it saves."""
-    with np.errstate():
-        np.setbufsize(96)
-        yield
 
 
 def _deflated_svd(d: Array, z: Array, with_left: bool) -> Core:

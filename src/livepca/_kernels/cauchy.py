@@ -12,14 +12,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from livepca._kernels.pieces import row_by_row
 from livepca._types import Array, Matrix
 
-_PROXIES = 24
+_PROXIES = 22
 _REACH = 1.5
 """With a run's σ² between −1 and 1, a pole is far once it lies beyond ±_REACH."""
 
-# The proxies match a far pole exactly at Chebyshev's nodes, and to 1e-15 between them.
-_NODES = np.cos((np.arange(_PROXIES) + 0.5) * np.pi / _PROXIES)
+# The proxies match a far pole exactly at the nodes, and to 1e-15 between them. The nodes are
+# Chebyshev's, drawn outward to lie near Zolotarev's, which are the best for this reach.
+_ANGLES = (np.arange(_PROXIES) + 0.5) * np.pi / _PROXIES
+_NODES = np.cos(_ANGLES) * (1 + 0.145 * np.sin(_ANGLES) ** 2)
 _PLACES = _REACH / _NODES
 _RESIDUES = (_PLACES[:, None] - _NODES).prod(axis=1) / (
     _PLACES[:, None] - _PLACES + np.eye(_PROXIES)
@@ -158,7 +161,8 @@ def rotate(rotation: Matrix, vectors: Matrix, out: Array | None = None) -> Array
     """Return `rotation @ vectors`, by way of the rotation's structure if it has any."""
     if isinstance(rotation, Cauchy) and type(vectors) is np.ndarray:
         out = np.empty((len(rotation), vectors.shape[1])) if out is None else out
-        rotation.multiply_into(out, vectors)
+        with row_by_row(len(rotation)):
+            rotation.multiply_into(out, vectors)
         return out
     product: Array = np.matmul(rotation, vectors, out=out)
     return product

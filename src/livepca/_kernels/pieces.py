@@ -1,6 +1,9 @@
 """Cut long tables into runs of rows."""
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+
+import numpy as np
 
 CACHED_CELLS = 1 << 16
 
@@ -14,3 +17,15 @@ def pieces(count: int, width: int, cells: int = 1 << 20) -> Iterator[slice]:
 def cached_rows(count: int, width: int) -> Iterator[slice]:
     """Yield runs of rows that fit the processor's cache."""
     return pieces(count, width, CACHED_CELLS)
+
+
+def row_by_row(width: int) -> AbstractContextManager[None]:
+    """Stop NumPy from joining long rows in its buffer, which costs more than it saves."""
+    return _small_buffer() if width >= 128 else nullcontext()
+
+
+@contextmanager
+def _small_buffer() -> Iterator[None]:
+    with np.errstate():  # It restores the size.
+        np.setbufsize(96)
+        yield

@@ -14,8 +14,7 @@ import numpy as np
 from livepca._kernels.cauchy import Cauchy, Run, lay_out, squared_gaps
 from livepca._types import Array, Indices, Matrix
 
-TOGETHER_FROM = 224
-
+_TOGETHER_FROM = 224
 _ITERATIONS = 8
 _FEW = 24
 """LAPACK finishes this many roots sooner than another iteration would."""
@@ -30,7 +29,7 @@ class Roots(NamedTuple):
 
 
 def roots(d: Array, z: Array) -> Roots:
-    if len(d) >= TOGETHER_FROM:
+    if len(d) >= _TOGETHER_FROM:
         with np.errstate(all="ignore"):  # A root that goes astray never settles.
             return _roots_by_runs(d, z)
     (values, origins, offsets), poles = _solve_each(d, z, np.arange(len(d))), squared_gaps(d, d)

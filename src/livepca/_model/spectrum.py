@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from livepca._kernels.dense import further_vectors
-from livepca._kernels.pieces import cached_rows
+from livepca._kernels.pieces import cached_rows, row_by_row
 from livepca._kernels.svd import SVD
 from livepca._model.settings import Settings
 from livepca._summaries.scatter import Scatter
@@ -159,10 +159,11 @@ class Spectrum:
         parts = [(rows, held[rows]) for rows in cached_rows(len(held), self.n_features)]
         if len(held) < self.count:
             parts.append((slice(len(held), None), further_vectors(held, self.count - len(held))))
-        for rows, vectors in parts:
-            vectors = self._spread(vectors)
-            signs[rows] = _signs(vectors, None if before is None else before[rows])
-            np.multiply(vectors, signs[rows, None], out=components[rows])
+        with row_by_row(self.n_features):
+            for rows, vectors in parts:
+                vectors = self._spread(vectors)
+                signs[rows] = _signs(vectors, None if before is None else before[rows])
+                np.multiply(vectors, signs[rows, None], out=components[rows])
         components.flags.writeable = False
         self._memory.components = components
         return components, signs
