@@ -122,7 +122,8 @@ class Contest:
     def remove_samples(self):
         if not self.keeps_samples:
             return None
-        gone, values = np.arange(self.rows, self.X.shape[0]) - self.first, self.cut[self.rows :]
+        gone = np.arange(50, self.X.shape[0] - self.first, 100)
+        values = self.cut[self.first + gone]
         return self.update(self.X, lambda model: model.remove_samples(gone, values))
 
     def merge(self):

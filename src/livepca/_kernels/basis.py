@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from livepca._kernels.blocks import Block, add_product, multiply_into, take_columns
+from livepca._kernels.blocks import Block, add_product, multiply_into
 from livepca._kernels.cauchy import rotate
 from livepca._kernels.dense import squared_norms
 from livepca._kernels.device import Device, concatenate, device_of, empty, on_device, on_host
@@ -164,7 +164,7 @@ class Basis:
         if self._tail.shape[1]:
             self.fold()
         store = _Store.with_room(len(self._stored), len(positions), None)
-        take_columns(on_host(self._stored), positions, store.rows[: store.used])
+        np.take(on_host(self._stored), positions, 1, store.rows[: store.used], mode="clip")
         other = Basis(store.rows)
         other._hold(store)
         if self._mix is not None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from livepca._kernels.device import Resident, concatenate, on_host
 from livepca._kernels.pieces import CACHED_CELLS, cached_rows
-from livepca._types import Array, Indices, Matrix
+from livepca._types import Array, Matrix
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,15 +88,6 @@ def side_by_side(left: Matrix, right: Matrix) -> Matrix:
     if is_sparse(left) or is_sparse(right):
         return stack([left.T, right.T]).T.tocsr()
     return concatenate([left, right], axis=1)
-
-
-def take_columns(matrix: Array, columns: Indices, out: Array | None = None) -> Array:
-    """Return `matrix[:, columns]`, copied a run at a time if few columns are left out."""
-    breaks = np.flatnonzero(np.diff(columns) != 1) + 1
-    if 50 * (len(breaks) + 1) > len(columns):
-        return np.take(matrix, columns, 1, out, mode="clip")
-    runs = zip(columns[np.append(0, breaks)], columns[np.append(breaks, 0) - 1] + 1, strict=True)
-    return np.concatenate([matrix[:, start:stop] for start, stop in runs], axis=1, out=out)
 
 
 def scale_columns(block: Block, factors: Array) -> Block:

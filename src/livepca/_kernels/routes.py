@@ -87,7 +87,7 @@ def by_scatter(matrix: SVD, update: Update, truncation: Truncation) -> Step:
     kept = min(truncation.limit(values), len(values))
     lost = float(squares[kept] + 16 * EPS * squares[0]) if kept < len(values) else 0.0
     values, vectors = values[:kept], vectors[:kept]
-    least = GRAM_ORTHOGONAL if truncation.cuts or update.of_samples else 1e-3
+    least = GRAM_ORTHOGONAL if truncation.cuts or update.of_samples else GRAM_ROUNDING
     if squares[kept - 1] > least * squares[0]:
         if matrix.left is None:
             return Step(values, Basis(vectors.copy()), None, None, lost)

@@ -7,6 +7,7 @@ import numpy as np
 
 from livepca._kernels.basis import Basis
 from livepca._kernels.blocks import Block
+from livepca._kernels.dense import GRAM_ROUNDING
 from livepca._types import Array
 
 Side: TypeAlias = Literal["rows", "columns"]
@@ -33,6 +34,11 @@ class SVD(NamedTuple):
     def norm(self) -> float:
         return float(self.values[0]) if len(self.values) else 0.0
 
+    @property
+    def tame(self) -> bool:
+        """Whether the values are near enough to each other for an exact model to square them."""
+        return len(self.values) > 0 and bool(self.values[-1] ** 2 > GRAM_ROUNDING * self.norm**2)
+
     def rows(self) -> Array:
         """Return the fewest rows with the same scatter."""
         return self.values[:, None] * self.right.vectors()
@@ -55,10 +61,12 @@ class Update:
     `frame`, if given, holds orthonormal vectors, and the rows appended are `frame.T @ block`: so
     another matrix's factors stand for all of its rows. `light` names the side, if any, on which
     some entries are scaled by tiny weights and must keep their relative accuracy. `of_samples` says
-    that the left vectors will not be components, and so may be a little less orthogonal.
+    that the left vectors will not be components, and so may be a little less orthogonal. `tame`
+    says that the block is probably well conditioned.
     """
 
     block: Block
     frame: Array | None = None
     light: Side | None = None
     of_samples: bool = False
+    tame: bool = False

@@ -40,12 +40,14 @@ def append(matrix: SVD, update: Update, truncation: Truncation) -> tuple[SVD, fl
     return matrix, lost
 
 
-def decompose(block: Block, *, with_left: bool = True, light: Side | None = None) -> SVD:
+def decompose(
+    block: Block, *, with_left: bool = True, light: Side | None = None, tame: bool = False
+) -> SVD:
     """Return a block's SVD, less the directions that are only rounding."""
     empty = SVD.empty(block.shape[1], with_left=with_left)
     if not len(block):
         return empty
-    return append(empty, Update(block, light=light), Truncation())[0]
+    return append(empty, Update(block, light=light, tame=tame), Truncation())[0]
 
 
 def _pieces(matrix: SVD, update: Update, truncation: Truncation) -> Iterator[Update]:
@@ -73,7 +75,11 @@ def _route(
     if not length or update.light == "columns":
         return by_projection
     small, square = count * length <= 4096, max(count, length) < 1.5 * min(count, length)
-    if not rank and not update.light and (small or (square and not truncation.cuts)):
+    if (
+        not rank
+        and not update.light
+        and (small or (square and not (truncation.cuts or update.tame)))
+    ):
         return by_lapack
     many = count > max(rank, 1) and count + rank >= length
     if many and (length <= DIRECT_LIMIT or not truncation.cuts):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from livepca._kernels.blocks import dense, is_sparse, side_by_side, stack, take_columns
+from livepca._kernels.blocks import dense, is_sparse, side_by_side, stack
 from livepca._model.table import has_nan, unless_uniform
 from livepca._summaries.anchor import LIGHT
 from livepca._summaries.policy import Policy
@@ -112,7 +112,7 @@ class Window:
     def take_columns(self, features: Indices) -> "Window":
         if not (held := self._scatter()):
             return self._of(self.rows[:, features], self.weights)
-        (core, scatter), rows = held, take_columns(self.rows, features)
+        (core, scatter), rows = held, self.rows.take(features, 1)
         return self._of(rows, self.weights, core.holding(scatter.with_only(features)))
 
     def take_rows(self, samples: Indices, removed: Array | None = None) -> "Window":

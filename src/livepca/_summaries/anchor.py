@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from livepca._kernels.dense import GRAM_ROUNDING, eigh, svd
+from livepca._kernels.dense import eigh, svd
 from livepca._kernels.svd import SVD, Side
 from livepca._kernels.update import decompose
 from livepca._types import Array, Indices
@@ -93,7 +93,7 @@ def _downdated(matrix: SVD, weights: Array, samples: Indices) -> tuple[SVD, Arra
         np.linalg.cholesky(overlaps - 0.25 * np.eye(len(lost)))
     except np.linalg.LinAlgError:
         return None
-    if matrix.values[-1] ** 2 > GRAM_ROUNDING * matrix.norm**2:
+    if matrix.tame:
         squares, turn = eigh(overlaps * np.outer(matrix.values, matrix.values))
         values = np.sqrt(squares)
         rotation: Array = turn * np.outer(1 / values, matrix.values)

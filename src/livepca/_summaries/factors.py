@@ -255,7 +255,7 @@ class Factors:
 
     def _redecomposed(self, rows: Array) -> SVD:
         """Return the SVD that results when `svd.rows()` is replaced by `rows`."""
-        small = decompose(rows, with_left=self.svd.left is not None)
+        small = decompose(rows, with_left=self.svd.left is not None, tame=self.svd.tame)
         if self.svd.left is None or small.left is None:
             return small
         return small._replace(left=self.svd.left.rotated(small.left.vectors()))

@@ -202,6 +202,8 @@ def _measure(
 def _column_sums(values: Matrix, weights: Array | None) -> Array:
     if weights is None and type(values) is Resident:
         return values.column_sums()
+    if weights is None and values.shape[1] == 1:
+        return np.asarray(values.sum(axis=0))
     sums: Array = (np.ones(len(values)) if weights is None else weights) @ values
     return sums
 
@@ -217,7 +219,7 @@ def _column_squares(values: Matrix, weights: Array | None) -> Array:
 
 def _can_stay_uncentred(values: Matrix) -> bool:
     """Look at a few rows, to spare tables with large offsets a wasted pass."""
-    if type(values) is Resident:
+    if type(values) is Resident or values.shape[1] == 1:
         return False
     if values.dtype != np.float64 or values.itemsize not in values.strides:
         return False
