@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from livepca._kernels.blocks import Block, Shifted, dense
-from livepca._kernels.device import on_host
+from livepca._kernels.device import device_of, on_host
 from livepca._types import Array
 
 _MOST_PAIRS = 32
@@ -28,9 +28,11 @@ class Gram:
         if isinstance(block, Shifted):
             half = block.matrix @ block.row - 0.5 * (block.row @ block.row) * block.column
             matrix, pairs = dense(block.matrix @ block.matrix.T), (*pairs, (half, block.column))
+        elif plus and block.shape[1] == 1 and not device_of(block, plus.matrix):
+            # One column's product can be owed too.
+            matrix, pairs, plus = plus.matrix, (*pairs, (block[:, 0], -0.5 * block[:, 0])), None
         else:
-            # For one column BLAS's symmetric product is the slower way.
-            matrix = block * block.T if block.shape[1] == 1 else block @ block.T
+            matrix = block @ block.T
         if plus is not None:
             matrix += plus.matrix
         return cls(matrix, pairs) if len(pairs) < _MOST_PAIRS else cls(cls(matrix, pairs).cells())
