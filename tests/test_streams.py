@@ -135,3 +135,17 @@ def test_a_read_finds_a_direction_that_the_last_one_lacked(rng, window):
     for start, stop in pairwise([0, 300, 320, 340, 360, 362]):
         assert_matches(model.partial_fit(X[start:stop]), X[:stop])
     assert abs(model.components_[:, -1]).max() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("read", [False, True])
+def test_a_pickle_holds_no_recent_rows(rng, read):
+    X, sizes = low_rank(rng, 360, 20, 3, 0.3), set()
+    model = IncrementalPCA(3).fit(X[:300])
+    for stop in range(301, 361):
+        model.partial_fit(X[None, stop - 1])
+        if read:
+            model.components_  # noqa: B018
+        if stop in (305, 330, 360):
+            sizes.add(len(frozen := pickle.dumps(model)))
+    assert max(sizes) - min(sizes) < X[0].nbytes
+    assert_matches(pickle.loads(frozen), X)

@@ -37,6 +37,10 @@ class Gram:
             matrix += plus.matrix
         return cls(matrix, pairs) if len(pairs) < _MOST_PAIRS else cls(cls(matrix, pairs).cells())
 
+    def __reduce__(self) -> tuple[type["Gram"], tuple[Array]]:
+        """A pair may be a sample, which must not be read back from a pickle."""
+        return Gram, (self.cells(),)
+
     def __add__(self, other: "Gram") -> "Gram":
         return Gram(on_host(self.matrix) + on_host(other.matrix), self.pairs + other.pairs)
 

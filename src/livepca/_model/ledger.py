@@ -40,6 +40,11 @@ class Ledger:
             rows = min(8 * n_features, 8_000_000 // n_features)
         self._enough = max(_GATHER, rows)
 
+    def __getstate__(self) -> dict[str, object]:
+        """Work the rows in first: a stream's pickle is not meant to hold any."""
+        self.current()
+        return vars(self)
+
     @property
     def count(self) -> int:
         store, count = self._waiting.store, self._waiting.store.count + self._waiting.count
