@@ -6,7 +6,7 @@ the filled cells and the doubt that they leave.
 
 from dataclasses import replace
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,13 @@ from livepca._unknown.expectation import Segment
 from livepca._unknown.gaussian import Gaussian
 from livepca._unknown.stage import add_doubt, take_doubt
 from livepca._unknown.staircase import MOST_CODES
+
+
+class _Job(NamedTuple):
+    gaussian: Gaussian
+    order: Indices
+    """The table's column for each of the Gaussian's."""
+    wanted: slice
 
 
 def filled_rows(rows: Rows, past: Model) -> tuple[Rows, Gaps]:
@@ -52,30 +59,35 @@ def filled_columns(rows: Rows, codes: Codes) -> tuple[Rows, Gaps]:
 
 
 def _filled(rows: Rows, estimate: Model, columns: slice) -> tuple[Rows, Gaps]:
-    job = shared((estimate.spectrum.gaussian, estimate.spectrum.columns, columns))
+    job = shared(_Job(estimate.spectrum.gaussian, estimate.spectrum.columns, columns))
     doubt, n_known = tree(_pooled, [task(_gaps, job, *chunk) for chunk in rows]).compute()
     gaps = Gaps(take_doubt(doubt, np.arange(rows.width)[columns]), n_known[columns])
-    return replace(rows, chunks=[task(_cells, job, *chunk) for chunk in rows]), gaps
+    chunks = [task(_cells, job, chunk, place) for chunk, _, place in rows]
+    return replace(rows, chunks=chunks), gaps
 
 
-def _expected(
-    job: tuple[Gaussian, Indices, slice], chunk: Any, weights: Any, place: Place
-) -> tuple[Matrix, Gaps]:
-    (gaussian, order, _), table = job, read_filled(chunk, place)
+def _cells(job: _Job, chunk: Any, place: Place) -> Matrix:
+    table = read_filled(chunk, place)
     if not table.incomplete:
-        return table.values, Gaps(None, np.full(len(order), len(table)))
+        return table.values[:, job.wanted]
+    values, segment = _segment(table, None, job.order)
+    segment.fill(job.gaussian)
+    return values[:, job.wanted]
+
+
+def _gaps(job: _Job, chunk: Any, weights: Any, place: Place) -> Gaps:
+    table = read_filled(chunk, place)
+    if not table.incomplete:
+        return Gaps(None, np.full(len(job.order), len(table)))
+    values, segment = _segment(table, read_weights(weights, len(table)), job.order)
+    n_known = np.count_nonzero(~np.isnan(values), axis=0)
+    return Gaps(segment.expect(job.gaussian).doubt, n_known)
+
+
+def _segment(table: Table, weights: Array | None, order: Indices) -> tuple[Array, Segment]:
+    """Return a copy of the cells, and the segment that fills it in place."""
     values = np.array(dense(table.values), np.float64, order="C")
-    unknown = np.isnan(values)
-    segment = Segment(values, unknown, read_weights(weights, len(table)), order, order)
-    return values, Gaps(segment.expect(gaussian).doubt, len(table) - unknown.sum(axis=0))
-
-
-def _cells(job: tuple[Gaussian, Indices, slice], *chunk: Any) -> Matrix:
-    return _expected(job, *chunk)[0][:, job[2]]
-
-
-def _gaps(job: tuple[Gaussian, Indices, slice], *chunk: Any) -> Gaps:
-    return _expected(job, *chunk)[1]
+    return values, Segment(values, np.isnan(values), weights, order, order)
 
 
 def _pooled(*parts: Gaps) -> Gaps:

@@ -9,7 +9,7 @@ from livepca._dask.model import SpreadModel
 from livepca._dask.refining import refined, verified
 from livepca._dask.rows import Rows
 from livepca._dask.store import bare_store, factors_of, is_complete
-from livepca._dask.summarising import learned, require_no_forgetting, summarise
+from livepca._dask.summarising import learned, require_no_forgetting
 from livepca._model import Model, Settings, as_table
 from livepca._summaries.factors import Factors
 
@@ -70,9 +70,7 @@ def refine(model: Model, rows: Rows) -> Model:
 
 
 def _stream(settings: Settings, rows: Rows) -> Model:
-    require_no_forgetting(settings)
-    empty = Model.start(settings, rows.header, settings.batch_size or rows.width)
-    model = summarise(empty, rows).added_to(empty, rows.header.names)
+    model = learned(Model.start(settings, rows.header, settings.batch_size or rows.width), rows)
     if settings.n_components is None and model.wanted is not None:
         # The table is the first batch, whose length was not known until now.
         most = settings.samples(model.n_samples, model.spectrum.summary.moments.weight)

@@ -16,7 +16,6 @@ from livepca._kernels.blocks import dense
 from livepca._kernels.iteration import polish
 from livepca._model import Model
 from livepca._model.checks import DIRECTIONS_CHECKED, moments_difference, other_table, slack_of
-from livepca._summaries.bound import Bound
 from livepca._summaries.factors import Factors
 from livepca._summaries.moments import Moments, moments_of
 from livepca._summaries.policy import SCATTER_FEATURES
@@ -42,14 +41,16 @@ class _Evidence(NamedTuple):
 def verified(model: Model, rows: Rows, codes: Codes | None = None) -> list[Receipt]:
     """Refuse rows that are not the model's table. No chunk may be empty."""
     summary = model.store.estimate().in_order().summary if codes is None else factors_of(model)
-    count = min(len(summary.svd.values), DIRECTIONS_CHECKED)
-    count *= codes is not None or is_complete(model)
-    vectors = summary.svd.right.vectors(count if is_complete(model) else None)
-    probes = shared(_Probes(summary.moments, summary.scale, vectors, count)) if count else None
+    complete, probes, expected = is_complete(model), None, np.empty(0)
+    # Holes hide the rows' images, unless there are codes to fill them from.
+    if (complete or codes is not None) and len(summary.svd.values):
+        count = min(len(summary.svd.values), DIRECTIONS_CHECKED)
+        vectors = summary.svd.right.vectors(count if complete else None)
+        probes = shared(_Probes(summary.moments, summary.scale, vectors, count))
+        expected = summary.svd.values[:count] if codes is None else np.zeros(count)
     held = [None] * len(rows.chunks) if codes is None else blocks_of(codes.array)
     leaves = [task(_examine, probes, own, *chunk) for own, chunk in zip(held, rows, strict=True)]
     evidence: _Evidence = tree(_pool, leaves).compute()
-    expected = summary.svd.values[:count] * (codes is None)
     if cause := _difference(model, summary, evidence, expected):
         raise other_table(cause)
     return evidence.receipts
@@ -65,8 +66,7 @@ def refined(factors: Factors, rows: Rows) -> Factors:
     outline = np.broadcast_to(0.0, (moments.count, rows.width))
     narrow = partial(_narrowed, factors, rows)
     svd, lost = polish(factors.svd, outline, energy, truncation, REFINE_TOLERANCE, narrow)
-    before = factors.bound.limits(factors.svd.values, energy)
-    bound = Bound(0.0, min(lost, factors.bound.norm**2), "rows", before)
+    bound = factors.bound.after_iteration(factors.svd.values, energy, lost)
     return replace(factors, svd=svd, bound=bound)
 
 

@@ -11,7 +11,6 @@ from livepca._dask.rows import Rows
 from livepca._dask.store import Gaps
 from livepca._dask.summarising import Receipt, learned, summarise
 from livepca._kernels.basis import Basis
-from livepca._kernels.dense import GRAM_EXACT
 from livepca._kernels.svd import SVD
 from livepca._model import Model, Settings
 from livepca._summaries.bound import Bound
@@ -79,10 +78,8 @@ class Spread(NamedTuple):
             return self
         policy, moments = factors.policy, factors.moments
         cuts = policy.truncation(moments.count, len(moments.mean)).cuts
-        exact, rows = (
-            Settings(True, policy.n_components if cuts else None, "full"),
-            self.codes.rows(),
-        )
+        exact = Settings(True, policy.n_components if cuts else None, "full")
+        rows = self.codes.rows()
         small = learned(Model.start(exact, rows.header, rank), rows).spectrum.summary.svd
         kept, lost = _cut(policy, moments, small.values)
         rotation = small.right.vectors(kept)
@@ -118,8 +115,7 @@ def leading_factors(policy: Policy, rows: Rows) -> tuple[Factors | None, list[Re
     moments, svd = summary.moments, summary.svd
     kept, lost = _cut(policy, moments, svd.values)
     if summary.bound.exact:
-        sharp = np.count_nonzero(svd.values[:kept] ** 2 > GRAM_EXACT * svd.norm**2)
-        bound = Bound(0.0, lost, None, np.zeros(sharp))
+        bound = Bound.of_direct_fit(svd.values[:kept], lost)
     else:
         bound = summary.bound.along("rows", lost)
     svd = SVD(None, svd.values[:kept], Basis(svd.right.vectors(kept).copy()))

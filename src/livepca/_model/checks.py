@@ -8,7 +8,7 @@ from livepca._kernels.blocks import dense
 from livepca._kernels.dense import squared_norms
 from livepca._kernels.pieces import pieces
 from livepca._model.ledger import Store
-from livepca._model.table import Table
+from livepca._model.table import Table, has_nan
 from livepca._model.window import Window
 from livepca._summaries.moments import Moments
 from livepca._summaries.summary import Summary
@@ -141,7 +141,7 @@ def _rows_agree(store: Store, samples: Indices, values: Matrix) -> bool:
     for rows in pieces(count, width, max(1 << 18, 64 * width)):
         held, given = store.cells(samples[rows]), dense(values[rows])
         gaps = given - held
-        if np.isnan(gaps.sum()):
+        if has_nan(gaps):
             if (np.isnan(given) & ~np.isnan(held)).any():
                 return False
             gaps[np.isnan(gaps)] = 0.0

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from livepca._kernels.dense import GRAM_EXACT
 from livepca._kernels.svd import Side
 from livepca._types import EPS, Array
 
@@ -21,6 +22,12 @@ class Bound:
     """Which way the table has been growing; None when the claim holds for both."""
     known: Array | None = None
     """Tighter limits for the leading values, proved by a fit and good until the next change."""
+
+    @classmethod
+    def of_direct_fit(cls, values: Array, lost: float) -> "Bound":
+        """Return the bound of a fit, whose values are the batch's unless squaring blurred them."""
+        sharp = np.count_nonzero(values**2 > GRAM_EXACT * values[:1] ** 2)
+        return cls(0.0, lost, None, np.zeros(sharp))
 
     @property
     def exact(self) -> bool:
@@ -47,6 +54,10 @@ class Bound:
         """Return the bound for two tables put together along `axis`."""
         first, second = self.along(axis), other.along(axis)
         return Bound(math.hypot(first.slack, second.slack), first.lost + second.lost, axis)
+
+    def after_iteration(self, values: Array, energy: float, lost: float) -> "Bound":
+        """Return the bound after subspace iteration from `values`, which never enlarges ‖Z − Ẑ‖."""
+        return Bound(0.0, min(lost, self.norm**2), "rows", self.limits(values, energy))
 
     def limits(self, values: Array, energy: float) -> Array:
         """Return a limit for each of the model's `values`, given Z's sum of squares."""

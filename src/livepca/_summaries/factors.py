@@ -7,7 +7,7 @@ import numpy as np
 
 from livepca._kernels.basis import Basis
 from livepca._kernels.blocks import Block, scale_columns
-from livepca._kernels.dense import GRAM_EXACT, squared_norms
+from livepca._kernels.dense import squared_norms
 from livepca._kernels.device import device_of
 from livepca._kernels.iteration import polish
 from livepca._kernels.svd import SVD, Update
@@ -127,17 +127,13 @@ class Factors:
                     empty.svd, Update(block, light=light, of_samples=True), truncation
                 )
             _bring_samples(svd, block)
-            sharp = np.count_nonzero(svd.values**2 > GRAM_EXACT * svd.norm**2)
-            return Factors.of(
-                self.policy, moments, svd, Bound(0.0, lost, None, np.zeros(sharp)), kept
-            )
+            bound = Bound.of_direct_fit(svd.values, lost)
+            return Factors.of(self.policy, moments, svd, bound, kept)
 
         start = self if self.moments.count else empty._with_rows(moments, Update(block), kept)
         energy = self.policy.energy(moments)
         svd, lost = polish(start.svd, block, energy, truncation, tolerance)
-        # Subspace iteration never enlarges the residual's norm.
-        before = start.bound.limits(start.svd.values, energy)
-        bound = Bound(0.0, min(lost, start.bound.norm**2), "rows", before)
+        bound = start.bound.after_iteration(start.svd.values, energy, lost)
         return Factors.of(self.policy, moments, svd, bound, kept)
 
     def merge_rows(self, other: "Factors") -> "Factors":

@@ -85,9 +85,8 @@ class Scatter:
     def scatter(self) -> Array:
         if self.gram is None:
             return gram(self.rows.T)
-        return (
-            np.asarray(self.gram) + gram(self.rows.T) if len(self.rows) else np.asarray(self.gram)
-        )
+        squared = np.asarray(self.gram)
+        return squared + gram(self.rows.T) if len(self.rows) else squared
 
     def add_rows(self, values: Matrix, weights: Array | None) -> "Scatter":
         width = values.shape[1]
@@ -131,7 +130,8 @@ class Scatter:
 
     def with_only(self, features: Indices) -> "Scatter | None":
         """Keep some features; None likewise."""
-        return self._squared(self.moments.take(features), self.take_columns(features).scatter())
+        taken = self.take_columns(features)
+        return self._squared(taken.moments, taken.scatter())
 
     def without_rows(self, values: Array, weights: Array, others: Array) -> "Scatter | None":
         """Subtract rows, which leaves the weights `others`; None likewise."""

@@ -42,11 +42,20 @@ class Segment:
         self._cell_weights = self._weights[rows[wanted]]
 
     def expect(self, gaussian: Gaussian) -> Outcome:
-        """Fill the holes, given a Gaussian over this segment's `columns`."""
+        """Fill the holes and measure their doubt, given a Gaussian over the `columns`."""
         width = self._values.shape[1]
         doubt = np.zeros((width, width) if width <= FULL_DOUBT else width)
         if not len(self._cells):
             return Outcome(doubt, 0.0, 0.0)
+        moved = self.fill(gaussian)
+        scatter, scale = self._doubt(gaussian, doubt.ndim == 2), gaussian.scale * self._needed
+        variances = scatter.diagonal() if doubt.ndim == 2 else scatter
+        units = np.outer(scale, scale) if doubt.ndim == 2 else scale**2
+        doubt[np.ix_(*[self._columns] * doubt.ndim)] = scatter * units
+        return Outcome(doubt, moved, float(variances @ self._needed))
+
+    def fill(self, gaussian: Gaussian) -> float:
+        """Only fill the holes, and return the sum of their squared steps."""
         z = gaussian.deviations(self._values if self._in_order else self._values[:, self._columns])
         before = z.take(self._cells)
         gaussian.fill(z, self._pattern)
@@ -54,13 +63,7 @@ class Segment:
         self._values.put(
             self._targets, gaussian.mean[self._where] + gaussian.scale[self._where] * after
         )
-
-        scatter, scale = self._doubt(gaussian, doubt.ndim == 2), gaussian.scale * self._needed
-        variances = scatter.diagonal() if doubt.ndim == 2 else scatter
-        units = np.outer(scale, scale) if doubt.ndim == 2 else scale**2
-        doubt[np.ix_(*[self._columns] * doubt.ndim)] = scatter * units
-        moved = float(self._cell_weights @ (after - before) ** 2)
-        return Outcome(doubt, moved, float(variances @ self._needed))
+        return float(self._cell_weights @ (after - before) ** 2)
 
     def _doubt(self, gaussian: Gaussian, full: bool) -> Array:
         """Sum the holes' covariances over the rows."""
