@@ -137,6 +137,29 @@ def test_a_read_finds_a_direction_that_the_last_one_lacked(rng, window):
     assert abs(model.components_[:, -1]).max() == pytest.approx(1)
 
 
+@pytest.mark.parametrize("spread", [1.01, 1.2, 2.0])
+@pytest.mark.parametrize("lead", [1 + 1e-7, 1.01, 1.5])
+def test_a_read_finds_several_sensors_that_woke_up(rng, spread, lead):
+    values = np.append(spread ** -np.arange(6), 0.3 * spread**-5 * 0.8 ** np.arange(194))
+    X = np.pad(with_spectrum(rng, 300, values), ((0, 0), (0, 3)))
+    model = IncrementalPCA(6)
+    assert_matches(model.fit(X), X)
+    steps = np.eye(3, 203, 200) * (lead * model.singular_values_[[5, 4, 3], None] / 2**0.5)
+    woken = X.mean(axis=0) + np.vstack([steps, -steps])
+    expected = np.linalg.svd(centred(np.vstack([X, woken]))[0], compute_uv=False)[:6]
+    assert_allclose(model.partial_fit(woken).singular_values_, expected, rtol=1e-10)
+
+
+@pytest.mark.parametrize(("unit", "spike"), [(1e100, 1), (1e60, 1e25), (1e-20, 1e60)])
+def test_a_read_of_huge_values(rng, unit, spike):
+    X = low_rank(rng, 420, 100, 3, 0.1) * unit
+    X[405] *= spike
+    model = IncrementalPCA(1)
+    for start, stop in pairwise([0, 400, 420]):
+        expected = np.linalg.norm(centred(X[:stop])[0], 2)
+        assert_allclose(model.partial_fit(X[start:stop]).singular_values_, expected, rtol=1e-10)
+
+
 @pytest.mark.parametrize("read", [False, True])
 def test_a_pickle_holds_no_recent_rows(rng, read):
     X, sizes = low_rank(rng, 360, 20, 3, 0.3), set()

@@ -1,6 +1,7 @@
 """A few leading eigenpairs of a large Gram matrix, to rounding, if its spectrum allows."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
@@ -11,6 +12,9 @@ from livepca._types import Array
 
 _TOLERANCE = 1e-13
 _LEAST_RATIO = 1e-6
+_BLUR = 1e-4
+_LARGEST = 1e100
+"""Past this, the filter could overflow."""
 
 
 def leading_svd(gram: Array, count: int, earlier: SVD | None = None) -> SVD | None:
@@ -20,16 +24,25 @@ def leading_svd(gram: Array, count: int, earlier: SVD | None = None) -> SVD | No
     """
     size, block = len(gram), 2 * count + 12
     rounds = min(12, 1 + 2 * size // (3 * block))
-    guess = earlier if 2.5 * block <= size < 20 * block else None
-    if guess and guess.right.length == size and len(guess.values) >= block:
-        values, vectors = guess.values[:block] ** 2, guess.right.vectors(block)
-        found = _iterate(gram, count, rounds - 1, values, vectors, vectors @ gram)
-        if found and _misses_nothing(gram, found, count):
+    if (largest := gram.diagonal().max()) > _LARGEST:
+        return None
+    alike = earlier and earlier.right.length == size and largest < 4 * earlier.norm**2
+    if earlier and alike and size >= 2.5 * block and len(earlier.values) >= block:
+        values = earlier.values[:block] ** 2
+        # They may lack a direction that has since grown. Blurred, they cannot settle without it.
+        blur = _BLUR / (_BLUR + values[:, None] / values[0])
+        vectors = earlier.right.vectors(block) + blur * _probes(block, size)
+        if found := _iterate(gram, count, rounds - 1, values, vectors, vectors @ gram):
             return found
     if size < 6 * block:
         return None
-    probes = np.random.default_rng(0).standard_normal((block, size))
-    return _iterate(gram, count, rounds, *_ritz_pairs(gram, probes @ gram))
+    return _iterate(gram, count, rounds, *_ritz_pairs(gram, _probes(block, size) @ gram))
+
+
+@lru_cache(maxsize=2)
+def _probes(count: int, size: int) -> Array:
+    """Return random vectors of about unit length, the same every time."""
+    return np.random.default_rng(0).standard_normal((count, size)) / math.sqrt(size)
 
 
 def _iterate(
@@ -68,15 +81,3 @@ def _ritz_pairs(gram: Array, vectors: Array) -> tuple[Array, Array, Array]:
     images = span @ gram
     values, rotation = eigh(images @ span.T)
     return values, rotation @ span, rotation @ images
-
-
-def _misses_nothing(gram: Array, found: SVD, count: int) -> bool:
-    """Earlier vectors, unlike random ones, may lack a direction that has since grown."""
-    rows = found.rows()[:count]
-    margin = rows.T @ rows - gram
-    margin.reshape(-1)[:: len(gram) + 1] += found.values[count - 1] ** 2
-    try:
-        np.linalg.cholesky(margin)
-    except np.linalg.LinAlgError:
-        return False
-    return True
