@@ -312,3 +312,19 @@ def test_a_stuck_sensor_with_holes_stays_constant(rng, estimator, level, start):
     for batch in np.split(X[300:], 17):
         assert model.partial_fit(batch).scale_[2] == 1
         assert model.var_[2] == 0
+
+
+def test_few_rows_with_holes_teach_what_only_they_show(rng, estimator):
+    X = low_rank(rng, 2000, 30, 3, 0.05)
+    X[-200:] += 3 * low_rank(rng, 200, 30, 2, 0.0)
+    given = X.copy()
+    given[np.arange(1800, 2000), rng.integers(30, size=200)] = np.nan
+    assert_near_covariance(estimator(5).fit(given), np.cov(X.T), share=0.002, degrees=0.2)
+
+
+def test_a_wide_stream_adds_each_features_doubt_in_full(rng):
+    X = low_rank(rng, 1500, 300, 4, 1.0)
+    given = hide(rng, X, 0.1)
+    model = IncrementalPCA(4).fit(given[:1400]).partial_fit(given[1400:])
+    assert_near_covariance(model, np.cov(X.T), share=0.01, degrees=1)
+    assert_allclose(model.noise_variance_, IncrementalPCA(4).fit(X).noise_variance_, rtol=0.01)

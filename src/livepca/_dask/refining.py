@@ -40,7 +40,7 @@ class _Evidence(NamedTuple):
 
 def verified(model: Model, rows: Rows, codes: Codes | None = None) -> list[Receipt]:
     """Refuse rows that are not the model's table. No chunk may be empty."""
-    summary = model.store.estimate().in_order().summary if codes is None else factors_of(model)
+    summary = model.store.estimate.in_order().summary if codes is None else factors_of(model)
     complete, probes, expected = is_complete(model), None, np.empty(0)
     # Holes hide the rows' images, unless there are codes to fill them from.
     if (complete or codes is not None) and len(summary.svd.values):

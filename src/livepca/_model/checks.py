@@ -88,7 +88,7 @@ def _difference(store: Store, table: Table, weights: Array | None) -> str | None
 
 def _known_cells_differ(store: History, values: Array, weights: Array | None) -> bool:
     """Compare roughly: the moments of a feature with holes include what was filled in."""
-    whole = store.estimate()
+    whole = store.estimate
     cells = np.ma.masked_invalid(values[:, whole.columns])
     mean = np.ma.average(cells, axis=0, weights=weights)
     spread = np.ma.sqrt(np.ma.average((cells - mean) ** 2, axis=0, weights=weights))
@@ -128,7 +128,7 @@ def _summary_difference(store: History, values: Array, weights: Array | None) ->
 
 
 def _rows_agree(store: Store, samples: Indices, values: Matrix) -> bool:
-    summary = store.estimate().summary
+    summary = store.estimate.summary
     moments = summary.moments
     allowed = _AGREEMENT * np.linalg.norm(np.abs(moments.mean) + np.sqrt(moments.squares))
     allowed += 0.0 if moments.noise is None else np.linalg.norm(moments.noise)

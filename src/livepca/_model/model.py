@@ -114,7 +114,7 @@ class Model:
         if self._spectrum is None:
             with _FIRST_READ:
                 self._spectrum = self._spectrum or Spectrum(
-                    self.store.estimate(), self.n_features, self.wanted, self.settings, self.memory
+                    self.store.estimate, self.n_features, self.wanted, self.settings, self.memory
                 )
         return self._spectrum
 

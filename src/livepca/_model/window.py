@@ -73,8 +73,9 @@ class Window:
     def n_known(self) -> Indices:
         return self._history().n_known
 
+    @property
     def estimate(self) -> Stage:
-        return self._history().estimate()
+        return self._history().estimate
 
     def cells(self, samples: Indices) -> Array:
         return dense(self.rows[samples])

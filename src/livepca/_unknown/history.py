@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -24,7 +25,7 @@ from livepca._unknown.staircase import (
 REFINE_TOLERANCE = 1e-10
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class History:
     """The first stage has every row, and each later one has fewer rows and more features.
 
@@ -83,6 +84,7 @@ class History:
         first = self.stages[0]
         return first.doubt is None and len(first.columns) == len(self.n_known)
 
+    @cached_property
     def estimate(self) -> Stage:
         return late.estimate(self.stages)
 
@@ -104,26 +106,25 @@ class History:
         self, values: Matrix, weights: Array | None, incomplete: bool, *, fitting: bool = False
     ) -> "History":
         """Add rows, which hold NaN if `incomplete`; `fitting` if they are the whole table."""
-        count = values.shape[0]
         if not incomplete and len(self.stages) == 1 and self.complete and self.unknown is None:
             first = self.stages[0].add_rows(values, weights, None)
-            return History((first,), self.n_known + count)
+            return History((first,), self.n_known + values.shape[0])
 
         known = ~np.isnan(dense(values)) if incomplete else None
-        gained = np.full(len(self.n_known), count) if known is None else known.sum(axis=0)
-        past = self
+        gained, past = _counts(known, values.shape), self
         if (stray := self._false_starts(gained)).any():
             if not self.policy.keeps_samples:
                 past = replace(self, stages=settled([s.take_columns(~stray) for s in self.stages]))
             elif self.exact:
                 return self._relearned_with(values, weights)
-        stages, starts = past._with_new_stages(known, count)
+        stages, starts = past._with_new_stages(known, gained)
         if known is None:
             added = [stage.add_rows(values, weights, None, fitting=fitting) for stage in stages]
         else:
-            added = holes.fill(stages, starts, dense(values), weights, warn=fitting).into(
-                stages, fitting
-            )
+            # Rows that are too few to move the model are filled from it as it is.
+            fixed = (lambda: past.estimate) if stages[-1].count >= 4 * len(known) else None
+            filled = holes.fill(stages, starts, dense(values), weights, fixed, warn=fitting)
+            added = filled.into(stages, fitting)
         unknown = self._marking(known, values.shape, lambda old, new: stack([old, new]))
         return History(settled(added), self.n_known + gained, unknown)
 
@@ -132,14 +133,13 @@ class History:
         width, stages = values.shape[1], list(self.stages)
         columns = len(self.n_known) + np.arange(width)
         known = ~np.isnan(dense(values)) if incomplete else None
+        n_known = _counts(known, values.shape)
         if known is None:
             stages = [add_recent(stage, values, columns, None) for stage in stages]
         else:
-            fresh = np.flatnonzero(known.any(axis=0))
             existing = [self.count - stage.count for stage in stages]
-            for start, group in group_by_start(known, fresh, existing):
+            for start, group in group_by_start(known, n_known, np.arange(width), existing):
                 stages = add_incomplete(stages, dense(values)[start:, group], columns[group])
-        n_known = np.full(width, self.count) if known is None else np.count_nonzero(known, axis=0)
         unknown = self._marking(known, values.shape, side_by_side)
         return History(settled(stages), np.concatenate([self.n_known, n_known]), unknown)
 
@@ -245,14 +245,16 @@ class History:
         new = np.ones(values.shape[0]) if weights is None else weights
         return History.learned(self.policy, cells, np.concatenate([self.weights, new]), True)
 
-    def _with_new_stages(self, known: Mask | None, count: int) -> tuple[list[Stage], list[int]]:
-        """Open a stage for the features that first become known in `count` new rows."""
+    def _with_new_stages(
+        self, known: Mask | None, gained: Indices
+    ) -> tuple[list[Stage], list[int]]:
+        """Open a stage for the features that first become known in new rows."""
         stages = list(self.stages)
         starts = [0] * len(stages)
         fresh = np.delete(np.arange(len(self.n_known)), stages[-1].columns)
         groups = [(0, fresh)] if len(fresh) else []
         if known is not None:
-            groups = group_by_start(known, fresh[known[:, fresh].any(axis=0)], [0])
+            groups = group_by_start(known, gained, fresh, [0])
         for start, group in groups:
             stage = empty_stage(self.policy, np.sort(np.append(stages[-1].columns, group)))
             if self.count == start == 0:
@@ -289,6 +291,11 @@ class History:
         if (self.n_known < self.count).any():
             return self
         return History(tuple(replace(stage, doubt=None) for stage in self.stages), self.n_known)
+
+
+def _counts(known: Mask | None, shape: tuple[int, int]) -> Indices:
+    """Return how many known values each column of a block has."""
+    return np.full(shape[1], shape[0]) if known is None else known.sum(axis=0)
 
 
 def _take_rows(factors: Factors, kept: Indices, gone: Indices, values: Matrix | None) -> Factors:

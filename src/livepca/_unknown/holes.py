@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 
@@ -45,31 +45,51 @@ class Filled:
             added.append(stage.add_rows(self.values[start:], weights, doubt, fitting=fitting))
         return added
 
+    def taken(self, rows: Mask) -> "Filled":
+        """Return some of the rows, for a single stage."""
+        weights = None if self.weights is None else self.weights[rows]
+        return Filled(self.values[rows], weights, [0], [None])
+
 
 def fill(
     stages: Sequence[Stage],
     starts: Sequence[int],
     values: Array,
     weights: Array | None,
+    fixed: Callable[[], Stage] | None = None,
     *,
     warn: bool = False,
 ) -> Filled:
-    """Fill the cells that the stages need; a late feature's past is not among them."""
-    unknown = np.isnan(values)
-    filled = Filled(np.array(values, np.float64, order="C"), weights, starts, [None] * len(stages))
-    holes, rows = np.zeros((2, values.shape[1]), dtype=int)
-    for stage, start in reversed(list(zip(stages, starts, strict=True))):
-        holes[stage.columns] = np.count_nonzero(unknown[start:], axis=0)[stage.columns]
-        rows[stage.columns] = stage.count + len(values) - start
-    if not holes.any():
-        return filled
+    """Fill the cells that the stages need; a late feature's past is not among them.
 
-    if stages[-1].count >= 4 * len(values):
-        # The rows are too few to move the model, so what it expects of them now is final.
-        whole = estimate(stages)
+    What a `fixed` estimate expects of them is final.
+    """
+    filled = Filled(np.array(values, np.float64, order="C"), weights, starts, [None] * len(stages))
+    unknown = np.isnan(filled.values)
+    holed = np.zeros(len(values), dtype=bool)
+    for stage, start in zip(stages, starts, strict=True):
+        needed = np.bincount(stage.columns, minlength=values.shape[1]) > 0
+        holed[start:] = (unknown[start:] & needed).any(axis=1)
+    if not holed.any():
+        return filled
+    if fixed:
+        whole = fixed()
         return _expect(filled, _segments(stages, filled, unknown, whole), _gaussian(whole))[0]
 
     past = [replace(stage, summary=without_samples(stage.summary)) for stage in stages]
+    if len(past) > 1 or holed.mean() > 0.5:
+        return _iterated(past, filled, unknown, warn)
+    # Whole rows never change, so they join the past once.
+    some = _iterated(filled.taken(~holed).into(past), filled.taken(holed), unknown[holed], warn)
+    filled.values[holed] = some.values
+    return replace(filled, doubts=some.doubts)
+
+
+def _iterated(past: Sequence[Stage], filled: Filled, unknown: Mask, warn: bool) -> Filled:
+    holes, rows = np.zeros((2, unknown.shape[1]), dtype=int)
+    for stage, start in reversed(list(zip(past, filled.starts, strict=True))):
+        holes[stage.columns] = np.count_nonzero(unknown[start:], axis=0)[stage.columns]
+        rows[stage.columns] = stage.count + len(unknown) - start
     filled, count = _first_guess(past, filled, unknown)
     segments: list[Segment] = []
     known, explained = (rows - holes)[rows > 0] / rows[rows > 0], 0.0
@@ -79,7 +99,7 @@ def fill(
     most = max(1, int(rows.max() * known.mean() ** 2 / 2))
     for iteration in range(MAX_ITERATIONS):
         whole = estimate(filled.into(past))
-        segments = segments or _segments(stages, filled, unknown, whole)
+        segments = segments or _segments(past, filled, unknown, whole)
         gaussian = _gaussian(whole, min(count, most), most)
         if not iteration:
             # With few rows a feature can come to explain itself, and grow without end.

@@ -90,12 +90,15 @@ def _with_doubt(stage: Stage) -> Summary:
     assert stage.doubt is not None
     moments, summary = stage.expected_moments, stage.summary
     policy = replace(summary.policy, keeps_samples=False)
-    if stage.doubt.ndim == 2 and summary.bound.exact:
-        return Scatter.of(policy, moments, summary.scatter() + stage.doubt, stage.doubt[:0])
+    doubt = stage.doubt
+    if doubt.ndim == 1 and isinstance(summary, Scatter) and summary.squared:
+        doubt = np.diag(doubt)
+    if doubt.ndim == 2 and summary.bound.exact:
+        return Scatter.of(policy, moments, summary.scatter() + doubt, np.empty((0, len(doubt))))
     # Within the span of the filled table, which is all that a wide model holds.
     scale, basis = policy.scale(moments), summary.svd.right.vectors()
     projected = basis / scale
-    doubt = projected @ stage.doubt if stage.doubt.ndim == 2 else projected * stage.doubt
+    doubt = projected @ doubt if doubt.ndim == 2 else projected * doubt
     root = gram_root(np.diag(summary.svd.values**2) + doubt @ projected.T) @ basis
     # The doubt enters as further rows would.
     return Factors.from_root(policy, moments, root * scale, summary.bound.along("rows"))

@@ -9,6 +9,8 @@ from livepca._kernels.pieces import pieces
 from livepca._types import Indices, Mask
 
 _SHARED = 8
+_SHARED_CELLS = 128
+"""Rows that share a pattern pay for a batch of their own once they have this many holes."""
 
 
 class Batch(NamedTuple):
@@ -24,33 +26,34 @@ class Pattern:
     """Rows with the same holes share one system; the others are stacked by their hole count."""
 
     def __init__(self, holes: Mask) -> None:
-        self._width = holes.shape[1]
-        self.cells = np.flatnonzero(holes)
-        self._starts = self.cells.searchsorted(np.arange(len(holes) + 1) * self._width)
-        counts = np.diff(self._starts)
-        rows, self._groups = np.flatnonzero(counts), []
-        if len(rows) >= _SHARED:
-            packed = np.ascontiguousarray(np.packbits(holes, axis=1)[rows])
-            keys = packed.view(f"V{packed.shape[1]}")[:, 0]
-            _, kinds, repeats = np.unique(keys, return_inverse=True, return_counts=True)
-            self._groups += [
-                alike[None] for alike in _grouped(rows, kinds, repeats[kinds] >= _SHARED)
-            ]
-            rows = rows[repeats[kinds] < _SHARED]
-        self._groups += [alike[:, None] for alike in _grouped(rows, counts[rows], slice(None))]
+        self.cells, width = np.flatnonzero(holes), holes.shape[1]
+        starts = self.cells.searchsorted(np.arange(len(holes) + 1) * width)
+        counts, self._groups = np.diff(starts), []
+        for rows in _alike(holes, counts):
+            cells = self.cells[starts[rows][:, :, None] + np.arange(counts[rows[0, 0]])]
+            self._groups.append(Batch(rows, cells[:, 0] - rows[:, :1] * width, cells))
 
     def batches(self, directions: int) -> Iterator[Batch]:
         """Yield batches whose systems, for this many directions, take a bounded memory."""
-        for group in self._groups:
-            count = int(self._starts[group[0, 0] + 1] - self._starts[group[0, 0]])
-            each = count * max(min(count, 256), directions)
-            for some in pieces(len(group), each):
-                rows = group[some]
-                cells = self.cells[self._starts[rows][:, :, None] + np.arange(count)]
-                yield Batch(rows, cells[:, 0] - rows[:, :1] * self._width, cells)
+        for rows, columns, cells in self._groups:
+            count = columns.shape[1]
+            for some in pieces(len(rows), count * max(min(count, 256), directions)):
+                yield Batch(rows[some], columns[some], cells[some])
 
 
-def _grouped(rows: Indices, labels: Indices, which: Mask | slice) -> list[Indices]:
-    rows, labels = rows[which], labels[which]
+def _alike(holes: Mask, counts: Indices) -> Iterator[Indices]:
+    """Yield the `rows` of each batch."""
+    rows = np.flatnonzero(counts)
+    if len(rows) >= _SHARED:
+        packed = np.ascontiguousarray(np.packbits(holes, axis=1)[rows])
+        keys = packed.view(f"V{packed.shape[1]}")[:, 0]
+        _, kinds, repeats = np.unique(keys, return_inverse=True, return_counts=True)
+        shared = (repeats[kinds] >= _SHARED) & (repeats[kinds] * counts[rows] >= _SHARED_CELLS)
+        yield from (same[None] for same in _grouped(rows[shared], kinds[shared]))
+        rows = rows[~shared]
+    yield from (similar[:, None] for similar in _grouped(rows, counts[rows]))
+
+
+def _grouped(rows: Indices, labels: Indices) -> list[Indices]:
     order = np.argsort(labels, kind="stable")
     return np.split(rows[order], np.flatnonzero(np.diff(labels[order])) + 1) if len(rows) else []

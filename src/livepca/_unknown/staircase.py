@@ -38,12 +38,15 @@ def settled(stages: Sequence[Stage], most: int = MOST_STAGES) -> tuple[Stage, ..
 
 
 def group_by_start(
-    known: Mask, features: Indices, existing: Sequence[int]
+    known: Mask, counts: Indices, features: Indices, existing: Sequence[int]
 ) -> list[tuple[int, Indices]]:
-    """Group features by their first known row. A short wait after a start is only holes."""
-    firsts, starts = known[:, features].argmax(axis=0), sorted(existing)
+    """Group features by their first known row, if any. A short wait after a start is only holes."""
+    features = features[counts[features] > 0]
+    firsts, starts = np.zeros(len(features), dtype=np.intp), sorted(existing)
+    waiting = ~known[0, features]
+    firsts[waiting] = known[:, features[waiting]].argmax(axis=0)
     # So is a wait that the feature's share of holes could have caused by chance.
-    firsts[(1 - known[:, features].sum(axis=0) / (len(known) - firsts)) ** firsts > 1e-5] = 0
+    firsts[(1 - counts[features] / (len(known) - firsts)) ** firsts > 1e-5] = 0
     for first in np.unique(firsts).tolist():
         before = max(start for start in starts if start <= first)
         if len(known) - first < _MATURE * (len(known) - before):
