@@ -1,5 +1,6 @@
 """Dask collections give what the plain table gives. These tests need no cluster."""
 
+import pickle
 import subprocess
 import sys
 
@@ -15,6 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracle import assert_matches, excess_error, low_rank, with_spectrum
 
 from livepca import AutoAssociator, IncrementalPCA, ModelFileError, load, plot
+from livepca._dask import summarising
 
 
 @pytest.fixture(autouse=True)
@@ -385,3 +387,14 @@ def test_dask_is_not_imported_for_other_tables(tmp_path):
     )
     command = [sys.executable, "-c", script, tmp_path / "model.pca"]
     assert subprocess.check_output(command, text=True).strip() == "False"
+
+
+@pytest.mark.parametrize("shape", [(9000, 120), (1500, 2100)])
+def test_the_bits_do_not_depend_on_which_summaries_travel(rng, monkeypatch, shape):
+    def merge_from_afar(*arguments):
+        return merge(*pickle.loads(pickle.dumps(arguments)))
+
+    X = da.from_array(low_rank(rng, *shape, 8, 0.3), chunks=(shape[0] // 7, -1))
+    at_home, merge = IncrementalPCA(4).fit(X), summarising._merge
+    monkeypatch.setattr(summarising, "_merge", merge_from_afar)
+    assert_array_equal(IncrementalPCA(4).fit(X).components_, at_home.components_)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from copy import copy
+from copy import copy, deepcopy
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -143,11 +143,15 @@ def _nested(models: Sequence[Model]) -> list[Model]:
             kept.append(copy(model))
         else:
             host.merge(model)
-    return kept
+    return list(map(_as_if_sent, kept))
 
 
 def _taught(model: Model, table: Table, weights: Array | None) -> Model:
     model = copy(model)
     model.add_samples(table, None if weights is None else unless_uniform(weights))
-    # A copy has worked in the rows that a model would otherwise keep for later.
-    return copy(model)
+    return _as_if_sent(model)
+
+
+def _as_if_sent(model: Model) -> Model:
+    """Finish deferred work as pickling does, so that rounding does not depend on what travels."""
+    return deepcopy(model)
