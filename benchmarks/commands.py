@@ -1,5 +1,6 @@
 """Each command as a whole process, beside a pandas and scikit-learn script for the same job."""
 
+import compileall
 import subprocess
 import sys
 import tempfile
@@ -89,6 +90,7 @@ def others(folder: Path) -> None:
 
 
 def run() -> None:
+    compileall.compile_dir(livepca.__path__[0], quiet=1)  # As pip has done for the peers.
     heading("The command line", "Largest error over σ₁: livepca / script")
     with tempfile.TemporaryDirectory() as folder:
         fits(Path(folder))

@@ -9,6 +9,7 @@ import pytest
 from scipy import sparse
 from sklearn.decomposition import PCA
 
+from livepca import load
 from livepca._cli.reading import text
 
 MODES = pytest.mark.parametrize("mode", ["", "--streaming", "--key day"])
@@ -256,6 +257,13 @@ def test_a_model_that_has_learned_since_is_not_overwritten(run, plant):
     assert facts(run)["n_samples"] == 120
     run("fit 1.csv -o m --force")
     assert facts(run)["n_samples"] == 60
+
+
+def test_a_model_that_python_has_saved_is_not_overwritten(run, plant):
+    plant.to_csv("1.csv")
+    run("fit 1.csv -o m")
+    load("m").refine(plant).save("m")
+    assert "--force" in run("fit 1.csv -o m", status=1).err
 
 
 def test_files_of_one_table_may_differ_in_their_labels(run, plant, assert_is_pca_of):

@@ -1,7 +1,7 @@
 """Messages and progress, all on stderr so that stdout holds results alone."""
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -23,12 +23,6 @@ def warn(message: str) -> None:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def listed(names: Sequence[str], most: int = 8) -> str:
-    """The first few names, quoted, and how many follow."""
-    shown = ", ".join(repr(str(name)) for name in names[:most])
-    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
 
 def with_progress(batches: Iterable["Batch"], title: str) -> Iterator["Batch"]:

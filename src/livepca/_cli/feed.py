@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from livepca._cli.console import listed, say, with_progress
+from livepca._cli.console import say, with_progress
 from livepca._cli.notes import Notes
 from livepca._cli.options import STDIN, Reading
 from livepca._cli.reading.batch import Batch, positional_names, stacked
@@ -16,6 +16,7 @@ from livepca._cli.reading.keys import KeyParser
 from livepca._cli.reading.names import Expected, folded
 from livepca._cli.reading.numbers import decimal_mark, parse_numbers
 from livepca._model import Model, Table, as_table
+from livepca._model.wording import listed
 from livepca._types import Array
 
 

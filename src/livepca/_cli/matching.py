@@ -6,10 +6,11 @@ from typing import Self
 
 import numpy as np
 
-from livepca._cli.console import counted, listed
+from livepca._cli.console import counted
 from livepca._cli.feed import Feed, feature_names
 from livepca._cli.reading.batch import Batch, positional_names
 from livepca._model import Model
+from livepca._model.wording import listed
 
 
 @dataclass(frozen=True)

@@ -21,8 +21,6 @@ class Notes:
     learned: list[str] = field(default_factory=list)
     # For a model without keys, a digest of each label column: a check on the order of its rows.
     row_order: dict[str, str] = field(default_factory=dict)
-    # The model's size when its file was created; any other size means that it was updated.
-    created_as: list[float] = field(default_factory=list)
 
     @classmethod
     def of(cls, model: Model) -> Self:

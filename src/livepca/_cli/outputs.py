@@ -1,11 +1,11 @@
 """Putting result files in place: whole or not at all, and never over an input or a model."""
 
-import tempfile
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from shutil import copymode
+
+from livepca._uses import atomic
 
 # Were the second taken for a file, a log that the shell is appending to would be replaced.
 STANDARD_OUTPUT = (Path("-"), Path("/dev/stdout"))
@@ -23,18 +23,13 @@ def check_destination(path: Path, inputs: Sequence[Path]) -> None:
 
 
 @contextmanager
-def replacing(path: Path, inputs: Sequence[Path]) -> Iterator[Path]:
-    """A path in a scratch folder, moved to `path` if the block succeeds."""
+def result_file(path: Path, inputs: Sequence[Path]) -> Iterator[Path]:
+    """A file to write to, which becomes `path` if the block succeeds."""
     check_destination(path, inputs)
     if path.exists() and not path.is_file():
         yield path  # A device or a named pipe is written to, not replaced.
         return
     if zipfile.is_zipfile(path):
         raise ValueError(f"{path} holds a model, a workbook or an archive; give -o another name.")
-    target = path.resolve()
-    with tempfile.TemporaryDirectory(prefix=f".{target.name}.", dir=target.parent) as folder:
-        scratch = Path(folder, path.name)
-        yield scratch
-        if target.exists():
-            copymode(target, scratch)
-        scratch.replace(target)
+    with atomic.replacing(path) as draft:
+        yield draft

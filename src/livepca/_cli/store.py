@@ -12,6 +12,7 @@ from livepca._cli.notes import Notes
 from livepca._cli.outputs import check_destination
 from livepca._dask.files import load, save
 from livepca._model import Model
+from livepca._uses.file import ORIGINAL, is_original
 
 
 @dataclass
@@ -24,7 +25,7 @@ class Draft:
     def save(self, path: Path, is_new_file: bool) -> None:
         # Reading the components fixes their signs, which later updates will then keep.
         self.model.spectrum.components  # noqa: B018
-        self.notes.created_as = _size(self.model) if is_new_file else []
+        self.model.notes[ORIGINAL] = is_new_file
         # A column that was left out of one file or model may have come in through another.
         features = set(() if self.model.names is None else self.model.names)
         self.notes.exclude = [name for name in self.notes.exclude if name not in features]
@@ -91,13 +92,8 @@ def _refuse_unless_replaceable(path: Path) -> None:
     """A model as a command made it can be made again; what it learned later may be gone."""
     remedy = "Choose another name, or pass --force to replace it."
     try:
-        old = open_draft(path)
+        untouched = is_original(path)
     except ValueError:
         raise ValueError(f"{path} exists and is not a readable model. {remedy}") from None
-    if old.notes.created_as != _size(old.model):
-        raise ValueError(f"{path} holds a model that was updated, or made in Python. {remedy}")
-
-
-def _size(model: Model) -> list[float]:
-    """The sum of the means shows a change to a model whose window keeps its shape."""
-    return [model.n_samples, model.n_features, round(float(model.spectrum.mean.sum()), 6)]
+    if not untouched:
+        raise ValueError(f"{path} holds a model that was updated, or saved by Python. {remedy}")

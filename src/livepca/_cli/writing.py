@@ -4,18 +4,21 @@ import gzip
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from livepca._cli.console import listed, printable, warn
-from livepca._cli.outputs import STANDARD_OUTPUT, replacing
+from livepca._cli.console import printable, warn
+from livepca._cli.outputs import STANDARD_OUTPUT, result_file
 from livepca._cli.reading.batch import Batch, as_text
 from livepca._cli.reading.files import format_of
 from livepca._cli.reading.names import unused
+from livepca._model.wording import listed
 from livepca._types import Array
 
 _SEPARATORS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t"}
@@ -59,13 +62,16 @@ def write_results(results: Iterable[Result], path: Path | None, inputs: Sequence
     kind = format_of(path)
     if kind not in _SEPARATORS and path.suffix.lower() not in (".parquet", ".npy"):
         raise ValueError(f"Cannot write {path}: name it .csv, .tsv, .csv.gz, .parquet or .npy.")
-    with replacing(path, inputs) as scratch:
+    with result_file(path, inputs) as scratch:
         if kind == ".npy":
             _write_npy(results, scratch)
         elif kind == ".parquet":
             _write_parquet(_frames(results), scratch)
         else:
-            with (gzip.open if path.suffix.lower() == ".gz" else open)(scratch, "wb") as stream:
+            # Archivers unpack a gzip file under the name that it holds.
+            zipped = partial(gzip.GzipFile, path.name, "wb", 9)
+            pack = zipped if path.suffix.lower() == ".gz" else nullcontext
+            with scratch.open("wb") as file, pack(file) as stream:
                 stream.writelines(_delimited(_frames(results), _SEPARATORS[kind]))
 
 

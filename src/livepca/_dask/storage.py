@@ -41,20 +41,18 @@ def save(model: SpreadModel, path: Path) -> None:
     *offsets, end = _offsets(codes.lengths, codes.rank)
     model.spectrum.components  # noqa: B018  Saving counts as a read, which fixes the signs.
     with replacing(path) as draft, tempfile.TemporaryDirectory() as scratch:
-        draft.write(MAGIC)
-        draft.truncate(end)
-        draft.flush()
+        draft.write_bytes(MAGIC)
+        os.truncate(draft, end)
         places = zip(blocks_of(codes.array), offsets, strict=True)
-        digests = computed([task(_write, str(draft.name), *place) for place in places])
+        digests = computed([task(_write, str(draft), *place) for place in places])
         blocks = {"version": CODES_VERSION, "lengths": list(map(int, codes.lengths))}
         side = model.feature_side()
         side.notes = {**model.notes, SECTION: {**blocks, "sha256": digests}}
         # Without its codes it is a stream's model, and a reader of that part alone sees one.
         side.settings = replace(side.settings, streaming=True)
         file.save(side, ending := Path(scratch, "model"))
-        draft.seek(end)
-        with ending.open("rb") as source:
-            shutil.copyfileobj(source, draft)
+        with ending.open("rb") as source, draft.open("ab") as whole:
+            shutil.copyfileobj(source, whole)
 
 
 def load(side: Model, path: Path) -> SpreadModel:

@@ -3,15 +3,15 @@
 import os
 import secrets
 import shutil
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """Yield a file that takes the place of `path`, and its permissions, once the block ends."""
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yield an empty file that takes the place and permissions of `path` once the block ends."""
     target = Path(path).resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {path}: its folder does not exist.")
@@ -21,10 +21,11 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     try:
         with draft.open("xb") as file:
             if target.exists():
-                shutil.copymode(target, draft)
-            yield file
-            file.flush()
+                draft.chmod(target.stat().st_mode | stat.S_IWUSR)
+            yield draft
             os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)

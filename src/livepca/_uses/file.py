@@ -5,9 +5,11 @@ import json
 import math
 import os
 import zipfile
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
@@ -18,8 +20,12 @@ from livepca._uses.schema import decode, encode
 
 FORMAT_VERSION = 1
 
+ORIGINAL = "livepca.original"
+"""A note on whether a command can make the file again. Loading drops it, as changes may follow."""
+
 _HEADER = "livepca.json"
 _CHECKSUM = "sha256"
+_NOT_OURS = (zipfile.BadZipFile, KeyError)
 
 
 class ModelFileError(ValueError):
@@ -30,7 +36,7 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
     """Write the model; the old file stays whole until the new one is."""
     description, arrays = encode(model)
     header = json.dumps({"format": FORMAT_VERSION, "model": description})
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+    with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_HEADER), header)
         with ThreadPoolExecutor(1) as pool:  # Hashing takes as long as writing.
             digest = pool.submit(_digest, description, arrays)
@@ -42,11 +48,30 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
 
 def load(path: str | os.PathLike[str]) -> Model:
     """Read a model. Nothing in the file is executed, and no array can outgrow the file."""
+    with _opened(path) as (archive, description):
+        members = (info for info in archive.infolist() if info.filename not in (_HEADER, _CHECKSUM))
+        arrays = {m.filename.removesuffix(".npy"): _read_array(archive, m) for m in members}
+        if _digest(description, arrays) != archive.read(_CHECKSUM).decode():
+            raise ValueError("its checksum does not match")
+        model = decode(description, arrays)
+        model.notes.pop(ORIGINAL, None)
+        return model
+
+
+def is_original(path: str | os.PathLike[str]) -> bool:
+    """Return the note `ORIGINAL`, without reading its arrays."""
+    with _opened(path) as (_, description):
+        return bool(description["notes"].get(ORIGINAL))
+
+
+@contextmanager
+def _opened(path: str | os.PathLike[str]) -> Iterator[tuple[zipfile.ZipFile, Any]]:
+    """Yield the archive and its description; any failure in the block is blamed on the file."""
     with Path(path).open("rb") as file:
         start = file.read(30 + len(_HEADER))
         try:
             with zipfile.ZipFile(file) as archive:
-                return _read(archive, file, path)
+                yield archive, _description(archive, os.fstat(file.fileno()).st_size, path)
         except ModelFileError:
             raise
         except Exception as error:
@@ -59,13 +84,9 @@ def load(path: str | os.PathLike[str]) -> Model:
             ) from None
 
 
-_NOT_OURS = (zipfile.BadZipFile, KeyError)
-
-
-def _read(archive: zipfile.ZipFile, file: BinaryIO, path: object) -> Model:
-    members = {member.filename: member for member in archive.infolist()}
-    described = members.pop(_HEADER)
-    if sum(member.file_size for member in archive.infolist()) > os.fstat(file.fileno()).st_size:
+def _description(archive: zipfile.ZipFile, size: int, path: object) -> Any:
+    described = archive.getinfo(_HEADER)
+    if sum(member.file_size for member in archive.infolist()) > size:
         raise ValueError("it declares more data than it holds")
     header = json.loads(archive.read(described))
     if header["format"] > FORMAT_VERSION:
@@ -73,11 +94,7 @@ def _read(archive: zipfile.ZipFile, file: BinaryIO, path: object) -> Model:
             f"{path} has format version {header['format']}, from a newer livepca; this one reads "
             f"up to version {FORMAT_VERSION}. Upgrade livepca."
         )
-    checksum = archive.read(members.pop(_CHECKSUM)).decode()
-    arrays = {name.removesuffix(".npy"): _read_array(archive, members[name]) for name in members}
-    if _digest(header["model"], arrays) != checksum:
-        raise ValueError("its checksum does not match")
-    return decode(header["model"], arrays)
+    return header["model"]
 
 
 def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Array:

@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 from livepca._cli.console import say
 from livepca._cli.options import ModelFile
-from livepca._cli.outputs import replacing
+from livepca._cli.outputs import result_file
 from livepca._dask.files import load
 from livepca._uses.export import to_onnx
 from livepca._uses.network import network
@@ -32,6 +32,6 @@ def export(
     if output.suffix.lower() != ".onnx":
         raise ValueError(f"export writes ONNX, so the name must end in .onnx, unlike {output}.")
     older = None if align_to is None else network(load(align_to))
-    with replacing(output, [model]) as scratch:
+    with result_file(output, [model]) as scratch:
         to_onnx(network(load(model), align_to=older), scratch)
     say(f"Wrote {output}.")

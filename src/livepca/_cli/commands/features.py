@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from livepca._cli.advice import warn_of_dominant_feature, warn_of_missing_value_code
-from livepca._cli.console import counted, listed, say, warn
+from livepca._cli.console import counted, say, warn
 from livepca._cli.digest import label_digests
 from livepca._cli.feed import Feed, feature_names, table_of
 from livepca._cli.gathering import gather
@@ -15,6 +15,7 @@ from livepca._cli.options import DEFAULT_READING, DataFiles, Force, ModelFile, N
 from livepca._cli.reading.batch import Batch
 from livepca._cli.reading.names import respelled
 from livepca._cli.store import Draft, updating
+from livepca._model.wording import listed
 
 
 def add_features(

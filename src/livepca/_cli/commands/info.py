@@ -4,10 +4,11 @@ import json as json_module
 from dataclasses import asdict
 from typing import Any
 
-from livepca._cli.console import listed, printable
+from livepca._cli.console import printable
 from livepca._cli.feed import feature_names
 from livepca._cli.options import ModelFile
 from livepca._cli.store import Draft, open_draft, summary
+from livepca._model.wording import listed
 
 _COMPONENTS_SHOWN = 30
 

@@ -6,15 +6,16 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from livepca._cli.console import listed, say
+from livepca._cli.console import say
 from livepca._cli.feed import Feed, table_of
 from livepca._cli.matching import Features
 from livepca._cli.options import DEFAULT_READING, Alpha, ModelFile, Reading
-from livepca._cli.outputs import replacing
+from livepca._cli.outputs import result_file
 from livepca._cli.reading.batch import Batch, as_text, dense_pieces
 from livepca._cli.reading.numbers import looks_numeric
 from livepca._cli.store import open_draft, summary
 from livepca._model import Model
+from livepca._model.wording import listed
 from livepca._report.findings import Findings
 
 _LONGEST_LABEL = 120
@@ -38,7 +39,7 @@ def report(
 
     if output.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"report writes HTML, so the name must end in .html, unlike {output}.")
-    with replacing(output, [model, *data]) as scratch:
+    with result_file(output, [model, *data]) as scratch:
         draft = open_draft(model)
         feed = Feed(data, reading, draft.notes, draft.model, learning=False)
         findings = _examined(draft.model, feed, alpha) if data else None

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Container, Sequence
 from dataclasses import dataclass
 
-from livepca._cli.console import listed
+from livepca._model.wording import listed
 
 
 @dataclass(frozen=True)
