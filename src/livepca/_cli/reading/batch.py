@@ -48,7 +48,8 @@ class Batch:
     def empty_features(self) -> list[str]:
         if self.is_sparse:
             return []
-        return [self.features[i] for i in np.flatnonzero(np.isnan(self.values).all(axis=0))]
+        suspects = np.flatnonzero(np.isnan(self.values[:1]).all(axis=0))
+        return [self.features[i] for i in suspects[np.isnan(self.values[:, suspects]).all(axis=0)]]
 
     def with_features(self, features: Sequence[str], fill: float = np.nan) -> Self:
         """These features in this order, with `fill` in those that the batch lacks."""
