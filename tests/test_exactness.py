@@ -197,3 +197,17 @@ def test_single_columns_and_rows_at_a_large_full_rank(rng, shape, read):
         if read:
             assert_matches(model, X[: shape[0] - left + 1, : shape[1] - left + 1])
     assert_matches(model, X)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize(("rank", "step"), [(1, 1.5), (3, 1.1), (6, 1.04)])
+def test_peeling_off_the_largest_one_by_one_stays_exact(rng, axis, rank, step):
+    count = int(np.log(1e4) / np.log(step))
+    sizes = np.append(step ** np.arange(count)[::-1], np.ones(30))
+    X = rng.standard_normal((len(sizes), rank + axis))
+    X *= (sizes / np.linalg.norm(X, axis=1))[:, None]
+    X = X.T if axis else X
+    model = AutoAssociator(rank).fit(X)
+    for _ in range(count):
+        (model.remove_features if axis else model.remove_samples)(0)
+    assert_matches(model, np.delete(X, range(count), axis))

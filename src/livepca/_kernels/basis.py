@@ -13,7 +13,8 @@ from livepca._types import Array, Indices, Matrix
 SPARE = 64
 """Vectors that may be appended to a store before the rotations are folded into it."""
 
-_WEAR_LIMIT = 256.0
+WEAR_LIMIT = 256.0
+"""The rounding, in units of eps, past which orthogonality is restored."""
 
 
 @dataclass(slots=True)
@@ -114,7 +115,7 @@ class Basis:
 
     def rotated(self, rotation: Array) -> "Basis":
         """Return `rotation @ vectors`."""
-        if self.wear > _WEAR_LIMIT and self._mix is None:
+        if self.wear > WEAR_LIMIT and self._mix is None:
             self.fold()
         other = Basis.__new__(Basis)
         other._store, other._stored = self._store, self._stored
@@ -195,7 +196,7 @@ class Basis:
                 rotate(self._mix, self._stored, vectors[:, :length])
                 vectors[:, length:] = self._tail
             self._hold(store)
-        if self.wear > _WEAR_LIMIT:
+        if self.wear > WEAR_LIMIT:
             # One Newton–Schulz step squares the distance from orthogonality.
             repair = 1.5 * np.eye(len(self)) - 0.5 * (self._stored @ self._stored.T)
             self._hold(Basis.from_product(repair, self._stored)._store)

@@ -77,7 +77,7 @@ def squared_norms(vectors: Matrix) -> Array:
     """Return each row's sum of squares."""
     if isinstance(vectors, Resident | Cauchy):
         return vectors.squared_norms()
-    long_rows = vectors.shape[1] >= 64 and vectors.strides[1] == vectors.itemsize
+    long_rows = vectors.shape[1] >= 32 and vectors.strides[1] == vectors.itemsize
     norms: Array = (
         np.vecdot(vectors, vectors) if long_rows else np.einsum("ij,ij->i", vectors, vectors)
     )

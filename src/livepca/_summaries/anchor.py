@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from livepca._kernels.dense import eigh, svd
+from livepca._kernels.downdate import downdate
 from livepca._kernels.svd import SVD, Side
 from livepca._kernels.update import decompose
 from livepca._types import Array, Indices
@@ -85,24 +85,13 @@ def _downdated(matrix: SVD, weights: Array, samples: Indices) -> tuple[SVD, Arra
     """Do the same from the departing samples alone, unless they hold most of some direction."""
     matrix, gone = anchored(matrix, weights), np.delete(np.arange(len(weights)), samples)
     assert matrix.left is not None
-    total, leaving = math.sqrt(weights[samples].sum()), matrix.left.taken(gone).vectors()
+    staying, leaving = weights[samples], matrix.left.taken(gone).vectors()
+    total = math.sqrt(staying.sum())
     along = -(leaving @ np.sqrt(weights[gone])) / total
-    lost = np.column_stack([leaving, along])
-    overlaps = np.eye(len(lost)) - lost @ lost.T
-    try:
-        np.linalg.cholesky(overlaps - 0.25 * np.eye(len(lost)))
-    except np.linalg.LinAlgError:
+    if not (step := downdate(matrix.T, np.column_stack([leaving, along]))):
         return None
-    if matrix.tame:
-        squares, turn = eigh(overlaps * np.outer(matrix.values, matrix.values))
-        values = np.sqrt(squares)
-        rotation: Array = turn * np.outer(1 / values, matrix.values)
-    else:
-        factor = np.linalg.cholesky(overlaps)
-        turn, values, rotation = svd(matrix.values[:, None] * factor)
-        rotation = np.linalg.solve(factor.T, rotation.T).T
-    rotation = np.column_stack([rotation, -rotation @ along])
-    left = matrix.left.taken(samples).joined(rotation, anchor(weights[samples])[None])
-    left.wear += matrix.left.wear + 4
+    rotation = np.column_stack([step.stretch, -step.stretch @ along])
+    left = matrix.left.taken(samples).joined(rotation, anchor(staying)[None])
+    left.wear += step.wear
     mean = matrix.right.combine((matrix.values * along)[None])[0] / total
-    return SVD(left, values, matrix.right.rotated(turn)), mean
+    return SVD(left, step.values, matrix.right.rotated(step.turn)), mean

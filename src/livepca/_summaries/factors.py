@@ -9,6 +9,7 @@ from livepca._kernels.basis import Basis
 from livepca._kernels.blocks import Block, scale_columns
 from livepca._kernels.dense import squared_norms
 from livepca._kernels.device import device_of
+from livepca._kernels.downdate import without_columns
 from livepca._kernels.iteration import polish
 from livepca._kernels.svd import SVD, Update
 from livepca._kernels.truncation import Truncation
@@ -181,7 +182,9 @@ class Factors:
             svd = self.svd._replace(right=Basis(self.svd.right.vectors()[:, features]))
             return replace(self, moments=moments, svd=svd, peak=peak)
         require_resolved(moments, peak, each=self.policy.standardize)
-        svd = self._redecomposed(self.svd.rows()[:, features] * moments.varies)
+        svd = without_columns(self.svd, features) or self._redecomposed(
+            self.svd.rows()[:, features] * moments.varies
+        )
         return replace(self, moments=moments, svd=svd, bound=self.bound.along("rows"), peak=peak)
 
     def take_rows(self, samples: Indices, removed: Moments | None = None) -> "Factors":

@@ -117,7 +117,7 @@ class Scatter:
         return Scatter.of(self.policy, moments, padded, np.pad(self.rows, ((0, 0), (0, count))))
 
     def take_columns(self, features: Indices) -> "Scatter":
-        taken = None if self.gram is None else self.gram[np.ix_(features, features)]
+        taken = None if self.gram is None else on_host(self.gram)[features].take(features, 1)
         return Scatter.of(self.policy, self.moments.take(features), taken, self.rows[:, features])
 
     def with_columns(self, old: Array, new: Array, weights: Array) -> "Scatter | None":
