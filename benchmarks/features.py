@@ -58,6 +58,22 @@ def in_turn():
     )
 
 
+def come_and_go():
+    X = factor_table(100_200, 1000)
+
+    def work(model):
+        for step in range(200):
+            model.partial_fit(X[None, 100_000 + step]).components_  # noqa: B018
+            components = model.remove_samples(0, X[None, step]).components_
+        model.codes_  # noqa: B018  Finishes the deferred work.
+        return components
+
+    ours, components = timed(work, lambda: AutoAssociator(20).fit(X[:100_000]), 3)
+    peer, theirs, _ = fastest_refit(X[200:])
+    errors = excess_errors(X[200:], components)
+    row("A new row and the oldest's removal in turn", peer, theirs, ours / 400, errors)
+
+
 def run():
     X = factor_table(100_000, 1200)
     old, wider = X[:, :1000].copy(), X[:, :1050].copy()
@@ -92,5 +108,6 @@ def run():
         theirs, other = timed(lambda m, b=blocks: grow_incsvd(m, b), lambda: deepcopy(matrix), 3)
         errors = excess_errors(table, components, other)
         row(work, "IncSVD", theirs / len(blocks), ours / len(blocks), errors)
+    come_and_go()
     in_turn()
     print(f"\nThe fitted model is {share:.1%} of the table's bytes.")

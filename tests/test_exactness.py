@@ -1,5 +1,9 @@
 """Where a model promises to be exact, it stays so on the tables that strain an SVD update."""
 
+import copy
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -211,3 +215,37 @@ def test_peeling_off_the_largest_one_by_one_stays_exact(rng, axis, rank, step):
     for _ in range(count):
         (model.remove_features if axis else model.remove_samples)(0)
     assert_matches(model, np.delete(X, range(count), axis))
+
+
+@pytest.mark.parametrize("options", [{}, {"standardize": True}, {"halflife": 200}])
+def test_rows_and_columns_come_and_go_between_rare_reads(rng, options):
+    X = low_rank(rng, 900, 400, 5, 0.3)
+    rows, columns = list(range(40)), list(range(300))
+    weights = 0.5 ** (np.arange(40)[::-1] / options.get("halflife", np.inf))
+    model = AutoAssociator(3, **options).fit(X[np.ix_(rows, columns)])
+    for step in range(100):
+        model.partial_fit(X[[40 + step]][:, columns]).remove_samples(old := rng.integers(40))
+        weights = np.append(weights * 0.5 ** (1 / options.get("halflife", np.inf)), 1)
+        rows, weights = np.delete([*rows, 40 + step], old), np.delete(weights, old)
+        if step % 7 == 0:
+            model.add_features(X[rows, 300 + step]).remove_features(old)
+            columns = np.delete([*columns, 300 + step], old)
+        if step % 33 == 0:
+            assert_matches(model, X[np.ix_(rows, columns)], weights)
+
+
+def test_a_tall_table_loses_samples_while_its_copy_keeps_them(rng):
+    X = low_rank(rng, 3000, 12, 5, 0.3)
+    model, kept = AutoAssociator(3).fit(X[:2800]), np.arange(2800)
+    for step in range(200):
+        if step == 90:
+            earlier, held = copy.copy(model), kept
+            earlier._model = copy.copy(model._model)
+        gone = rng.choice(len(kept), 1 + step % 3, replace=False)
+        model.remove_samples(gone, X[kept[gone]]).partial_fit(X[[2800 + step]])
+        kept = np.append(np.delete(kept, gone), 2800 + step)
+    assert_matches(earlier.remove_samples(5), X[np.delete(held, 5)])
+    with ThreadPoolExecutor(4) as pool:
+        reads = list(pool.map(lambda _: pickle.loads(pickle.dumps(model)).codes_, range(4)))
+    assert_matches(model, X[kept])
+    assert_allclose(reads, [model.codes_] * 4, atol=1e-9)

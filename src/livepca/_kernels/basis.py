@@ -1,6 +1,7 @@
 """Orthonormal vectors that are too long to rotate at every update (Brand 2006)."""
 
 from dataclasses import dataclass
+from threading import RLock
 
 import numpy as np
 
@@ -30,21 +31,27 @@ class _Store:
 
 
 class Basis:
-    """The vectors `[mix @ stored, tail]`, one to a row.
+    """The vectors `[mix @ stored[:, live], tail]`, one to a row.
 
-    A rotation touches only the small `mix`, a new coordinate joins the `tail`, and a new vector
-    joins the store. A basis is a value: `fold` and `move_to` alone change it, and only its form.
+    A rotation touches only the small `mix`, a new coordinate joins the `tail`, one that leaves is
+    struck from `live`, and a new vector joins the store. A basis is a value: only its form changes.
     The store and the tail may be on a device; `mix` is on the host, and may be a `Cauchy` matrix.
     """
 
-    __slots__ = ("_debt", "_mix", "_store", "_stored", "_tail", "wear")
+    __slots__ = ("_debt", "_live", "_lock", "_mix", "_store", "_stored", "_tail", "wear")
 
+    _store: _Store
+    _stored: Array
     _mix: Matrix | None
+    _live: Indices | None
+    """Ascending; None for all. A basis that has it also has a `mix`."""
 
     def __init__(self, vectors: Array) -> None:
         self._hold(_Store(vectors, len(vectors)))
         # Rounding in units of eps since orthogonality was last restored.
         self.wear = 0.0
+        # Reads may change the form, and may come from several threads.
+        self._lock = RLock()
 
     @classmethod
     def empty(cls, length: int) -> "Basis":
@@ -70,12 +77,13 @@ class Basis:
         return len(self._tail)
 
     def __reduce__(self) -> tuple[type["Basis"], tuple[Array]]:
-        """Pickle the vectors alone, and leave this basis as it is."""
-        return Basis, (self.combine(np.eye(len(self))) if self._mix is not None else self._stored,)
+        """Pickle the vectors alone, and do not fold this basis."""
+        with self._lock:
+            return Basis, (self._stored if self._mix is None else self.combine(np.eye(len(self))),)
 
     @property
     def length(self) -> int:
-        return int(self._stored.shape[1] + self._tail.shape[1])
+        return self._head_length + int(self._tail.shape[1])
 
     def vectors(self, count: int | None = None) -> Array:
         """Return the first `count` vectors, or all of them, on the host; not to be written to."""
@@ -84,15 +92,28 @@ class Basis:
 
     def held(self, count: int | None = None) -> Matrix:
         """Return the same as `vectors`, but leave them on their device."""
-        if count is not None and 2 * count < len(self) and self._mix is not None:
-            return _whole(self._mix[:count] @ self._stored, self._tail[:count])
-        if count is None or 2 * count >= len(self):
-            self.fold()
-        return self._stored[:count]
+        with self._lock:
+            if count is None or 2 * count >= len(self):
+                self.fold()
+            if self._mix is None:
+                return self._stored[:count]
+            return _whole(self._mix[:count] @ self._without_gaps(), self._tail[:count])
+
+    def at(self, positions: Indices) -> Array:
+        """Return `vectors[:, positions]`."""
+        with self._lock:
+            mix, stored, live, tail = self._mix, self._stored, self._live, self._tail
+            split = self._head_length
+        cells, inside = np.empty((len(tail), len(positions))), positions < split
+        head = on_host(stored[:, positions[inside] if live is None else live[positions[inside]]])
+        cells[:, inside] = head if mix is None else mix @ head
+        cells[:, ~inside] = on_host(tail[:, positions[~inside] - split])
+        return cells
 
     def coordinates(self, block: Array, start: int = 0) -> Array:
         """Return `block @ vectors[:, start:].T`."""
-        stored = self._stored[:, start:]
+        in_tail = start >= self._head_length
+        stored = self._stored[:, :0] if in_tail else self._without_gaps()[:, start:]
         split = stored.shape[1]
         product: Array = on_host(stored @ block[:, :split].T).T
         if self._mix is not None:
@@ -103,7 +124,7 @@ class Basis:
 
     def combine(self, coefficients: Array) -> Matrix:
         """Return `coefficients @ vectors`."""
-        head = self.on_store(coefficients) @ self._stored
+        head = self.on_store(coefficients) @ self._without_gaps()
         return _whole(head, self._rotated_tail(coefficients))
 
     def on_store(self, coefficients: Array) -> Array:
@@ -118,9 +139,10 @@ class Basis:
         if self.wear > WEAR_LIMIT and self._mix is None:
             self.fold()
         other = Basis.__new__(Basis)
-        other._store, other._stored = self._store, self._stored
+        other._store, other._stored, other._live = self._store, self._stored, self._live
         other._mix, other._tail = self.on_store(rotation), self._rotated_tail(rotation)
         other.wear, other._debt = self.wear + 1, self._debt + self._tail.shape[1]
+        other._lock = RLock()
         return other
 
     def lengthened(self, rotation: Array, extra: "Basis") -> "Basis":
@@ -136,11 +158,10 @@ class Basis:
 
     def joined(self, rotation: Array, block: Array) -> "Basis":
         """Return `rotation @ [vectors; block]`."""
-        count, length = self._stored.shape
         block = on_device(block, device_of(self._stored))
-        if len(block) <= min(SPARE, length) and not self._has_room(len(block)):
+        if len(block) <= min(SPARE, self._head_length) and not self._has_room(len(block)):
             self.fold(room=True)
-            count, length = self._stored.shape
+        count, length = len(self._stored), self._head_length
         old, coefficients = rotation[:, : len(self)], rotation[:, len(self) :]
         norms, fits = np.sqrt(squared_norms(block)), self._has_room(len(block))
         other = self.rotated(old) if fits else self.blended(old, coefficients, block)
@@ -150,7 +171,10 @@ class Basis:
         # Unit rows let the size of `mix` show how much cancellation it relies on.
         self._store.used += len(block)
         other._stored = self._store.rows[: self._store.used]
-        np.multiply(block[:, :length], 1 / norms[:, None], out=other._stored[count:])
+        if self._live is None:
+            np.multiply(block[:, :length], 1 / norms[:, None], out=other._stored[count:])
+        else:
+            other._stored[count:, self._live] = block[:, :length] / norms[:, None]
         if length < self.length:
             other._tail += coefficients @ block[:, length:]
         assert other._mix is not None
@@ -162,14 +186,14 @@ class Basis:
 
     def taken(self, positions: Indices) -> "Basis":
         """Return some coordinates of the vectors, which are then no longer orthonormal."""
-        if self._tail.shape[1]:
-            self.fold()
-        store = _Store.with_room(len(self._stored), len(positions), None)
-        np.take(on_host(self._stored), positions, 1, store.rows[: store.used], mode="clip")
-        other = Basis(store.rows)
-        other._hold(store)
-        if self._mix is not None:
-            other._mix, other._tail = self._mix, np.empty((len(self), 0))
+        if device_of(self._stored, self._tail) or (positions[1:] < positions[:-1]).any():
+            return Basis(self.vectors().take(positions, 1))
+        head, in_tail = np.split(positions, positions.searchsorted([self._head_length]))
+        other = Basis(self._stored)
+        other._store, other._debt = self._store, self._debt
+        other._live = head if self._live is None else self._live[head]
+        other._mix = np.eye(len(self)) if self._mix is None else self._mix
+        other._tail = self._tail[:, in_tail - self._head_length]
         return other
 
     def blended(self, rotation: Array, coefficients: Array, block: Block) -> "Basis":
@@ -177,8 +201,8 @@ class Basis:
         # A sparse product comes in column order, and the next one is quickest if it stays so.
         vectors = coefficients @ block
         if len(self):
-            length = self._stored.shape[1]
-            add_product(vectors[:, :length], self.on_store(rotation), self._stored)
+            length = self._head_length
+            add_product(vectors[:, :length], self.on_store(rotation), self._without_gaps())
             if length < self.length:
                 add_product(vectors[:, length:], rotation, self._tail)
         other = Basis(vectors)
@@ -189,11 +213,11 @@ class Basis:
         """Apply the gathered rotations, and restore orthogonality if rounding has worn it."""
         if self._mix is not None or room:
             store = _Store.with_room(len(self), self.length, device_of(self._stored, self._tail))
-            vectors, length = store.rows[: len(self)], self._stored.shape[1]
+            vectors, length = store.rows[: len(self)], self._head_length
             if self._mix is None:
                 vectors[:] = self._stored
             else:
-                rotate(self._mix, self._stored, vectors[:, :length])
+                rotate(self._mix, self._without_gaps(), vectors[:, :length])
                 vectors[:, length:] = self._tail
             self._hold(store)
         if self.wear > WEAR_LIMIT:
@@ -207,6 +231,18 @@ class Basis:
         if device is not None and device != device_of(self._stored):
             self._hold(_Store(on_device(self.held(), device), len(self)))
 
+    @property
+    def _head_length(self) -> int:
+        return int(self._stored.shape[1]) if self._live is None else len(self._live)
+
+    def _without_gaps(self) -> Matrix:
+        """Return the stored rows, having let go of the coordinates that have left."""
+        if (live := self._live) is not None:
+            store = _Store(np.empty((len(self._store.rows), len(live))), len(self._stored))
+            np.take(self._stored, live, 1, store.rows[: store.used], mode="clip")
+            self._store, self._stored, self._live = store, store.rows[: store.used], None
+        return self._stored
+
     def _rotated_tail(self, rotation: Matrix) -> Matrix:
         return rotation @ self._tail if self._tail.shape[1] else np.empty((len(rotation), 0))
 
@@ -216,7 +252,7 @@ class Basis:
 
     def _hold(self, store: _Store) -> None:
         self._store, self._stored = store, store.rows[: store.used]
-        self._mix = None
+        self._mix = self._live = None
         self._tail = np.empty((store.used, 0))
         self._debt = 0
 

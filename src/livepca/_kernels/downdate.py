@@ -28,7 +28,7 @@ def without_columns(matrix: SVD, kept: Indices) -> SVD | None:
     gone = np.delete(np.arange(matrix.right.length), kept)
     if not 0 < len(matrix.values) <= len(kept) or len(gone) > len(kept):
         return None
-    if not (step := downdate(matrix, matrix.right.taken(gone).vectors())):
+    if not (step := downdate(matrix, matrix.right.at(gone))):
         return None
     right = matrix.right.taken(kept).rotated(step.stretch)
     right.wear += step.wear

@@ -85,7 +85,7 @@ def _downdated(matrix: SVD, weights: Array, samples: Indices) -> tuple[SVD, Arra
     """Do the same from the departing samples alone, unless they hold most of some direction."""
     matrix, gone = anchored(matrix, weights), np.delete(np.arange(len(weights)), samples)
     assert matrix.left is not None
-    staying, leaving = weights[samples], matrix.left.taken(gone).vectors()
+    staying, leaving = weights[samples], matrix.left.at(gone)
     total = math.sqrt(staying.sum())
     along = -(leaving @ np.sqrt(weights[gone])) / total
     if not (step := downdate(matrix.T, np.column_stack([leaving, along]))):

@@ -77,9 +77,12 @@ class Factors:
 
     def codes(self, samples: Indices | slice, count: int | None = None) -> Array:
         """Return some samples' multiples of the first `count` rows of `root()`."""
-        return np.asarray(self.held_codes(samples, count))
+        if isinstance(samples, slice):
+            return np.asarray(self.held_codes(samples, count))
+        assert self.svd.left is not None
+        return self.svd.left.at(samples)[:count].T / np.sqrt(self.weights[samples, None])
 
-    def held_codes(self, samples: Indices | slice, count: int | None = None) -> Matrix:
+    def held_codes(self, samples: slice, count: int | None = None) -> Matrix:
         """Return the same as `codes`, but leave them on their device."""
         assert self.svd.left is not None
         return self.svd.left.held(count)[:, samples].T / np.sqrt(self.weights[samples, None])
