@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from oracle import assert_matches
 
 from livepca import AutoAssociator, IncrementalPCA, ModelFileError, load
@@ -122,3 +122,22 @@ def test_saving_keeps_permissions_and_links(path):
     (link := path.with_name("link")).symlink_to(path)
     AutoAssociator(1).fit(TABLE).save(link)
     assert (load(path).n_components_, path.stat().st_mode & 0o777) == (1, 0o600)
+
+
+@pytest.mark.parametrize(("count", "width", "components"), [(12, 100, 2), (60, 40, None)])
+def test_a_stream_that_has_not_squared_its_rows_does_not_store_them(
+    rng, tmp_path, count, width, components
+):
+    X = np.pad(rng.standard_normal((count, width - 15)), ((0, 0), (15, 0)))
+    X[:, -1] = X[:, -2]
+    model = IncrementalPCA(components).fit(X)
+    frozen = pickle.dumps(model)
+    model.save(tmp_path / "model")
+    stored = np.frombuffer((tmp_path / "model").read_bytes() + frozen, np.uint8)
+    cells = (X - X.mean(axis=0))[:, 15:]
+    for shift in range(8):
+        numbers = stored[shift : shift + (len(stored) - 8) // 8 * 8].view(np.float64)
+        numbers = np.sort(np.abs(numbers[np.isfinite(numbers)]))
+        low, high = (numbers.searchsorted(np.abs(cells) + margin) for margin in (-1e-13, 1e-13))
+        assert (low == high).all()
+    assert_array_equal(load(tmp_path / "model").components_, model.components_)

@@ -42,17 +42,24 @@ class Scatter:
     """Squaring is known to be safe until some feature's squares pass its entry here."""
     retry_at: int = 0
     """The sample count at which to ask again, after squaring was found unsafe."""
+    mixed: bool = False
+    """Whether `rows` is known to show no single sample."""
     _svd: SVD | None = field(default=None, init=False)
 
     bound = _EXACT
 
     @classmethod
     def of(cls, policy: Policy, moments: Moments, gram: Array | None, rows: Array) -> "Scatter":
-        return cls(policy, moments, None if gram is None else Gram(gram), rows)
+        """Return the summary of a scatter matrix and of rows that are not samples."""
+        return cls(policy, moments, None if gram is None else Gram(gram), rows, mixed=True)
 
     @classmethod
     def empty(cls, policy: Policy, n_features: int) -> "Scatter":
         return cls(policy, Moments.empty(n_features), None, np.empty((0, n_features)))
+
+    def __getstate__(self) -> object:
+        self.mixed_rows()
+        return object.__getstate__(self)
 
     @property
     def scale(self) -> Array:
@@ -79,8 +86,15 @@ class Scatter:
     def root(self) -> Array:
         """Return rows with the table's scatter, in the user's units."""
         if self.gram is None:
-            return self.rows
-        return np.vstack([gram_root(on_host(self.gram)), self.rows])
+            return self.mixed_rows()
+        return np.vstack([gram_root(on_host(self.gram)), self.mixed_rows()])
+
+    def mixed_rows(self) -> Array:
+        """Return `rows`, turned to their principal axes so that no sample can be read back."""
+        if len(rows := self.rows) and not self.mixed:
+            rows = shortened(rows) if len(rows) > rows.shape[1] else rows
+            self.rows, self.mixed = eigh(rows @ rows.T)[1] @ rows, True
+        return self.rows
 
     def scatter(self) -> Array:
         if self.gram is None:
@@ -114,11 +128,15 @@ class Scatter:
     def add_zero_columns(self, count: int) -> "Scatter":
         padded = None if self.gram is None else np.pad(self.gram, (0, count))
         moments = self.moments.beside(Moments.empty(count))
-        return Scatter.of(self.policy, moments, padded, np.pad(self.rows, ((0, 0), (0, count))))
+        return Scatter.of(
+            self.policy, moments, padded, np.pad(self.mixed_rows(), ((0, 0), (0, count)))
+        )
 
     def take_columns(self, features: Indices) -> "Scatter":
         taken = None if self.gram is None else on_host(self.gram)[features].take(features, 1)
-        return Scatter.of(self.policy, self.moments.take(features), taken, self.rows[:, features])
+        return Scatter.of(
+            self.policy, self.moments.take(features), taken, self.mixed_rows()[:, features]
+        )
 
     def with_columns(self, old: Array, new: Array, weights: Array) -> "Scatter | None":
         """Add features, given the `old` ones again; None if it takes a refit to stay exact."""

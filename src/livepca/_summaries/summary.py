@@ -21,7 +21,7 @@ def summary_from_root(policy: Policy, moments: Moments, root: Array, bound: Boun
     """Return a summary without samples, from rows that have the table's scatter."""
     policy = replace(policy, keeps_samples=False)
     if bound.exact and policy.uses_scatter(root.shape[1]):
-        return Scatter(policy, moments, None, root)
+        return Scatter.of(policy, moments, None, root)
     return Factors.from_root(policy, moments, root, bound)
 
 

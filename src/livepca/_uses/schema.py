@@ -78,7 +78,7 @@ def _encode_stage(stage: Stage) -> Tree:
     summary = stage.summary
     tree = {"columns": stage.columns, "doubt": stage.doubt, "moments": asdict(summary.moments)}
     if isinstance(summary, Scatter):
-        return {**tree, "gram": summary.gram, "rows": summary.rows}
+        return {**tree, "gram": summary.gram, "rows": summary.mixed_rows()}
     left, values, right = summary.svd
     return {
         **tree,
