@@ -30,6 +30,7 @@ def holed(X):
 # Shape, how the table is given, and the estimator's options.
 CASES = {
     "tiny 150×12": ((150, 12), np.array, {}),
+    "narrow 125,000×9": ((125_000, 9), np.array, {}),
     "tall 70,000×37": ((70_000, 37), np.array, {}),
     "tall 9,000×430": ((9000, 430), np.array, {}),
     "square 1,300×1,300": ((1300, 1300), np.array, {}),
@@ -37,6 +38,8 @@ CASES = {
     "wide 700×6,000": ((700, 6000), np.array, {}),
     "sparse 7,000×3,000": ((7000, 3000), lambda X: scipy.sparse.csr_array(X * (X > 7)), {}),
     "9,000×230, float32": ((9000, 230), np.float32, {}),
+    "250×4,100, float32": ((250, 4100), np.float32, {}),
+    "520×2,000, float32": ((520, 2000), np.float32, {}),
     "9,000×230, Fortran": ((9000, 230), np.asfortranarray, {}),
     "9,000×230, frame": ((9000, 230), lambda X: pd.DataFrame(X).add_prefix("f"), {}),
     "9,000×230, NaN": ((9000, 230), holed, {}),

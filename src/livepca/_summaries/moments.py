@@ -60,6 +60,10 @@ class Moments:
         """The standard deviations, and 1 for a constant feature."""
         return np.where(self.varies, np.sqrt(self.variance), 1.0)
 
+    def near_zero(self, deviations: float = 100.0) -> bool:
+        """Tell whether the means are small enough to be subtracted after a product, not before."""
+        return bool((self.mean**2 <= deviations**2 * self.variance).all())
+
     def absorb(self, values: Matrix, weights: Array | None) -> tuple["Moments", Block]:
         """Add rows, and return as many rows again whose scatter is all that the table gains.
 
@@ -87,8 +91,7 @@ class Moments:
 
     def centred(self, values: Matrix) -> Block:
         """Return rows less the mean; they are copied only if offsets are large."""
-        harmless = values.dtype == np.float64 and (self.mean**2 <= 1e4 * self.variance).all()
-        if harmless or is_sparse(values):
+        if is_sparse(values) or (values.dtype == np.float64 and self.near_zero()):
             return Shifted(values, np.ones(values.shape[0]), self.mean)
         rest: Array = values - self.mean
         rest -= self.remainder

@@ -239,7 +239,7 @@ class Scatter:
 def _squarable(block: Block, moments: Moments) -> Block:
     """Centre now if centring after squaring would cost more than a bit: none is to spare here."""
     implied = isinstance(block, Shifted) and not is_sparse(block)
-    return dense(block) if implied and (moments.mean**2 > moments.variance).any() else block
+    return dense(block) if implied and not moments.near_zero(1.0) else block
 
 
 def _stacked(rows: Array, block: Block) -> Array:

@@ -126,10 +126,10 @@ def _product_type(values: Matrix) -> Any:
 
 def _offsets_are_harmless(spectrum: Spectrum, values: Matrix) -> bool:
     """Tell whether subtracting the mean after the product, which is faster, loses no accuracy."""
-    if _product_type(values) != values.dtype:
-        return False
-    limit = 1e4 if values.dtype == np.float64 else 16.0
-    return bool((spectrum.mean**2 <= limit * spectrum.var).all())
+    moments = spectrum.summary.moments
+    if values.dtype == np.float64:
+        return moments.near_zero()
+    return _product_type(values) == values.dtype and moments.near_zero(4.0)
 
 
 def _encode_uncentred(spectrum: Spectrum, values: Matrix) -> Array:
