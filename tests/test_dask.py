@@ -327,7 +327,8 @@ REFUSED = {
     "window": lambda m, X: AutoAssociator(window=9).fit(X).partial_fit(chunked(X)),
     "add_features": lambda m, X: m.merge(AutoAssociator().fit(X), axis="features"),
     "put this model first": lambda m, X: AutoAssociator().fit(X).merge(m),
-    "rows of codes_": lambda m, X: plot.codes(m),
+    "its table to add_features": lambda m, X: AutoAssociator().fit(X).merge(m, axis="features"),
+    "on_duplicate must be": lambda m, X: m.partial_fit(chunked(X), on_duplicate="bogus"),
 }
 
 
@@ -398,3 +399,34 @@ def test_the_bits_do_not_depend_on_which_summaries_travel(rng, monkeypatch, shap
     at_home, merge = IncrementalPCA(4).fit(X), summarising._merge
     monkeypatch.setattr(summarising, "_merge", merge_from_afar)
     assert_array_equal(IncrementalPCA(4).fit(X).components_, at_home.components_)
+
+
+@pytest.mark.parametrize("lazily", [False, True])
+def test_a_shuffled_default_index_is_put_back(frame, lazily):
+    new = frame.iloc[:, 5:].sample(frac=1, random_state=0)
+    model = AutoAssociator(3).fit(dd.from_pandas(frame.iloc[:, :5], 3))
+    assert_matches(model.add_features(dd.from_pandas(new, 2, sort=False) if lazily else new), frame)
+
+
+def test_row_numbers_that_restart_are_matched_only_in_order(frame, tmp_path):
+    frame.loc[[5, 70], "b"] = frame.loc[[3, 50], "h"] = np.nan
+    for day in range(3):
+        frame[40 * day : 40 * day + 40].to_csv(tmp_path / f"{day}.csv", index=False)
+    days, old, new = dd.read_csv(tmp_path / "*.csv"), list("abcde"), list("fgh")
+    with pytest.raises(ValueError, match="start again in each partition"):
+        AutoAssociator(3).fit(days[old].dropna()).add_features(days[new].dropna())
+    with pytest.raises(ValueError, match="start again in each partition"):
+        AutoAssociator(3).fit(days[["a", "c"]]).add_features(days[["d"]].sample(frac=1.0))
+    whole = days.dropna()
+    for first in whole, whole.reset_index(drop=True):
+        model = AutoAssociator(3).fit(first[old]).add_features(whole[new])
+        assert_matches(model, frame.dropna()[old + new])
+
+
+def test_plots_take_dask_frames_and_codes_on_workers(frame):
+    lazy = dd.from_pandas(frame, 3)
+    model = AutoAssociator(3).fit(lazy)
+    for figure in plot.codes(model), plot.codes(model, lazy):
+        assert_allclose(figure.axes[0].collections[0].get_offsets(), model.transform(frame)[:, :2])
+    line = plot.control_charts(model, lazy).axes[0].lines[0]
+    assert_allclose(line.get_ydata(), model.monitor(frame).t2)

@@ -74,6 +74,24 @@ def test_control_limits_are_those_of_one_machine(client, table):
     assert_allclose([ours.t2_limit, ours.spe_limit], [local.t2_limit, local.spe_limit])
 
 
+def test_codes_that_ended_with_their_cluster_say_so(cluster, table, tmp_path):
+    with Client(cluster):
+        model = AutoAssociator(4).fit(da.from_array(table, chunks=(400, -1)))
+    for call in partial(model.save, tmp_path / "model"), partial(model.partial_fit, table):
+        with pytest.raises(ValueError, match="ended with the cluster"):
+            call()
+    assert_allclose(model.transform(table), AutoAssociator(4).fit_transform(table), atol=1e-9)
+
+
+def test_a_model_saved_over_its_own_file_outlives_its_workers(client, table, tmp_path):
+    path = tmp_path / "model.pca"
+    AutoAssociator(4).fit(da.from_array(table[:2000], chunks=(400, -1))).save(path)
+    model = load(path).partial_fit(table[2000:])
+    model.save(path)
+    client.restart_workers(list(client.scheduler_info()["workers"]))
+    assert_matches(model, table)
+
+
 def test_a_model_moves_to_another_cluster(cluster, table, tmp_path):
     X, path = da.from_array(table, chunks=(400, -1)), tmp_path / "model.pca"
     with Client(cluster):
@@ -160,6 +178,13 @@ def test_other_commands_go_on_from_a_model_of_a_cluster(cluster, parts, capsys):
     assert main(["monitor", "m.pca", "parts/0.parquet"]) == main(["info", "m.pca"]) == 0
     assert_array_equal(load("m.pca").sample_keys_, parts.id)
     assert_matches(load("m.pca"), parts[list("abcdef")], parts["count"].to_numpy(float))
+
+
+def test_a_command_lifts_the_limits_of_codes_on_workers(cluster, parts):
+    assert fit(cluster.scheduler_address, "--exclude", "count") == 0
+    assert main(["report", "m.pca", "-o", "report.html"]) == 0
+    assert main(["remove-samples", "m.pca", str(parts.id[0])]) == 0
+    assert_matches(load("m.pca"), parts[list("abcdef")][1:])
 
 
 @pytest.mark.parametrize(

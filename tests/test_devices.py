@@ -304,3 +304,18 @@ def test_pytorch_s_modes_do_not_reach_the_model(torch, rng):
         patterns = model.inverse_transform(codes)
     assert not codes.requires_grad
     assert_allclose(patterns, X.detach(), atol=1e-5)
+
+
+def test_device_arrays_name_and_give_what_is_removed(rng, library):
+    X = low_rank(rng, 60, 10, 3, 0.01)
+    model = AutoAssociator(3, rank=6).fit(library.send(X))
+    model.remove_samples([1, 4], library.send(X[[1, 4]])).remove_features(library.send(2))
+    check(model, np.delete(np.delete(X, [1, 4], 0), 2, 1), exact=False)
+    assert_allclose(model.weights(T=library.send([2.0] * 3)).W1, 2 * model.weights().W1)
+
+
+def test_refine_moves_a_host_model_to_the_device(rng, library):
+    X = low_rank(rng, 60, 10, 3, 0.1)
+    model = AutoAssociator(3).fit(X).refine(library.send(X))
+    assert_allclose(library.receive(model.mean_), X.mean(axis=0))
+    check(model, X)

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from oracle import assert_matches, low_rank, with_spectrum
 
-from livepca import AutoAssociator, IncrementalPCA
+from livepca import AutoAssociator, IncrementalPCA, load
 from livepca._kernels.bordered import bordered_svd
 
 
@@ -205,7 +205,8 @@ def test_single_columns_and_rows_at_a_large_full_rank(rng, shape, read):
 
 @pytest.mark.parametrize("axis", [0, 1])
 @pytest.mark.parametrize(("rank", "step"), [(1, 1.5), (3, 1.1), (6, 1.04)])
-def test_peeling_off_the_largest_one_by_one_stays_exact(rng, axis, rank, step):
+@pytest.mark.parametrize("between", ["nothing", "pickle", "file"])
+def test_peeling_off_the_largest_stays_exact(rng, tmp_path, axis, rank, step, between):
     count = int(np.log(1e4) / np.log(step))
     sizes = np.append(step ** np.arange(count)[::-1], np.ones(30))
     X = rng.standard_normal((len(sizes), rank + axis))
@@ -214,6 +215,11 @@ def test_peeling_off_the_largest_one_by_one_stays_exact(rng, axis, rank, step):
     model = AutoAssociator(rank).fit(X)
     for _ in range(count):
         (model.remove_features if axis else model.remove_samples)(0)
+        if between == "pickle":
+            model = pickle.loads(pickle.dumps(model))
+        elif between == "file":
+            model.save(tmp_path / "model")
+            model = load(tmp_path / "model")
     assert_matches(model, np.delete(X, range(count), axis))
 
 
@@ -249,3 +255,10 @@ def test_a_tall_table_loses_samples_while_its_copy_keeps_them(rng):
         reads = list(pool.map(lambda _: pickle.loads(pickle.dumps(model)).codes_, range(4)))
     assert_matches(model, X[kept])
     assert_allclose(reads, [model.codes_] * 4, atol=1e-9)
+
+
+def test_a_column_of_zeros_stays_constant_through_a_removal(rng):
+    X = rng.standard_normal((101, 10))
+    X[:, 1] = 0
+    model = AutoAssociator(standardize=True).fit(X[:100]).remove_samples(0)
+    assert_matches(model.partial_fit(X[100:]), X[1:])

@@ -172,3 +172,12 @@ def test_a_pickle_holds_no_recent_rows(rng, read):
             sizes.add(len(frozen := pickle.dumps(model)))
     assert max(sizes) - min(sizes) < X[0].nbytes
     assert_matches(pickle.loads(frozen), X)
+
+
+def test_a_young_stream_with_holes_pickles_no_row(rng):
+    X = low_rank(rng, 97, 20, 3, 0.3)
+    X[3, 4] = np.nan
+    frozen = pickle.dumps(IncrementalPCA(3).partial_fit(X))
+    assert X[-1].tobytes() not in frozen
+    assert (X[-1] / 32).tobytes() not in frozen
+    assert pickle.loads(frozen).n_samples_seen_ == len(X)

@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from livepca._model import Model, as_table
+from livepca._dask import codes_of_samples, is_dask
+from livepca._kernels.device import fetched
+from livepca._model import Model
 from livepca._report import figures
 from livepca._report.alarms import blame
 from livepca._report.figures import Figure
-from livepca._uses.coding import sample_codes, transform
 
 __all__ = ["codes", "contributions", "control_charts", "loadings", "variance"]
 
@@ -46,15 +47,15 @@ def codes(
         raise ValueError(f"Codes are drawn on one or two components, not {len(chosen)}.")
     if X is None and model.settings.streaming:
         raise ValueError("An IncrementalPCA keeps no codes; pass the rows to draw as X.")
-    values = sample_codes(model) if X is None else transform(model, as_table(X))
-    return figures.codes(np.asarray(values[:, chosen]), chosen, figure)
+    values = codes_of_samples(model) if X is None else estimator._codes(X, None)
+    return figures.codes(np.asarray(fetched(values)[:, chosen]), chosen, figure)
 
 
 def control_charts(
     estimator: Any, X: Any, alpha: float = 0.01, *, figure: Figure | None = None
 ) -> Figure:
     """T² and SPE of each row of `X`, with their limits."""
-    scores = estimator.monitor(X, alpha=alpha)
+    scores = _scores(estimator, X, alpha)
     charts = {"T²": (scores.t2, scores.t2_limit), "SPE": (scores.spe, scores.spe_limit)}
     return figures.control_charts(charts, figure)
 
@@ -70,9 +71,13 @@ def contributions(
     """For some `rows` of `X`, the features behind whichever statistic is worse."""
     if not len(rows):
         raise ValueError("rows is empty; name at least one row of X.")
-    values = blame(estimator.monitor(X, alpha=alpha), np.asarray(rows))
+    values = blame(_scores(estimator, X, alpha), np.asarray(rows))
     panels = [(f"row {row}", parts) for row, parts in zip(rows, values, strict=True)]
     return figures.contributions(_model_of(estimator), panels, figure)
+
+
+def _scores(estimator: Any, X: Any, alpha: float) -> Any:
+    return estimator.monitor(X.compute() if is_dask(X) else X, alpha=alpha)
 
 
 def _model_of(estimator: Any) -> Model:

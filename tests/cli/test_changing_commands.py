@@ -252,6 +252,9 @@ def test_a_model_that_has_learned_since_is_not_overwritten(run, plant):
     plant[60:].to_csv("2.csv")
     run("fit 1.csv -o m")
     run("fit 1.csv -o m")
+    for _ in range(2):
+        run("add-samples m 2.csv -o n")
+    assert "--force" in run("fit 1.csv -o n", status=1).err
     run("add-samples m 2.csv")
     assert "--force" in run("fit 1.csv -o m", status=1).err
     assert facts(run)["n_samples"] == 120

@@ -4,15 +4,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from filelock import FileLock, Timeout
 
 from livepca._cli.console import counted, say
 from livepca._cli.notes import Notes
 from livepca._cli.outputs import check_destination
+from livepca._dask import in_memory
 from livepca._dask.files import load, save
 from livepca._model import Model
-from livepca._uses.file import ORIGINAL, is_original
+from livepca._uses.file import ORIGIN, origin_of
+
+Origin = Literal["fit", "update"]
 
 
 @dataclass
@@ -22,10 +26,10 @@ class Draft:
     model: Model
     notes: Notes
 
-    def save(self, path: Path, is_new_file: bool) -> None:
+    def save(self, path: Path, origin: Origin | None) -> None:
         # Reading the components fixes their signs, which later updates will then keep.
         self.model.spectrum.components  # noqa: B018
-        self.model.notes[ORIGINAL] = is_new_file
+        self.model.notes[ORIGIN] = origin
         # A column that was left out of one file or model may have come in through another.
         features = set(() if self.model.names is None else self.model.names)
         self.notes.exclude = [name for name in self.notes.exclude if name not in features]
@@ -35,8 +39,8 @@ class Draft:
         say(f"Wrote {path}: {summary(self.model)}.")
 
 
-def open_draft(path: Path) -> Draft:
-    model = load(path)
+def open_draft(path: Path, *, to_change: bool = False) -> Draft:
+    model = in_memory(load(path)) if to_change else load(path)
     return Draft(model, Notes.of(model))
 
 
@@ -48,19 +52,19 @@ def updating(
     path.stat()  # A mistyped name should leave no lock file behind.
     target = output or path
     in_place = target.exists() and target.samefile(path)
-    with _locked(target) if in_place else creating(target, force, inputs):
-        draft = open_draft(path)
+    with _locked(target) if in_place else creating(target, force, inputs, "update"):
+        draft = open_draft(path, to_change=True)
         yield draft
-        draft.save(target, is_new_file=not in_place)
+        draft.save(target, None if in_place else "update")
 
 
 @contextmanager
-def creating(path: Path, force: bool, inputs: Sequence[Path]) -> Iterator[None]:
+def creating(path: Path, force: bool, inputs: Sequence[Path], origin: Origin) -> Iterator[None]:
     """Hold the lock of a model file that is about to be written afresh."""
     check_destination(path, inputs)
     with _locked(path):
         if not force and path.exists() and path.stat().st_size:
-            _refuse_unless_replaceable(path)
+            _refuse_unless_replaceable(path, origin)
         yield
 
 
@@ -88,12 +92,12 @@ def _locked(path: Path) -> Iterator[None]:
         lock.release()
 
 
-def _refuse_unless_replaceable(path: Path) -> None:
-    """A model as a command made it can be made again; what it learned later may be gone."""
+def _refuse_unless_replaceable(path: Path, origin: Origin) -> None:
+    """A fit can be made again, and an update may be run again; other history may be gone."""
     remedy = "Choose another name, or pass --force to replace it."
     try:
-        untouched = is_original(path)
+        replaceable = origin_of(path) in ("fit", origin)
     except ValueError:
         raise ValueError(f"{path} exists and is not a readable model. {remedy}") from None
-    if not untouched:
+    if not replaceable:
         raise ValueError(f"{path} holds a model that was updated, or saved by Python. {remedy}")

@@ -2,9 +2,10 @@
 
 from importlib import import_module
 from types import ModuleType
-from typing import TYPE_CHECKING, TypeGuard
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 from livepca._model import Model
+from livepca._uses.coding import sample_codes
 
 if TYPE_CHECKING:
     from livepca._dask import learning as learning
@@ -21,6 +22,18 @@ def is_dask(X: object) -> bool:
 def is_spread(model: Model) -> TypeGuard["SpreadModel"]:
     """Tell a model whose samples' codes are on Dask's workers."""
     return hasattr(type(model), "spread")
+
+
+def codes_of_samples(model: Model) -> Any:
+    """Return every sample's code: a lazy array if they are on workers."""
+    return model.sample_codes() if is_spread(model) else sample_codes(model)
+
+
+def in_memory(model: Model) -> Model:
+    """Return the model with its codes fetched, unless it has lost track of its unknown cells."""
+    if is_spread(model) and (model.n_known == model.n_samples).all():
+        return model.gathered()
+    return model
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -1,5 +1,6 @@
 """Small pieces of task graphs."""
 
+import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeAlias
@@ -87,6 +88,16 @@ def persisted(array: DaskArray) -> DaskArray:
             if future.status == "error":
                 future.result()
     return array
+
+
+def have_ended(array: DaskArray) -> bool:
+    """Tell whether persisted blocks were on a cluster that has closed or restarted."""
+    if "distributed" not in sys.modules:
+        return False
+    from distributed import futures_of
+
+    futures = futures_of(array)
+    return any(future.status == "cancelled" or not has_cluster() for future in futures)
 
 
 def _private_name(label: str) -> str:

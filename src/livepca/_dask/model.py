@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from livepca._dask.codes import Codes
 from livepca._dask.filling import filled_columns, filled_rows
-from livepca._dask.graphs import DaskArray, shared
+from livepca._dask.graphs import DaskArray, have_ended, shared
 from livepca._dask.refining import refined, verified
 from livepca._dask.rows import Rows, require_few_keys
 from livepca._dask.spread import Spread
@@ -23,17 +24,22 @@ from livepca._dask.store import (
     without_left,
 )
 from livepca._dask.summarising import require_no_forgetting
+from livepca._kernels.basis import Basis
 from livepca._model import Model, Settings, Table, matching
 from livepca._model.keys import Keys
 from livepca._model.wording import listed
+from livepca._summaries.anchor import take_samples
 from livepca._summaries.factors import Factors
 from livepca._types import Indices
+from livepca._unknown.history import History
 
 
 class SpreadModel(Model):
     """Each change is made to a plain model of the feature side, and the codes then follow it."""
 
-    codes: Codes
+    _codes: Codes
+    files: frozenset[Path] = frozenset()
+    """Model files from which a lost worker's codes would be read again."""
 
     @classmethod
     def of(cls, model: Model) -> "SpreadModel":
@@ -58,15 +64,25 @@ class SpreadModel(Model):
         store, names = bare_store(spread.factors), rows.header.names
         model = Model(settings, store, rows.width, settings.n_components, names, keys)
         model.single = rows.header.values.dtype == np.float32
+        model.numbered = rows.from_pandas and keys is None
         return cls.holding(model, spread)
 
     @classmethod
     def holding(cls, labelled: Model, spread: Spread) -> Self:
         """Return a model with the settings, names and keys of `labelled`."""
         model = cls.__new__(cls)
-        vars(model).update(vars(Model.__copy__(labelled)), codes=spread.codes)
+        vars(model).update(vars(Model.__copy__(labelled)), _codes=spread.codes)
         model._commit(guarded_store(spread.factors, spread.codes.recent, spread.gaps))
         return model
+
+    @property
+    def codes(self) -> Codes:
+        if have_ended(self._codes.array):
+            raise ValueError(
+                "The samples' codes ended with the cluster that held them. Load a model that was "
+                "saved before then, or fit again."
+            )
+        return self._codes
 
     @property
     def spread(self) -> Spread:
@@ -75,8 +91,19 @@ class SpreadModel(Model):
     def feature_side(self) -> Model:
         """Return a plain copy that changes as a stream's model does."""
         model = Model.__copy__(self)
-        del vars(model)["codes"]
+        del vars(model)["_codes"]
         model._commit(bare_store(self._factors, gaps_of(self)))
+        return model
+
+    def gathered(self) -> Model:
+        """Return an ordinary model, with every code in memory. No cell may be unknown."""
+        block, factors = self.codes.array.compute(), self._factors
+        weights = block[:, 0].copy()
+        left = Basis((block[:, 1:] * np.sqrt(block[:, :1]) / factors.svd.values).T)
+        # Codes from a projection are orthogonal only to within the rounding of the largest.
+        svd = take_samples(factors.svd._replace(left=left), weights, np.arange(len(weights)))[0]
+        model = self.feature_side()
+        model._commit(History.of(replace(factors, svd=svd, weights=weights)))
         return model
 
     def __copy__(self) -> "SpreadModel":
@@ -184,14 +211,16 @@ class SpreadModel(Model):
             part.spread.codes_in(factors, _sources(part, model)) for part in (self, other)
         )
         self._become(model, Spread(factors, ours.above(theirs).kept(), gaps_of(model)))
+        self.files |= other.files
 
     def _aligned(self, rows: Rows) -> Rows:
         """Return a row for each sample, with its weight, in chunks that match the codes' blocks."""
         rows = rows.measured()
         if self._keys is not None or rows.count == self.n_samples:
             rows = rows.with_keys()
+        rows.require_lined_up(self.keys)
         outline = Table(np.empty((rows.count or 0, 0)), None, rows.keys)
-        positions = matching.sample_positions(outline, self._keys, self.n_samples)
+        positions = matching.sample_positions(outline, self._keys, self.n_samples, self.numbered)
         order = None
         if positions is not None:
             absent = np.delete(np.arange(self.n_samples), positions)
@@ -209,13 +238,17 @@ class SpreadModel(Model):
 
     def _refuse_held(self, keys: Keys, rows: Rows) -> None:
         if rows.keys is None:
-            raise ValueError("The model's samples have keys, so new ones need them too.")
+            raise ValueError(
+                "The model's samples have keys, so new ones need them too. If its index was only "
+                "row numbers, fit it after reset_index(drop=True)."
+            )
         require_few_keys(self.n_samples + len(rows.keys))
         if (held := keys.holds(keys.conform(rows.keys))).any():
             raise ValueError(
                 f"The model already holds samples with these keys: {listed(rows.keys[held])}. "
                 "Leave them out: while the codes are on Dask's workers, on_duplicate cannot skip "
-                "or replace them."
+                "or replace them. If the index is only row numbers, call reset_index(drop=True) on "
+                "every frame."
             )
 
     def _become(self, labelled: Model, spread: Spread) -> None:

@@ -52,6 +52,9 @@ class Rows:
     keys: Array | None = None
     indexed: bool = False
     """Whether the chunks are frames, whose index may hold keys."""
+    from_pandas: bool = False
+    restarts: bool = False
+    """Whether the keys are row numbers that start again in each partition, as from `read_csv`."""
 
     @classmethod
     def of(
@@ -68,7 +71,7 @@ class Rows:
         if not isinstance(X, da.Array):
             example = X._meta_nonempty
             header = _header(example, names, vector_is_column)
-            return cls(header, chunks_of(X, optimise), indexed=True)
+            return cls(header, chunks_of(X, optimise), indexed=True, from_pandas=True)
         if np.isnan(X.shape[1:]).any():
             X = X.copy().compute_chunk_sizes()
         header = _header(np.zeros((1, *X.shape[1:]), X.dtype), names, vector_is_column)
@@ -113,10 +116,24 @@ class Rows:
         if keys is None and not rows.indexed:
             return rows
         require_few_keys(rows.count or 0)
-        if keys is None:
-            first, *others = computed([task(_index, chunk) for chunk in rows.filled().chunks])
-            keys = first.append(others)
-        return replace(rows, keys=as_keys(keys, rows.count))
+        if keys is not None:
+            return replace(rows, keys=as_keys(keys, rows.count))
+        first, *others = computed([task(_index, chunk) for chunk in rows.filled().chunks])
+        index = first.append(others)
+        restarts = index.name is None and index.dtype.kind in "iu" and index.has_duplicates
+        return replace(rows, keys=as_keys(index, rows.count), restarts=restarts)
+
+    def require_lined_up(self, keys: Array | None) -> None:
+        """Refuse row numbers that cannot be matched to the samples, which have these `keys`."""
+        if not self.restarts or self.keys is None:
+            return
+        ascending = np.count_nonzero(self.keys[1:] <= self.keys[:-1]) < len(self.chunks)
+        if not (ascending if keys is None else np.array_equal(self.keys, keys)):
+            raise ValueError(
+                "The frame's index holds row numbers that start again in each partition, and its "
+                "rows are not the model's in their order, so they cannot be matched. Give both "
+                "frames a real key with set_index, or keep the same rows in the same order."
+            )
 
     def weighted(self, weights: Any) -> "Rows":
         """Share out `sample_weight`: one number, an array, or a Dask array or series."""

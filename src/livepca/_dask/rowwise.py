@@ -88,7 +88,7 @@ def _snapshot(model: Model) -> Model:
     # The workers have no use for what grows with the samples.
     snapshot._keys = None
     if isinstance(model, SpreadModel):
-        del vars(snapshot)["codes"]
+        del vars(snapshot)["_codes"]
     elif not model.settings.streaming and is_complete(model):
         factors = factors_of(model)
         snapshot._commit(guarded_store(factors, codes_of(factors, slice(-RECENT, None))))

@@ -45,14 +45,17 @@ def save(model: SpreadModel, path: Path) -> None:
         os.truncate(draft, end)
         places = zip(blocks_of(codes.array), offsets, strict=True)
         digests = computed([task(_write, str(draft), *place) for place in places])
-        blocks = {"version": CODES_VERSION, "lengths": list(map(int, codes.lengths))}
-        side = model.feature_side()
-        side.notes = {**model.notes, SECTION: {**blocks, "sha256": digests}}
+        lengths, side = list(map(int, codes.lengths)), model.feature_side()
+        blocks = {"version": CODES_VERSION, "lengths": lengths, "sha256": digests}
+        side.notes = {**model.notes, SECTION: blocks}
         # Without its codes it is a stream's model, and a reader of that part alone sees one.
         side.settings = replace(side.settings, streaming=True)
         file.save(side, ending := Path(scratch, "model"))
         with ending.open("rb") as source, draft.open("ab") as whole:
             shutil.copyfileobj(source, whole)
+    if path.resolve() in model.files:
+        # The blocks that these codes came from have just been replaced.
+        model._codes = _stored(path, codes.rank, lengths, digests)
 
 
 def load(side: Model, path: Path) -> SpreadModel:
@@ -63,14 +66,19 @@ def load(side: Model, path: Path) -> SpreadModel:
     side.settings = replace(side.settings, streaming=False)
     factors = replace(factors_of(side), policy=side.settings.policy(side.wanted))
     lengths, rank = blocks["lengths"], len(factors.svd.values)
-    *offsets, end = _offsets(lengths, rank)
-    if end > path.stat().st_size or sum(lengths) != side.n_samples:
+    if _offsets(lengths, rank)[-1] > path.stat().st_size or sum(lengths) != side.n_samples:
         raise damaged(path, "it declares more data than it holds")
-    places = zip(offsets, lengths, blocks["sha256"], strict=True)
+    codes = _stored(path, rank, lengths, blocks["sha256"])
+    model = SpreadModel.holding(side, Spread(factors, codes, gaps_of(side)))
+    model.files = frozenset([path.resolve()])
+    return model
+
+
+def _stored(path: Path, rank: int, lengths: Sequence[int], digests: Sequence[str]) -> Codes:
+    places = zip(_offsets(lengths, rank)[:-1], lengths, digests, strict=True)
     reads = [task(_read, str(path.resolve()), rank, *place) for place in places]
     codes = Codes.of_blocks(reads, lengths, rank)
-    codes = codes.kept() if has_cluster() else codes
-    return SpreadModel.holding(side, Spread(factors, codes, gaps_of(side)))
+    return codes.kept() if has_cluster() else codes
 
 
 def _offsets(lengths: Sequence[int], rank: int) -> list[int]:
@@ -95,7 +103,10 @@ def _read(name: str, rank: int, offset: int, length: int, digest: str) -> Array:
         source.seek(offset)
         source.readinto(block.data)
     if hashlib.sha256(block.data).hexdigest() != digest:
-        raise damaged(name, "its codes do not match their checksum, or it has been replaced")
+        raise ModelFileError(
+            f"The codes in {name} do not match their checksum. If the file has been replaced since "
+            "it was loaded, load it again; otherwise it is damaged."
+        )
     return block
 
 

@@ -16,6 +16,11 @@ from livepca._unknown.stage import Stage, doubt_beside
 RECENT = RUN * RUNS
 """How many of the last samples the control limits read."""
 
+_NOT_HERE = (
+    "This needs every sample's code in memory, but the model keeps them on Dask's workers. In a "
+    "merge by samples, put this model first; by features, pass its table to add_features."
+)
+
 
 class Gaps(NamedTuple):
     """What is left of a table's unknown cells once they are filled; see `Stage.doubt`."""
@@ -44,16 +49,17 @@ class _OnWorkers(Basis):
     def __getattr__(self, name: str) -> NoReturn:
         if name.startswith("__"):
             raise AttributeError(name)
-        raise ValueError(
-            "This needs every sample's code in memory, but the model keeps them on Dask's "
-            "workers. Take some rows of codes_; in a merge, put this model first."
-        )
+        raise ValueError(_NOT_HERE)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class _Guarded(History):
     recent: Array
     """The last samples' codes, from which control limits judge how far rows repeat each other."""
+
+    @property
+    def weights(self) -> Array:
+        raise ValueError(_NOT_HERE)
 
     def cells(self, samples: Indices) -> Array:
         rows, factors = samples - (self.count - len(self.recent)), self.stages[0].factors

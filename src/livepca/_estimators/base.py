@@ -176,6 +176,10 @@ class LivePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Fitted):  # typ
     def _add_samples(
         self, X: Any, weights: Any, on_duplicate: str, names: Labels, keys: Labels
     ) -> None:
+        if on_duplicate not in ("error", "skip", "replace"):
+            raise ValueError(
+                f'on_duplicate must be "error", "skip" or "replace"; got {on_duplicate!r}.'
+            )
         if type(X) is not np.ndarray and is_dask(X):
             self._add_from_dask(X, weights, names, keys)
             return

@@ -46,10 +46,10 @@ class Basis:
     _live: Indices | None
     """Ascending; None for all. A basis that has it also has a `mix`."""
 
-    def __init__(self, vectors: Array) -> None:
+    def __init__(self, vectors: Array, wear: float = 0.0) -> None:
         self._hold(_Store(vectors, len(vectors)))
         # Rounding in units of eps since orthogonality was last restored.
-        self.wear = 0.0
+        self.wear = wear
         # Reads may change the form, and may come from several threads.
         self._lock = RLock()
 
@@ -76,10 +76,11 @@ class Basis:
     def __len__(self) -> int:
         return len(self._tail)
 
-    def __reduce__(self) -> tuple[type["Basis"], tuple[Array]]:
+    def __reduce__(self) -> tuple[type["Basis"], tuple[Array, float]]:
         """Pickle the vectors alone, and do not fold this basis."""
         with self._lock:
-            return Basis, (self._stored if self._mix is None else self.combine(np.eye(len(self))),)
+            vectors = self._stored if self._mix is None else self.combine(np.eye(len(self)))
+        return Basis, (vectors, self.wear)
 
     @property
     def length(self) -> int:
@@ -138,12 +139,7 @@ class Basis:
         """Return `rotation @ vectors`."""
         if self.wear > WEAR_LIMIT and self._mix is None:
             self.fold()
-        other = Basis.__new__(Basis)
-        other._store, other._stored, other._live = self._store, self._stored, self._live
-        other._mix, other._tail = self.on_store(rotation), self._rotated_tail(rotation)
-        other.wear, other._debt = self.wear + 1, self._debt + self._tail.shape[1]
-        other._lock = RLock()
-        return other
+        return self._sharing(self.on_store(rotation), self._live, self._rotated_tail(rotation))
 
     def lengthened(self, rotation: Array, extra: "Basis") -> "Basis":
         """Return `[rotation @ vectors, extra]`."""
@@ -187,14 +183,13 @@ class Basis:
     def taken(self, positions: Indices) -> "Basis":
         """Return some coordinates of the vectors, which are then no longer orthonormal."""
         if device_of(self._stored, self._tail) or (positions[1:] < positions[:-1]).any():
-            return Basis(self.vectors().take(positions, 1))
+            return Basis(self.vectors().take(positions, 1), self.wear)
         head, in_tail = np.split(positions, positions.searchsorted([self._head_length]))
-        other = Basis(self._stored)
-        other._store, other._debt = self._store, self._debt
-        other._live = head if self._live is None else self._live[head]
-        other._mix = np.eye(len(self)) if self._mix is None else self._mix
-        other._tail = self._tail[:, in_tail - self._head_length]
-        return other
+        return self._sharing(
+            np.eye(len(self)) if self._mix is None else self._mix,
+            head if self._live is None else self._live[head],
+            self._tail[:, in_tail - self._head_length],
+        )
 
     def blended(self, rotation: Array, coefficients: Array, block: Block) -> "Basis":
         """Return `rotation @ vectors + coefficients @ block`, worked out now."""
@@ -205,9 +200,7 @@ class Basis:
             add_product(vectors[:, :length], self.on_store(rotation), self._without_gaps())
             if length < self.length:
                 add_product(vectors[:, length:], rotation, self._tail)
-        other = Basis(vectors)
-        other.wear = self.wear + 1
-        return other
+        return Basis(vectors, self.wear + 1)
 
     def fold(self, *, room: bool = False) -> None:
         """Apply the gathered rotations, and restore orthogonality if rounding has worn it."""
@@ -234,6 +227,14 @@ class Basis:
     @property
     def _head_length(self) -> int:
         return int(self._stored.shape[1]) if self._live is None else len(self._live)
+
+    def _sharing(self, mix: Matrix, live: Indices | None, tail: Matrix) -> "Basis":
+        """Return another basis on this store."""
+        other = Basis.__new__(Basis)
+        other._store, other._stored, other._lock = self._store, self._stored, RLock()
+        other._mix, other._live, other._tail = mix, live, tail
+        other.wear, other._debt = self.wear + 1, self._debt + tail.shape[1]
+        return other
 
     def _without_gaps(self) -> Matrix:
         """Return the stored rows, having let go of the coordinates that have left."""

@@ -20,7 +20,7 @@ class Downdate(NamedTuple):
     stretch: Array
     """Makes the shortened right vectors orthonormal."""
     wear: float
-    """Theirs, since stretching enlarges the rounding that they had."""
+    """What stretching adds to theirs, by enlarging the rounding that they had."""
 
 
 def without_columns(matrix: SVD, kept: Indices) -> SVD | None:
@@ -42,7 +42,7 @@ def downdate(matrix: SVD, lost: Array) -> Downdate | None:
     left_over = 1 - np.linalg.eigvalsh(smaller)[-1]
     if left_over < _LEAST_LEFT or (wear := (matrix.right.wear + 1) / left_over) > WEAR_LIMIT:
         return None
-    overlaps = np.eye(len(lost)) - overlaps
+    overlaps, wear = np.eye(len(lost)) - overlaps, wear - matrix.right.wear
     if matrix.tame:
         squares, turn = eigh(overlaps * np.outer(matrix.values, matrix.values))
         values = np.sqrt(squares)

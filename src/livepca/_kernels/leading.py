@@ -26,8 +26,12 @@ def leading_svd(gram: Array, count: int, earlier: SVD | None = None) -> SVD | No
     rounds = min(12, 1 + 2 * size // (3 * block))
     if (largest := gram.diagonal().max()) > _LARGEST:
         return None
-    alike = earlier and earlier.right.length == size and largest < 4 * earlier.norm**2
-    if earlier and alike and size >= 2.5 * block and len(earlier.values) >= block:
+    if (
+        earlier
+        and earlier.right.length == size >= 2.5 * block
+        and len(earlier.values) >= block
+        and largest < 4 * earlier.norm**2
+    ):
         values = earlier.values[:block] ** 2
         # They may lack a direction that has since grown. Blurred, they cannot settle without it.
         blur = _BLUR / (_BLUR + values[:, None] / values[0])

@@ -42,8 +42,7 @@ class Ledger:
 
     def __getstate__(self) -> dict[str, object]:
         """Work the rows in first: a stream's pickle is not meant to hold any."""
-        self.current()
-        return vars(self)
+        return {**vars(self), "_waiting": _Waiting(self.current(), [])}
 
     @property
     def count(self) -> int:

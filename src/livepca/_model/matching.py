@@ -150,6 +150,7 @@ def find_samples(which: Any, keys: Keys | None, count: int) -> Indices:
 
 def _as_list(which: Any) -> list[Any]:
     which = fetched(which)
+    which = which[()] if isinstance(which, np.ndarray) else which  # Unwraps one of no dimension.
     return [which] if isinstance(which, str) or not np.iterable(which) else list(which)
 
 

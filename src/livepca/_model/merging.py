@@ -87,8 +87,8 @@ def _joined_rows(ours: History, theirs: History) -> History:
     if we_know >= they_know:
         return theirs.with_policy(ours.policy).merge_rows(ours)
     raise ValueError(
-        "Each model has features of which the other knows no value, so nothing tells how those "
-        "vary together. Remove them from one model, or feed the rows to a single model."
+        "Two parts of the table each have features of which the other knows no value, so nothing "
+        "tells how those vary together. Leave them out, or feed the rows to one model in order."
     )
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from livepca._kernels.device import Device, Resident, device_of
+from livepca._kernels.device import Device, Resident, device_of, on_host
 from livepca._model import matching, merging
 from livepca._model.checks import require_same_rows, require_same_table
 from livepca._model.keys import Keys
@@ -150,10 +150,6 @@ class Model:
         known_new: bool = False,
     ) -> None:
         """Add rows. With `known_new` they have passed `require_new`, as part of a longer table."""
-        if on_duplicate not in ("error", "skip", "replace"):
-            raise ValueError(
-                f'on_duplicate must be "error", "skip" or "replace"; got {on_duplicate!r}.'
-            )
         if weights is not None:
             weights = as_weights(weights, len(table))
         mode = self.settings.new_features
@@ -208,7 +204,7 @@ class Model:
         if not len(gone):
             return
         if table is not None:
-            table = self.matched(table)
+            table = self.matched(replace(table, values=on_host(table.values)))
             if self._keys is not None and table.keys is not None:
                 named = Keys(self._keys.conform(table.keys)).locate(self._keys.array[np.sort(gone)])
                 gone, table = np.sort(gone), table.take_rows(named[named >= 0])
@@ -249,6 +245,7 @@ class Model:
             self._commit(History.learned(store.policy, table.values, weights, True, fitting=True))
         else:
             self._commit(store.refitted(table.values, weights))
+        self.device = device_of(table.values) or self.device
 
     def reconfigure(self, **changes: Any) -> None:
         """Change the settings that do not alter what has been learned."""

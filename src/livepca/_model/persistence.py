@@ -45,6 +45,10 @@ class RunMeans:
     def take_columns(self, features: Indices) -> "RunMeans":
         return RunMeans(self.means[:, features[features < self.means.shape[1]]], self.count)
 
+    def __reduce__(self) -> tuple[type["RunMeans"], tuple[Array, int]]:
+        closed = self.without_open_run()
+        return RunMeans, (closed.means, closed.count)
+
     def without_open_run(self) -> "RunMeans":
         """Forget the run in progress, which may be a single row."""
         means = np.zeros(self.means.shape)

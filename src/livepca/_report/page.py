@@ -6,10 +6,12 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from html import escape
 
+import numpy as np
+
+from livepca._dask import codes_of_samples
 from livepca._model import Model
 from livepca._report import figures
 from livepca._report.findings import Findings
-from livepca._uses.coding import sample_codes
 
 _COMPONENTS_DRAWN = 6
 _COMPONENTS_LISTED = 20
@@ -77,7 +79,7 @@ def _codes(model: Model, findings: Findings | None) -> Iterator[str]:
     if findings is None and model.settings.streaming:
         yield _element("p", "A streaming model keeps no codes. Give the report a table to draw.")
         return
-    codes = sample_codes(model)[:, :2] if findings is None else findings.codes()
+    codes = np.asarray(codes_of_samples(model)[:, :2]) if findings is None else findings.codes()
     whose = "the model's samples" if findings is None else f"the rows of {findings.source}"
     yield _element("p", f"Where {whose} lie on the leading components.")
     yield _image(figures.codes(codes, range(codes.shape[1])), "Samples on the leading components")

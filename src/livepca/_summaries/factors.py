@@ -182,7 +182,7 @@ class Factors:
     def take_columns(self, features: Indices) -> "Factors":
         moments, peak = self.moments.take(features), self.peak[features]
         if len(features) == len(self.peak):
-            svd = self.svd._replace(right=Basis(self.svd.right.vectors()[:, features]))
+            svd = self.svd._replace(right=self.svd.right.taken(features))
             return replace(self, moments=moments, svd=svd, peak=peak)
         require_resolved(moments, peak, each=self.policy.standardize)
         svd = without_columns(self.svd, features) or self._redecomposed(
@@ -200,7 +200,9 @@ class Factors:
             if not self.bound.exact:
                 beyond = self.moments.squares - squared_norms(self.root().T)
                 squares += np.maximum(beyond, 0.0) * weights.sum() / self.moments.weight
-            moments = self.moments.moved(shift * scale, squares * self.moments.varies, weights)
+            # A constant must not pick up the factors' rounding, or it would seem to vary later.
+            varies = self.moments.varies
+            moments = self.moments.moved(shift * scale * varies, squares * varies, weights)
         else:
             moments, before = self.moments.without(removed, weights), self.moments.squares
         if len(samples) == 1:
@@ -217,7 +219,8 @@ class Factors:
         svd = self.svd._replace(values=self.svd.values * root)
         if svd.left is not None and weights.min(initial=1.0) < 1e-40 * anchor.LIGHT:
             lifted = np.maximum(weights, anchor.LIGHT)
-            svd = svd._replace(left=Basis(svd.left.vectors() * np.sqrt(lifted / weights)))
+            vectors = svd.left.vectors() * np.sqrt(lifted / weights)
+            svd = svd._replace(left=Basis(vectors, svd.left.wear))
             weights = lifted
         moments, bound = self.moments.decayed(factor), self.bound.scaled(root)
         return Factors(self.policy, moments, svd, weights, bound, self.peak * root)

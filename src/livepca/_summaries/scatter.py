@@ -43,7 +43,7 @@ class Scatter:
     retry_at: int = 0
     """The sample count at which to ask again, after squaring was found unsafe."""
     mixed: bool = False
-    """Whether `rows` is known to show no single sample."""
+    """Whether `rows` are mixtures of samples, and not the samples themselves."""
     _svd: SVD | None = field(default=None, init=False)
 
     bound = _EXACT
@@ -90,7 +90,7 @@ class Scatter:
         return np.vstack([gram_root(on_host(self.gram)), self.mixed_rows()])
 
     def mixed_rows(self) -> Array:
-        """Return `rows`, turned to their principal axes so that no sample can be read back."""
+        """Return `rows`, turned to their principal axes so that they are not the samples."""
         if len(rows := self.rows) and not self.mixed:
             rows = shortened(rows) if len(rows) > rows.shape[1] else rows
             self.rows, self.mixed = eigh(rows @ rows.T)[1] @ rows, True

@@ -66,9 +66,9 @@ def fill(
     """
     filled = Filled(np.array(values, np.float64, order="C"), weights, starts, [None] * len(stages))
     unknown = np.isnan(filled.values)
-    holed = np.zeros(len(values), dtype=bool)
+    holed, width = np.zeros(len(values), dtype=bool), values.shape[1]
     for stage, start in zip(stages, starts, strict=True):
-        needed = np.bincount(stage.columns, minlength=values.shape[1]) > 0
+        needed = np.bincount(stage.columns, minlength=width) > 0
         holed[start:] = (unknown[start:] & needed).any(axis=1)
     if not holed.any():
         return filled
@@ -77,7 +77,10 @@ def fill(
         return _expect(filled, _segments(stages, filled, unknown, whole), _gaussian(whole))[0]
 
     past = [replace(stage, summary=without_samples(stage.summary)) for stage in stages]
-    if len(past) > 1 or holed.mean() > 0.5:
+    policy = past[0].summary.policy
+    # Truncating the whole rows in their own units would cut off the wrong part.
+    rescales = policy.standardize and policy.truncation(past[0].count + len(values), width).cuts
+    if len(past) > 1 or rescales or holed.mean() > 0.5:
         return _iterated(past, filled, unknown, warn)
     # Whole rows never change, so they join the past once.
     some = _iterated(filled.taken(~holed).into(past), filled.taken(holed), unknown[holed], warn)

@@ -20,8 +20,8 @@ from livepca._uses.schema import decode, encode
 
 FORMAT_VERSION = 1
 
-ORIGINAL = "livepca.original"
-"""A note on whether a command can make the file again. Loading drops it, as changes may follow."""
+ORIGIN = "livepca.origin"
+"""A note on what kind of command made the file. Loading drops it, as changes may follow."""
 
 _HEADER = "livepca.json"
 _CHECKSUM = "sha256"
@@ -54,14 +54,14 @@ def load(path: str | os.PathLike[str]) -> Model:
         if _digest(description, arrays) != archive.read(_CHECKSUM).decode():
             raise ValueError("its checksum does not match")
         model = decode(description, arrays)
-        model.notes.pop(ORIGINAL, None)
+        model.notes.pop(ORIGIN, None)
         return model
 
 
-def is_original(path: str | os.PathLike[str]) -> bool:
-    """Return the note `ORIGINAL`, without reading its arrays."""
+def origin_of(path: str | os.PathLike[str]) -> object:
+    """Return the note `ORIGIN`, without reading its arrays."""
     with _opened(path) as (_, description):
-        return bool(description["notes"].get(ORIGINAL))
+        return description["notes"].get(ORIGIN)
 
 
 @contextmanager

@@ -85,6 +85,7 @@ def _encode_stage(stage: Stage) -> Tree:
         "left": None if left is None else left.vectors(),
         "values": values,
         "right": right.vectors(),
+        "wear": [0.0 if left is None else left.wear, right.wear],
         "weights": summary.weights,
         "bound": asdict(summary.bound),
         "peak": summary.peak,
@@ -97,8 +98,9 @@ def _decode_stage(tree: Tree, policy: Policy) -> Stage:
     if "gram" in tree:
         summary = Scatter.of(policy, moments, tree["gram"], tree["rows"])
     else:
-        left = None if tree["left"] is None else Basis(tree["left"])
-        svd = SVD(left, tree["values"], Basis(tree["right"]))
+        left_wear, right_wear = tree.get("wear", (0.0, 0.0))
+        left = None if tree["left"] is None else Basis(tree["left"], left_wear)
+        svd = SVD(left, tree["values"], Basis(tree["right"], right_wear))
         summary = Factors(
             policy, moments, svd, tree["weights"], Bound(**tree["bound"]), tree["peak"]
         )

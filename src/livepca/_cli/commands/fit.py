@@ -83,7 +83,7 @@ def fit(
         signs="largest" if streaming else "stable",
     )
     data = expanded(data)
-    with creating(output, force, data), ExitStack() as stack:
+    with creating(output, force, data, "fit"), ExitStack() as stack:
         feed = Feed(data if scheduler is None else data[:1], reading, Notes())
         if scheduler is None:
             draft = _fit_stream(settings, feed) if streaming else _fit_whole(settings, feed)
@@ -96,7 +96,7 @@ def fit(
             _pin_count(draft.model)
         warn_of_dominant_feature(draft.model)
         feed.remember(draft.notes)
-        draft.save(output, is_new_file=True)
+        draft.save(output, "fit")
 
 
 def _count_or_share(components: float | None) -> int | float:

@@ -33,7 +33,7 @@ def merge(
         raise ValueError("merge takes two or more models, each named once.")
     with updating(first, output, force, others) as draft:
         for path in others:
-            other = open_draft(path)
+            other = open_draft(path, to_change=True)
             if axis == "samples":
                 _join_histories(draft, other, path)
             else:
