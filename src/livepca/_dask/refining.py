@@ -15,7 +15,13 @@ from livepca._dask.summarising import Receipt
 from livepca._kernels.blocks import dense
 from livepca._kernels.iteration import polish
 from livepca._model import Model
-from livepca._model.checks import DIRECTIONS_CHECKED, moments_difference, other_table, slack_of
+from livepca._model.checks import (
+    DIRECTIONS_CHECKED,
+    checked_svd,
+    moments_difference,
+    other_table,
+    slack_of,
+)
 from livepca._summaries.factors import Factors
 from livepca._summaries.moments import Moments, moments_of
 from livepca._summaries.policy import SCATTER_FEATURES
@@ -43,11 +49,11 @@ def verified(model: Model, rows: Rows, codes: Codes | None = None) -> list[Recei
     summary = model.store.estimate.in_order().summary if codes is None else factors_of(model)
     complete, probes, expected = is_complete(model), None, np.empty(0)
     # Holes hide the rows' images, unless there are codes to fill them from.
-    if (complete or codes is not None) and len(summary.svd.values):
-        count = min(len(summary.svd.values), DIRECTIONS_CHECKED)
-        vectors = summary.svd.right.vectors(count if complete else None)
+    if (complete or codes is not None) and len((svd := checked_svd(summary)).values):
+        count = min(len(svd.values), DIRECTIONS_CHECKED)
+        vectors = svd.right.vectors(count if complete else None)
         probes = shared(_Probes(summary.moments, summary.scale, vectors, count))
-        expected = summary.svd.values[:count] if codes is None else np.zeros(count)
+        expected = svd.values[:count] if codes is None else np.zeros(count)
     held = [None] * len(rows.chunks) if codes is None else blocks_of(codes.array)
     leaves = [task(_examine, probes, own, *chunk) for own, chunk in zip(held, rows, strict=True)]
     evidence: _Evidence = tree(_pool, leaves).compute()

@@ -208,6 +208,8 @@ def read(chunk: Any, place: Place, names: Array | None = None) -> Table | None:
         return None
     if hasattr(chunk, "to_scipy_sparse"):
         chunk = chunk.to_scipy_sparse()
+    elif type(chunk) is np.ndarray and not chunk.flags.aligned:
+        chunk = chunk.copy("K")  # Off the wire; NumPy would copy it for every product.
     try:
         table = as_table(
             chunk, names, vector_is_column=True, ignore_keys=True, first_row=place.first_row or 0

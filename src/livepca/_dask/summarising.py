@@ -87,7 +87,7 @@ def summarise(empty: Model, rows: Rows, *, for_codes: bool = False) -> Part:
     part: Part = tree(_merge, leaves, template).compute()
     if not any(receipt.extent[0] for receipt in part.receipts):
         raise ValueError(NO_ROWS)
-    return part
+    return replace(part, models=_received([part]))
 
 
 def learned(model: Model, rows: Rows) -> Model:
@@ -123,7 +123,7 @@ def _summarise(empty: Model, for_codes: bool, chunk: Any, weights: Any, place: P
 
 def _merge(empty: Model, *parts: Part) -> Part:
     receipts = [receipt for part in parts for receipt in part.receipts]
-    models = _nested([model for part in parts for model in part.models])
+    models = _nested(_received(parts))
     if not (waiting := [part.waiting for part in parts if part.waiting is not None]):
         return Part(receipts, models)
     values, weights = stack([rows for rows, _ in waiting]), np.concatenate([w for _, w in waiting])
@@ -140,18 +140,22 @@ def _nested(models: Sequence[Model]) -> list[Model]:
     for model in sorted(models, key=lambda model: -np.count_nonzero(model.n_known)):
         hosts = (host for host in kept if host.n_known[model.n_known > 0].all())
         if (host := next(hosts, None)) is None:
-            kept.append(copy(model))
+            kept.append(model)
         else:
             host.merge(model)
-    return list(map(_as_if_sent, kept))
+    return kept
 
 
 def _taught(model: Model, table: Table, weights: Array | None) -> Model:
     model = copy(model)
     model.add_samples(table, None if weights is None else unless_uniform(weights))
-    return _as_if_sent(model)
+    # A copy has worked in the rows that a model would otherwise keep for later.
+    return copy(model)
 
 
-def _as_if_sent(model: Model) -> Model:
-    """Finish deferred work as pickling does, so that rounding does not depend on what travels."""
-    return deepcopy(model)
+def _received(parts: Sequence[Part]) -> list[Model]:
+    """Return the parts' models, to the same bits whether or not they have travelled.
+
+    A deep copy finishes deferred work as pickling does, and aligns arrays that came off the wire.
+    """
+    return [deepcopy(model) for part in parts for model in part.models]

@@ -156,7 +156,9 @@ class Basis:
         """Return `rotation @ [vectors; block]`."""
         block = on_device(block, device_of(self._stored))
         if len(block) <= min(SPARE, self._head_length) and not self._has_room(len(block)):
-            self.fold(room=True)
+            self._without_gaps()  # A fold would start with this, and it may make room enough.
+            if not self._has_room(len(block)):
+                self.fold(room=True)
         count, length = len(self._stored), self._head_length
         old, coefficients = rotation[:, : len(self)], rotation[:, len(self) :]
         norms, fits = np.sqrt(squared_norms(block)), self._has_room(len(block))
@@ -239,7 +241,8 @@ class Basis:
     def _without_gaps(self) -> Matrix:
         """Return the stored rows, having let go of the coordinates that have left."""
         if (live := self._live) is not None:
-            store = _Store(np.empty((len(self._store.rows), len(live))), len(self._stored))
+            capacity = max(len(self._store.rows), len(self) + min(SPARE, len(live)))
+            store = _Store(np.empty((capacity, len(live))), len(self._stored))
             np.take(self._stored, live, 1, store.rows[: store.used], mode="clip")
             self._store, self._stored, self._live = store, store.rows[: store.used], None
         return self._stored

@@ -7,10 +7,12 @@ import numpy as np
 from livepca._kernels.blocks import dense
 from livepca._kernels.dense import squared_norms
 from livepca._kernels.pieces import pieces
+from livepca._kernels.svd import SVD
 from livepca._model.ledger import Store
 from livepca._model.table import Table, has_nan
 from livepca._model.window import Window
 from livepca._summaries.moments import Moments
+from livepca._summaries.scatter import Scatter
 from livepca._summaries.summary import Summary
 from livepca._types import Array, Indices, Matrix
 from livepca._unknown.history import History
@@ -43,6 +45,11 @@ def moments_difference(ours: Moments, theirs: Moments) -> str | None:
     if (np.abs(np.sqrt(theirs.variance) - np.sqrt(ours.variance)) > allowed).any():
         return "its variances differ"
     return None
+
+
+def checked_svd(summary: Summary) -> SVD:
+    """Return an SVD that is accurate in the directions that are checked."""
+    return summary.leading(DIRECTIONS_CHECKED) if isinstance(summary, Scatter) else summary.svd
 
 
 def slack_of(summary: Summary) -> float:
@@ -112,8 +119,7 @@ def _summary_difference(store: History, values: Array, weights: Array | None) ->
     theirs, block = Moments.empty(len(whole)).absorb(values, weights)
     if cause := moments_difference(ours, theirs):
         return cause
-    svd = first.summary.svd
-    if len(whole) < len(first.columns) or not len(svd.values):
+    if len(whole) < len(first.columns) or not len((svd := checked_svd(first.summary)).values):
         return None
     count = min(len(svd.values), DIRECTIONS_CHECKED)
     images = (svd.right.vectors(count) / first.summary.scale) @ block.T

@@ -77,7 +77,7 @@ class Scatter:
             self._svd = self._decompose()
         return self._svd
 
-    def leading(self, count: int, earlier: SVD | None) -> SVD:
+    def leading(self, count: int, earlier: SVD | None = None) -> SVD:
         """Return `svd`, or if that pays only its start, accurate for the first `count` vectors."""
         if self._svd is None and isinstance(self.gram, np.ndarray) and not len(self.rows):
             return leading_svd(self._scaled(self.gram), count, earlier) or self.svd
