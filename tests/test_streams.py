@@ -181,3 +181,14 @@ def test_a_young_stream_with_holes_pickles_no_row(rng):
     assert X[-1].tobytes() not in frozen
     assert (X[-1] / 32).tobytes() not in frozen
     assert pickle.loads(frozen).n_samples_seen_ == len(X)
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize(("rank", "noise"), [(8, 0.3), (4, 1e-7), (2, 0.0)])
+def test_a_young_wide_stream_is_exact_at_every_read(rng, standardize, rank, noise):
+    X, model = low_rank(rng, 330, 500, rank, noise) + 50, IncrementalPCA(4, standardize=standardize)
+    for start, stop in pairwise([0, 130, 131, 200, 249, 252, 330]):
+        assert_matches(model.partial_fit(X[start:stop]), X[:stop])
+        values = np.linalg.svd(centred(X[:stop], None, standardize)[0], compute_uv=False)
+        expected = (values[4:] ** 2).mean() / (stop - 1)
+        assert_allclose(model.noise_variance_, expected, 1e-6, 1e-13 * values[0] ** 2 / stop)

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from livepca._kernels.basis import Basis
-from livepca._kernels.dense import eigh, squared_norms
+from livepca._kernels.dense import GRAM_ORTHOGONAL, eigh, squared_norms
 from livepca._kernels.svd import SVD
 from livepca._types import Array
 
@@ -41,6 +41,15 @@ def leading_svd(gram: Array, count: int, earlier: SVD | None = None) -> SVD | No
     if size < 6 * block:
         return None
     return _iterate(gram, count, rounds, *_ritz_pairs(gram, _probes(block, size) @ gram))
+
+
+def leading_of_rows(rows: Array, count: int) -> SVD | None:
+    """Do the same for a few long rows, by way of their own smaller Gram matrix."""
+    found = leading_svd(rows @ rows.T, count) if 0 < len(rows) < rows.shape[1] else None
+    if not found or found.values[count - 1] ** 2 < GRAM_ORTHOGONAL * found.norm**2:
+        return None
+    values = found.values[:count]
+    return SVD(None, values, Basis(found.right.vectors(count) / values[:, None] @ rows))
 
 
 @lru_cache(maxsize=2)

@@ -10,7 +10,7 @@ from livepca._kernels.blocks import Block, Shifted, dense, formed, is_sparse
 from livepca._kernels.dense import GRAM_EXACT, eigh, gram_root, shortened
 from livepca._kernels.device import concatenate, on_host
 from livepca._kernels.gram import Gram, gram
-from livepca._kernels.leading import leading_svd
+from livepca._kernels.leading import leading_of_rows, leading_svd
 from livepca._kernels.pieces import pieces
 from livepca._kernels.svd import SVD, Update
 from livepca._kernels.truncation import Truncation
@@ -79,6 +79,9 @@ class Scatter:
 
     def leading(self, count: int, earlier: SVD | None = None) -> SVD:
         """Return `svd`, or if that pays only its start, accurate for the first `count` vectors."""
+        if self._svd is None and self.gram is None:
+            rows = self.rows / self.scale if self.policy.standardize else self.rows
+            return leading_of_rows(rows, count) or self.svd
         if self._svd is None and isinstance(self.gram, np.ndarray) and not len(self.rows):
             return leading_svd(self._scaled(self.gram), count, earlier) or self.svd
         return self.svd
@@ -126,17 +129,13 @@ class Scatter:
         return self._with(moments, squared, np.vstack([other.rows, gap]))
 
     def add_zero_columns(self, count: int) -> "Scatter":
-        padded = None if self.gram is None else np.pad(self.gram, (0, count))
+        padded = None if self.gram is None else Gram(np.pad(self.gram, (0, count)))
         moments = self.moments.beside(Moments.empty(count))
-        return Scatter.of(
-            self.policy, moments, padded, np.pad(self.mixed_rows(), ((0, 0), (0, count)))
-        )
+        return Scatter(self.policy, moments, padded, np.pad(self.rows, ((0, 0), (0, count))))
 
     def take_columns(self, features: Indices) -> "Scatter":
-        taken = None if self.gram is None else on_host(self.gram)[features].take(features, 1)
-        return Scatter.of(
-            self.policy, self.moments.take(features), taken, self.mixed_rows()[:, features]
-        )
+        taken = None if self.gram is None else Gram(on_host(self.gram)[features].take(features, 1))
+        return Scatter(self.policy, self.moments.take(features), taken, self.rows.take(features, 1))
 
     def with_columns(self, old: Array, new: Array, weights: Array) -> "Scatter | None":
         """Add features, given the `old` ones again; None if it takes a refit to stay exact."""
@@ -177,7 +176,7 @@ class Scatter:
 
     def _with(self, moments: Moments, squared: Gram | None, block: Block) -> "Scatter":
         width, headroom, retry_at = block.shape[1], self.headroom, self.retry_at
-        few = squared is None and 4 * (len(self.rows) + len(block)) <= width
+        few = squared is None and 2 * (len(self.rows) + len(block)) <= width
         if width and not few and moments.count >= retry_at:
             total = Gram.of(block.T, squared)
             if len(self.rows):
