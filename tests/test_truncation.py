@@ -123,3 +123,9 @@ def test_one_huge_cell_does_not_hide_a_sparse_table(rng):
     X[3, 5] = 1e7
     values = np.linalg.svd(centred(X.toarray())[0], compute_uv=False)[:5]
     assert_allclose(IncrementalPCA(5).partial_fit(X).singular_values_, values, rtol=0.1)
+
+
+def test_a_share_of_a_truncated_model_with_only_constants_left(rng):
+    X = np.c_[rng.standard_normal((30, 8)), np.ones((30, 2))]
+    model = AutoAssociator(0.9, rank=4).fit(X).remove_features(range(8))
+    assert model.singular_values_.tolist() == [0]

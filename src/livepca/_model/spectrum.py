@@ -198,7 +198,7 @@ class Spectrum:
     def _count_for_share(self, share: float) -> int:
         held = np.cumsum(self.summary.svd.values**2)
         count = int(held.searchsorted(share * self.energy, side="right")) + 1
-        if count <= len(held) or self.summary.bound.exact:
+        if count <= len(held) or self.summary.bound.exact or not len(held):
             return max(1, min(count, len(held)))
         warnings.warn(
             f"The {len(held)} components that the model holds explain {held[-1] / self.energy:.1%} "
