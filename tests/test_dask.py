@@ -416,7 +416,9 @@ def test_row_numbers_that_restart_are_matched_only_in_order(frame, tmp_path):
     with pytest.raises(ValueError, match="start again in each partition"):
         AutoAssociator(3).fit(days[old].dropna()).add_features(days[new].dropna())
     with pytest.raises(ValueError, match="start again in each partition"):
-        AutoAssociator(3).fit(days[["a", "c"]]).add_features(days[["d"]].sample(frac=1.0))
+        AutoAssociator(3).fit(days[["a", "c"]]).add_features(
+            days[["d"]].sample(frac=1.0, random_state=0)
+        )
     whole = days.dropna()
     for first in whole, whole.reset_index(drop=True):
         model = AutoAssociator(3).fit(first[old]).add_features(whole[new])

@@ -30,10 +30,8 @@ def codes_of_samples(model: Model) -> Any:
 
 
 def in_memory(model: Model) -> Model:
-    """Return the model with its codes fetched, unless it has lost track of its unknown cells."""
-    if is_spread(model) and (model.n_known == model.n_samples).all():
-        return model.gathered()
-    return model
+    """Return the model with its codes fetched, where that is possible."""
+    return model.gathered() if is_spread(model) else model
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -96,8 +96,8 @@ def have_ended(array: DaskArray) -> bool:
         return False
     from distributed import futures_of
 
-    futures = futures_of(array)
-    return any(future.status == "cancelled" or not has_cluster() for future in futures)
+    closed = not has_cluster()
+    return any(closed or future.status == "cancelled" for future in futures_of(array))
 
 
 def _private_name(label: str) -> str:

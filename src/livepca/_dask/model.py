@@ -96,7 +96,12 @@ class SpreadModel(Model):
         return model
 
     def gathered(self) -> Model:
-        """Return an ordinary model, with every code in memory. No cell may be unknown."""
+        """Return an ordinary model, with every code in memory.
+
+        A model with unknown cells stays as it is: it has not kept track of where they are.
+        """
+        if not is_complete(self):
+            return self
         block, factors = self.codes.array.compute(), self._factors
         weights = block[:, 0].copy()
         left = Basis((block[:, 1:] * np.sqrt(block[:, :1]) / factors.svd.values).T)

@@ -77,15 +77,14 @@ class Factors:
 
     def codes(self, samples: Indices | slice, count: int | None = None) -> Array:
         """Return some samples' multiples of the first `count` rows of `root()`."""
-        if isinstance(samples, slice):
-            return np.asarray(self.held_codes(samples, count))
-        assert self.svd.left is not None
-        return self.svd.left.at(samples)[:count].T / np.sqrt(self.weights[samples, None])
+        return np.asarray(self.held_codes(samples, count))
 
-    def held_codes(self, samples: slice, count: int | None = None) -> Matrix:
-        """Return the same as `codes`, but leave them on their device."""
-        assert self.svd.left is not None
-        return self.svd.left.held(count)[:, samples].T / np.sqrt(self.weights[samples, None])
+    def held_codes(self, samples: Indices | slice, count: int | None = None) -> Matrix:
+        """Return the same as `codes`, but leave a slice of them on their device."""
+        left = self.svd.left
+        assert left is not None
+        part = left.held(count)[:, samples] if isinstance(samples, slice) else left.at(samples)
+        return part[:count].T / np.sqrt(self.weights[samples, None])
 
     def cells(self, samples: Indices | slice, columns: Indices | slice = slice(None)) -> Array:
         """Return part of the table, as far as the factors hold it."""
