@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from fixtures import make_format_1
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import assert_matches
 
@@ -47,6 +48,18 @@ def test_every_format_version_opens_and_goes_on(version, name):
     assert model.n_known_.tolist() == fresh.n_known_.tolist()
     if isinstance(model, AutoAssociator):
         assert (model.sample_keys_ == fresh.sample_keys_).all()
+
+
+@pytest.mark.parametrize("name", make_format_1.MODELS)
+def test_every_kind_of_released_file_reads_and_updates_as_it_did(name):
+    as_saved, updated = json.loads((FIXTURES / "format-1.json").read_text())[name]
+    model, (_, table) = load(FIXTURES / f"format-1-{name}.livepca"), make_format_1.MODELS[name]
+    tolerance = 1e-5 if name == "float32" else 1e-8
+    for attribute, found in make_format_1.readings(model).items():
+        assert_allclose(found, as_saved[attribute], atol=tolerance, err_msg=attribute)
+    model.partial_fit(table[make_format_1.LEARNED :])
+    for attribute, found in make_format_1.readings(model).items():
+        assert_allclose(found, updated[attribute], atol=tolerance, err_msg=attribute)
 
 
 @pytest.fixture
