@@ -16,8 +16,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracle import assert_matches, excess_error, low_rank, with_spectrum
 
 from livepca import AutoAssociator, IncrementalPCA, load
-from livepca._kernels import device
-from livepca._kernels.device import fetched
+from livepca._linalg import device
+from livepca._linalg.device import to_numpy
 
 
 @dataclass
@@ -33,7 +33,7 @@ class Library:
         example = self.send([0.0])
         assert type(array) is type(example)
         assert array_api_compat.device(array) == array_api_compat.device(example)
-        return fetched(array)
+        return to_numpy(array)
 
 
 class OnHost:
@@ -43,11 +43,11 @@ class OnHost:
         self.model = model
 
     def __getattr__(self, name):
-        return fetched(getattr(self.model, name))
+        return to_numpy(getattr(self.model, name))
 
 
 class OnHostWithCodes(OnHost):
-    codes_ = property(lambda self: fetched(self.model.codes_))
+    codes_ = property(lambda self: to_numpy(self.model.codes_))
 
 
 def check(model, X, weights=None, *, exact=True):
@@ -108,7 +108,7 @@ def test_fit_and_a_stream_are_exact(library, estimator, rng, shape, standardize)
         stream.partial_fit(library.send(rows))
     for model in whole, stream:
         check(model, X)
-        expected = ((X - X.mean(axis=0)) / fetched(model.scale_)) @ fetched(model.components_).T
+        expected = ((X - X.mean(axis=0)) / to_numpy(model.scale_)) @ to_numpy(model.components_).T
         assert_allclose(library.receive(model.transform(library.send(X))), expected, atol=1e-9)
 
 
@@ -138,7 +138,7 @@ def test_a_truncated_model_keeps_its_bound(library, estimator, rng, shape):
 
 
 def test_a_table_that_is_large_both_ways_is_iterated_on(strict, rng, monkeypatch):
-    monkeypatch.setattr("livepca._summaries.factors.DIRECT_LIMIT", 100)
+    monkeypatch.setattr("livepca._stores.thin_svd.DIRECT_LIMIT", 100)
     X = low_rank(rng, 400, 300, 8, 0.3)
     model = AutoAssociator(5, rank=30).fit(strict.send(X))
     check(model, X, exact=False)
@@ -198,7 +198,7 @@ def test_input_and_attributes_share_nothing_with_the_model(library, estimator, r
         for rows in np.split(X, [300, 301]):
             sent = library.send(rows)
             model.partial_fit(sent)
-            assert_array_equal(fetched(sent), rows)
+            assert_array_equal(to_numpy(sent), rows)
             sent[...] = 0.0
         model.components_[...] = model.mean_[...] = 0.0
         check(model, X)
@@ -260,7 +260,7 @@ def test_a_stored_model_is_on_the_host_until_its_next_update(
     model.partial_fit(library.send(X[300:310]))
     library.receive(deepcopy(model).components_)
     pickled = pickle.dumps(model)
-    assert b"_kernels.device" not in pickled
+    assert b"_linalg.device" not in pickled
     model.save(tmp_path / "model")
     for copy in pickle.loads(pickled), load(tmp_path / "model"):
         assert isinstance(copy.components_, np.ndarray)

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 from oracle import assert_matches, low_rank, with_spectrum
 
 from livepca import AutoAssociator, IncrementalPCA, load
-from livepca._kernels.bordered import bordered_svd
+from livepca._linalg.bordered import bordered_svd
 
 
 def awkward(name, rng, count=120, width=40):

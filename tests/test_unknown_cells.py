@@ -205,7 +205,7 @@ def test_a_column_with_nothing_known_does_no_harm(rng, estimator):
 
 
 def test_stopping_short_warns(rng, estimator, monkeypatch):
-    monkeypatch.setattr("livepca._unknown.holes.MAX_ITERATIONS", 2)
+    monkeypatch.setattr("livepca._missing.holes.MAX_ITERATIONS", 2)
     with pytest.warns(NotConvergedWarning):
         estimator(2).fit(hide(rng, low_rank(rng, 100, 8, 2, 0.1), 0.3))
 

@@ -7,8 +7,8 @@ if TYPE_CHECKING:
     from livepca._estimators.autoassociator import AutoAssociator
     from livepca._estimators.incremental import IncrementalPCA
     from livepca._estimators.loading import load
-    from livepca._unknown.holes import NotConvergedWarning
-    from livepca._uses.file import ModelFileError
+    from livepca._file.archive import ModelFileError
+    from livepca._missing.holes import NotConvergedWarning
     from livepca._uses.monitoring import Monitoring
     from livepca._uses.network import Network
 
@@ -26,10 +26,10 @@ __all__ = [
 _HOMES = {
     "AutoAssociator": "_estimators.autoassociator",
     "IncrementalPCA": "_estimators.incremental",
-    "ModelFileError": "_uses.file",
+    "ModelFileError": "_file.archive",
     "Monitoring": "_uses.monitoring",
     "Network": "_uses.network",
-    "NotConvergedWarning": "_unknown.holes",
+    "NotConvergedWarning": "_missing.holes",
     "load": "_estimators.loading",
 }
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from livepca._dask import codes_of_samples, is_dask
-from livepca._kernels.device import fetched
+from livepca._linalg.device import to_numpy
 from livepca._model import Model
 from livepca._report import figures
 from livepca._report.alarms import blame
@@ -48,7 +48,7 @@ def codes(
     if X is None and model.settings.streaming:
         raise ValueError("An IncrementalPCA keeps no codes; pass the rows to draw as X.")
     values = codes_of_samples(model) if X is None else estimator._codes(X, None)
-    return figures.codes(np.asarray(fetched(values)[:, chosen]), chosen, figure)
+    return figures.codes(np.asarray(to_numpy(values)[:, chosen]), chosen, figure)
 
 
 def control_charts(

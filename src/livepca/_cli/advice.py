@@ -5,8 +5,8 @@ import numpy as np
 from livepca._cli.console import say, warn
 from livepca._cli.feed import Feed, feature_names
 from livepca._cli.reading.batch import Batch
+from livepca._errors import listed
 from livepca._model import Model
-from livepca._model.wording import listed
 from livepca._types import Array
 
 _NEARLY_ALL = 0.9

@@ -15,8 +15,8 @@ from livepca._cli.reading.files import read_file
 from livepca._cli.reading.keys import KeyParser
 from livepca._cli.reading.names import Expected, folded
 from livepca._cli.reading.numbers import decimal_mark, parse_numbers
+from livepca._errors import listed
 from livepca._model import Model, Table, as_table
-from livepca._model.wording import listed
 from livepca._types import Array
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from livepca._cli.console import counted
 from livepca._cli.feed import Feed, feature_names
 from livepca._cli.reading.batch import Batch, positional_names
+from livepca._errors import listed
 from livepca._model import Model
-from livepca._model.wording import listed
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from livepca._uses import atomic
+from livepca._file import atomic
 
 # Were the second taken for a file, a log that the shell is appending to would be replaced.
 STANDARD_OUTPUT = (Path("-"), Path("/dev/stdout"))

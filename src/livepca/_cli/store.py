@@ -13,8 +13,8 @@ from livepca._cli.notes import Notes
 from livepca._cli.outputs import check_destination
 from livepca._dask import in_memory
 from livepca._dask.files import load, save
+from livepca._file.archive import ORIGIN, origin_of
 from livepca._model import Model
-from livepca._uses.file import ORIGIN, origin_of
 
 Origin = Literal["fit", "update"]
 

@@ -18,7 +18,7 @@ from livepca._cli.outputs import STANDARD_OUTPUT, result_file
 from livepca._cli.reading.batch import Batch, as_text
 from livepca._cli.reading.files import format_of
 from livepca._cli.reading.names import unused
-from livepca._model.wording import listed
+from livepca._errors import listed
 from livepca._types import Array
 
 _SEPARATORS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t"}

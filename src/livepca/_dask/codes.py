@@ -13,8 +13,8 @@ from livepca._dask.rows import Place, Rows, changed, read_filled, read_weights
 from livepca._dask.store import RECENT
 from livepca._dask.summarising import Receipt
 from livepca._model import Table
-from livepca._summaries.factors import Factors
-from livepca._summaries.moments import Moments
+from livepca._stores.moments import Moments
+from livepca._stores.thin_svd import ThinSVD
 from livepca._types import Array
 
 _SHORT = 4096
@@ -36,7 +36,7 @@ class Codes:
         return cls(assembled(blocks, lengths, (1 + rank,), np.float64))
 
     @classmethod
-    def of_rows(cls, rows: Rows, factors: Factors, receipts: Sequence[Receipt]) -> "Codes":
+    def of_rows(cls, rows: Rows, factors: ThinSVD, receipts: Sequence[Receipt]) -> "Codes":
         """Project the rows, which must still be what the `receipts` say, on the right vectors."""
         # A vector of zeros leaves room for the weights.
         vectors = np.pad(factors.svd.right.vectors() / factors.scale, ((1, 0), (0, 0)))

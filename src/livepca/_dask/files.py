@@ -5,8 +5,8 @@ from pathlib import Path
 
 from livepca._dask import is_spread
 from livepca._extras import needs_extra
+from livepca._file import archive as file
 from livepca._model import Model
-from livepca._uses import file
 
 MAGIC = b"\x93livepca codes\n"
 SECTION = "livepca.codes"

@@ -15,14 +15,14 @@ from livepca._dask.graphs import blocks_of, shared, task, tree
 from livepca._dask.rows import Place, Rows, read_filled, read_weights
 from livepca._dask.store import Gaps
 from livepca._dask.summarising import learned
-from livepca._kernels.blocks import dense
+from livepca._errors import listed
+from livepca._linalg.blocks import to_dense
+from livepca._missing.expectation import Segment
+from livepca._missing.gaussian import Gaussian
+from livepca._missing.monotone import MOST_CODES
+from livepca._missing.stage import add_doubt, take_doubt
 from livepca._model import Model, Settings, Table
-from livepca._model.wording import listed
 from livepca._types import Array, Indices, Matrix
-from livepca._unknown.expectation import Segment
-from livepca._unknown.gaussian import Gaussian
-from livepca._unknown.stage import add_doubt, take_doubt
-from livepca._unknown.staircase import MOST_CODES
 
 
 class _Job(NamedTuple):
@@ -86,7 +86,7 @@ def _gaps(job: _Job, chunk: Any, weights: Any, place: Place) -> Gaps:
 
 def _segment(table: Table, weights: Array | None, order: Indices) -> tuple[Array, Segment]:
     """Return a copy of the cells, and the segment that fills it in place."""
-    values = np.array(dense(table.values), np.float64, order="C")
+    values = np.array(to_dense(table.values), np.float64, order="C")
     return values, Segment(values, np.isnan(values), weights, order, order)
 
 
@@ -96,4 +96,4 @@ def _pooled(*parts: Gaps) -> Gaps:
 
 
 def _beside(codes: Array, chunk: Any, place: Place) -> Array:
-    return np.hstack([codes[:, 1:], dense(read_filled(chunk, place).values)])
+    return np.hstack([codes[:, 1:], to_dense(read_filled(chunk, place).values)])

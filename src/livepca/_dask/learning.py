@@ -11,7 +11,7 @@ from livepca._dask.rows import Rows
 from livepca._dask.store import bare_store, factors_of, is_complete
 from livepca._dask.summarising import learned, require_no_forgetting
 from livepca._model import Model, Settings, as_table
-from livepca._summaries.factors import Factors
+from livepca._stores.thin_svd import ThinSVD
 
 
 def rows_of(
@@ -62,7 +62,7 @@ def refine(model: Model, rows: Rows) -> Model:
     require_no_forgetting(model.settings)
     rows, model = rows.filled().matched(model), copy(model)
     verified(model, rows)
-    if is_complete(model) and isinstance(model.spectrum.summary, Factors):
+    if is_complete(model) and isinstance(model.spectrum.summary, ThinSVD):
         model._commit(bare_store(refined(factors_of(model), rows)))
     else:
         model._commit(_stream(replace(model.settings, n_components=model.wanted), rows).store)

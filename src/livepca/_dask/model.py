@@ -24,14 +24,15 @@ from livepca._dask.store import (
     without_left,
 )
 from livepca._dask.summarising import require_no_forgetting
-from livepca._kernels.basis import Basis
-from livepca._model import Model, Settings, Table, matching
-from livepca._model.keys import Keys
-from livepca._model.wording import listed
-from livepca._summaries.anchor import take_samples
-from livepca._summaries.factors import Factors
+from livepca._errors import listed
+from livepca._linalg.basis import Basis
+from livepca._missing.store import IncompleteStore
+from livepca._model import Model, Settings, Table
+from livepca._stores.centring import take_samples
+from livepca._stores.thin_svd import ThinSVD
+from livepca._tables import matching
+from livepca._tables.keys import Keys
 from livepca._types import Indices
-from livepca._unknown.history import History
 
 
 class SpreadModel(Model):
@@ -108,7 +109,7 @@ class SpreadModel(Model):
         # Codes from a projection are orthogonal only to within the rounding of the largest.
         svd = take_samples(factors.svd._replace(left=left), weights, np.arange(len(weights)))[0]
         model = self.feature_side()
-        model._commit(History.of(replace(factors, svd=svd, weights=weights)))
+        model._commit(IncompleteStore.of(replace(factors, svd=svd, weights=weights)))
         return model
 
     def __copy__(self) -> "SpreadModel":
@@ -191,7 +192,7 @@ class SpreadModel(Model):
             )
 
     @property
-    def _factors(self) -> Factors:
+    def _factors(self) -> ThinSVD:
         return without_left(factors_of(self))
 
     @property

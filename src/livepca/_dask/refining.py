@@ -12,8 +12,9 @@ from livepca._dask.rows import Place, Rows, read_filled, read_weights
 from livepca._dask.spread import leading_factors
 from livepca._dask.store import factors_of, is_complete
 from livepca._dask.summarising import Receipt
-from livepca._kernels.blocks import dense
-from livepca._kernels.iteration import polish
+from livepca._linalg.blocks import to_dense
+from livepca._linalg.iteration import subspace_iteration
+from livepca._missing.store import REFINE_TOLERANCE
 from livepca._model import Model
 from livepca._model.checks import (
     DIRECTIONS_CHECKED,
@@ -22,12 +23,11 @@ from livepca._model.checks import (
     other_table,
     slack_of,
 )
-from livepca._summaries.factors import Factors
-from livepca._summaries.moments import Moments, moments_of
-from livepca._summaries.policy import SCATTER_FEATURES
-from livepca._summaries.summary import Summary
+from livepca._stores.moments import Moments, moments_of
+from livepca._stores.policy import SCATTER_FEATURES
+from livepca._stores.summary import Summary
+from livepca._stores.thin_svd import ThinSVD
 from livepca._types import Array
-from livepca._unknown.history import REFINE_TOLERANCE
 
 
 class _Probes(NamedTuple):
@@ -62,16 +62,18 @@ def verified(model: Model, rows: Rows, codes: Codes | None = None) -> list[Recei
     return evidence.receipts
 
 
-def refined(factors: Factors, rows: Rows) -> Factors:
+def refined(factors: ThinSVD, rows: Rows) -> ThinSVD:
     """Return the feature side of the rows' batch SVD."""
     moments = factors.moments
     truncation = factors.policy.truncation(moments.count, rows.width)
-    if rows.width <= SCATTER_FEATURES or not truncation.cuts:
+    if rows.width <= SCATTER_FEATURES or not truncation.truncates:
         return leading_factors(factors.policy, rows)[0] or factors
     energy = factors.policy.energy(moments)
     outline = np.broadcast_to(0.0, (moments.count, rows.width))
     narrow = partial(_narrowed, factors, rows)
-    svd, lost = polish(factors.svd, outline, energy, truncation, REFINE_TOLERANCE, narrow)
+    svd, lost = subspace_iteration(
+        factors.svd, outline, energy, truncation, REFINE_TOLERANCE, narrow
+    )
     bound = factors.bound.after_iteration(factors.svd.values, energy, lost)
     return replace(factors, svd=svd, bound=bound)
 
@@ -98,7 +100,7 @@ def _examine(
         values, (moments, scale, vectors, count) = table.values, probes
         if table.incomplete and codes is not None:
             held = codes[:, 1 : 1 + len(vectors)] @ vectors * scale + moments.mean
-            values = np.where(np.isnan(dense(values)), held, dense(values))
+            values = np.where(np.isnan(to_dense(values)), held, to_dense(values))
         images = moments.centred(values) @ (vectors[:count] / scale).T
     if codes is not None:
         images -= codes[:, 1 : 1 + images.shape[1]]
@@ -112,7 +114,7 @@ def _pool(*parts: _Evidence) -> _Evidence:
     return _Evidence([one for some in receipts for one in some], pooled, np.sum(squares, axis=0))
 
 
-def _narrowed(factors: Factors, rows: Rows, vectors: Array) -> Array:
+def _narrowed(factors: ThinSVD, rows: Rows, vectors: Array) -> Array:
     """Return as many mixtures of the rows as there are `vectors`, spanning all of their images.
 
     A sweep of subspace iteration from `vectors` cannot tell these few rows from the table.

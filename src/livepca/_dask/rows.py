@@ -21,11 +21,12 @@ from livepca._dask.graphs import (
     shared,
     task,
 )
-from livepca._kernels.blocks import dense
-from livepca._model import Model, Table, as_table, matching
-from livepca._model.keys import as_keys
-from livepca._model.table import as_weights, unless_uniform
-from livepca._summaries.anchor import LIGHT
+from livepca._linalg.blocks import to_dense
+from livepca._model import Model, Table, as_table
+from livepca._stores.centring import LEAST_WEIGHT
+from livepca._tables import matching
+from livepca._tables.keys import as_keys
+from livepca._tables.table import as_weights, unless_uniform
 from livepca._types import Array, Indices, Matrix
 
 MOST_KEYS = 10_000_000
@@ -238,7 +239,7 @@ def changed(place: Place) -> ValueError:
 def read_weights(weights: Any, count: int) -> Array | None:
     """Check a chunk's weights; None if they are all 1."""
     checked = as_weights(np.ravel(weights) if np.ndim(weights) else weights, count)
-    return None if checked is None else unless_uniform(np.maximum(checked, LIGHT))
+    return None if checked is None else unless_uniform(np.maximum(checked, LEAST_WEIGHT))
 
 
 def extent(chunk: Any) -> tuple[int, bool]:
@@ -273,7 +274,7 @@ def _with_whole_rows(X: DaskArray) -> DaskArray:
 
 
 def _cells(chunk: Any, place: Place) -> Array:
-    return dense(read_filled(chunk, place).values)
+    return to_dense(read_filled(chunk, place).values)
 
 
 def _take_columns(wanted: tuple[Indices, str], chunk: Any, place: Place) -> Matrix:

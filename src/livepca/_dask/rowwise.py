@@ -13,7 +13,7 @@ from livepca._dask.model import SpreadModel
 from livepca._dask.rows import Place, Rows, read
 from livepca._dask.store import RECENT, codes_of, factors_of, guarded_store, is_complete
 from livepca._model import Model, Table
-from livepca._model.frames import like
+from livepca._tables.frames import like
 from livepca._types import Array
 from livepca._uses import completion, monitoring
 

@@ -10,20 +10,20 @@ from livepca._dask.codes import Codes
 from livepca._dask.rows import Rows
 from livepca._dask.store import Gaps
 from livepca._dask.summarising import Receipt, learned, summarise
-from livepca._kernels.basis import Basis
-from livepca._kernels.svd import SVD
+from livepca._linalg.basis import Basis
+from livepca._linalg.svd import SVD
 from livepca._model import Model, Settings
-from livepca._summaries.bound import Bound
-from livepca._summaries.factors import Factors
-from livepca._summaries.moments import Moments
-from livepca._summaries.policy import SCATTER_FEATURES, Policy
+from livepca._stores.bound import Bound
+from livepca._stores.moments import Moments
+from livepca._stores.policy import SCATTER_FEATURES, Policy
+from livepca._stores.thin_svd import ThinSVD
 from livepca._types import EPS, Array, Indices
 
 
 class Spread(NamedTuple):
     """The table is `mean + codes @ right vectors * scale`; `factors` has no left vectors."""
 
-    factors: Factors
+    factors: ThinSVD
     codes: Codes
     gaps: Gaps
 
@@ -41,7 +41,7 @@ class Spread(NamedTuple):
         return spread._replace(gaps=gaps), replace(rows, header=filled.header)
 
     @classmethod
-    def projected(cls, factors: Factors, rows: Rows, receipts: Sequence[Receipt]) -> "Spread":
+    def projected(cls, factors: ThinSVD, rows: Rows, receipts: Sequence[Receipt]) -> "Spread":
         """Read the rows of `factors` again, for their codes."""
         spread = cls(factors, Codes.of_rows(rows, factors, receipts).kept(), Gaps.none(factors))
         if factors.bound.axis is None:
@@ -77,7 +77,7 @@ class Spread(NamedTuple):
         if not rank:
             return self
         policy, moments = factors.policy, factors.moments
-        cuts = policy.truncation(moments.count, len(moments.mean)).cuts
+        cuts = policy.truncation(moments.count, len(moments.mean)).truncates
         exact = Settings(True, policy.n_components if cuts else None, "full")
         rows = self.codes.rows()
         small = learned(Model.start(exact, rows.header, rank), rows).spectrum.summary.svd
@@ -85,10 +85,10 @@ class Spread(NamedTuple):
         rotation = small.right.vectors(kept)
         svd = SVD(None, small.values[:kept], Basis(factors.svd.right.combine(rotation)))
         bound = replace(factors.bound.along("columns", lost), known=factors.bound.known)
-        turned = Factors.of(policy, moments, svd, bound, peak=factors.peak)
+        turned = ThinSVD.of(policy, moments, svd, bound, peak=factors.peak)
         return Spread(turned, self.codes.mapped(rotation.T).kept(), self.gaps)
 
-    def codes_in(self, other: Factors, sources: Indices) -> Codes:
+    def codes_in(self, other: ThinSVD, sources: Indices) -> Codes:
         """Return the codes in other factors, whose features are ours at `sources`, or 0 at -1."""
         ours, theirs = self.factors.moments, other.moments
         patterns = self.factors.svd.right.vectors() * (self.factors.scale * ours.varies)
@@ -98,12 +98,12 @@ class Spread(NamedTuple):
         return self.codes.mapped(patterns @ encoder.T, encoder @ gap)
 
 
-def leading_factors(policy: Policy, rows: Rows) -> tuple[Factors | None, list[Receipt]]:
+def leading_factors(policy: Policy, rows: Rows) -> tuple[ThinSVD | None, list[Receipt]]:
     """Read the rows once, and return as much of their SVD's feature side as `policy` keeps.
 
     Rows with unknown cells have none.
     """
-    cuts = policy.truncation(rows.count or rows.width, rows.width).cuts
+    cuts = policy.truncation(rows.count or rows.width, rows.width).truncates
     # A stream resolves only the components that it is asked for, and is exact if narrow.
     wanted = policy.n_components if cuts else None
     rank = "full" if rows.width <= SCATTER_FEATURES or not cuts else policy.rank
@@ -119,7 +119,7 @@ def leading_factors(policy: Policy, rows: Rows) -> tuple[Factors | None, list[Re
     else:
         bound = summary.bound.along("rows", lost)
     svd = SVD(None, svd.values[:kept], Basis(svd.right.vectors(kept).copy()))
-    return Factors.of(policy, moments, svd, bound), part.receipts
+    return ThinSVD.of(policy, moments, svd, bound), part.receipts
 
 
 def _cut(policy: Policy, moments: Moments, values: Array) -> tuple[int, float]:

@@ -22,11 +22,11 @@ from livepca._dask.graphs import blocks_of, computed, has_cluster, task
 from livepca._dask.model import SpreadModel
 from livepca._dask.spread import Spread
 from livepca._dask.store import factors_of, gaps_of
+from livepca._file import archive as file
+from livepca._file.archive import ModelFileError
+from livepca._file.atomic import replacing
 from livepca._model import Model
 from livepca._types import Array
-from livepca._uses import file
-from livepca._uses.atomic import replacing
-from livepca._uses.file import ModelFileError
 
 CODES_VERSION = 1
 

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from livepca._kernels.basis import Basis
+from livepca._linalg.basis import Basis
+from livepca._missing.stage import Stage, doubt_beside
+from livepca._missing.store import IncompleteStore
 from livepca._model import Model
-from livepca._model.persistence import RUN, RUNS
-from livepca._summaries.factors import Factors
+from livepca._model.batch_means import RUN, RUNS
+from livepca._stores.thin_svd import ThinSVD
 from livepca._types import Array, Indices
-from livepca._unknown.history import History
-from livepca._unknown.stage import Stage, doubt_beside
 
 RECENT = RUN * RUNS
 """How many of the last samples the control limits read."""
@@ -29,7 +29,7 @@ class Gaps(NamedTuple):
     n_known: Indices
 
     @classmethod
-    def none(cls, factors: Factors) -> "Gaps":
+    def none(cls, factors: ThinSVD) -> "Gaps":
         return cls(None, np.full(len(factors.peak), factors.moments.count))
 
     def beside(self, other: "Gaps") -> "Gaps":
@@ -53,7 +53,7 @@ class _OnWorkers(Basis):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class _Guarded(History):
+class _Guarded(IncompleteStore):
     recent: Array
     """The last samples' codes, from which control limits judge how far rows repeat each other."""
 
@@ -69,21 +69,21 @@ class _Guarded(History):
         return np.add(cells, factors.moments.mean, out=cells)
 
 
-def bare_store(factors: Factors, gaps: Gaps | None = None) -> History:
+def bare_store(factors: ThinSVD, gaps: Gaps | None = None) -> IncompleteStore:
     """Return a store that the engine changes as it would a stream's, passing over the samples."""
-    return History(*_contents(factors, gaps, None))
+    return IncompleteStore(*_contents(factors, gaps, None))
 
 
-def guarded_store(factors: Factors, recent: Array, gaps: Gaps | None = None) -> History:
+def guarded_store(factors: ThinSVD, recent: Array, gaps: Gaps | None = None) -> IncompleteStore:
     """Return a store that can be read, and refuses whatever would need all of the samples."""
     return _Guarded(*_contents(factors, gaps, _OnWorkers()), recent=recent)
 
 
 def is_complete(model: Model) -> bool:
-    return isinstance(store := model.store, History) and store.complete
+    return isinstance(store := model.store, IncompleteStore) and store.complete
 
 
-def factors_of(model: Model) -> Factors:
+def factors_of(model: Model) -> ThinSVD:
     """Return the factors, with the features in the model's order."""
     return _only_stage(model).factors
 
@@ -100,26 +100,26 @@ def refuse_late_features(late: bool) -> None:
         )
 
 
-def codes_of(factors: Factors, samples: slice) -> Array:
+def codes_of(factors: ThinSVD, samples: slice) -> Array:
     """Return some samples' multiples of the right vectors."""
     codes: Array = factors.codes(samples) * factors.svd.values
     return codes
 
 
-def without_left(factors: Factors, stand_in: Basis | None = None) -> Factors:
+def without_left(factors: ThinSVD, stand_in: Basis | None = None) -> ThinSVD:
     return replace(factors, svd=factors.svd._replace(left=stand_in), weights=np.empty(0))
 
 
 def _only_stage(model: Model) -> Stage:
     store = model.store
-    assert isinstance(store, History)
+    assert isinstance(store, IncompleteStore)
     stage = store.stages[0]
     refuse_late_features(len(stage.columns) < model.n_features)
     return stage.in_order()
 
 
 def _contents(
-    factors: Factors, gaps: Gaps | None, left: Basis | None
+    factors: ThinSVD, gaps: Gaps | None, left: Basis | None
 ) -> tuple[tuple[Stage], Indices]:
     doubt, n_known = gaps or Gaps.none(factors)
     return (Stage(without_left(factors, left), np.arange(len(n_known)), doubt),), n_known

@@ -10,12 +10,13 @@ import numpy as np
 
 from livepca._dask.graphs import shared, task, tree
 from livepca._dask.rows import NO_ROWS, Place, Rows, extent, read, read_weights
-from livepca._kernels.blocks import stack
-from livepca._model import Model, Settings, Table, matching
-from livepca._model.table import unless_uniform
-from livepca._summaries.scatter import Scatter
+from livepca._linalg.blocks import stack
+from livepca._missing.store import IncompleteStore
+from livepca._model import Model, Settings, Table
+from livepca._stores.scatter import Scatter
+from livepca._tables import matching
+from livepca._tables.table import unless_uniform
 from livepca._types import Array, Matrix
-from livepca._unknown.history import History
 
 _ENOUGH_TO_FILL = 1000
 """Fewer rows than this would fill their holes badly, so they wait for their neighbours."""
@@ -60,7 +61,7 @@ class Part:
         """Dask decides by this which tasks to move and which results to spill."""
         size = 0 if self.waiting is None else 8 * int(self.waiting[0].size)
         for store in (model.store for model in self.models):
-            for stage in store.stages if isinstance(store, History) else ():
+            for stage in store.stages if isinstance(store, IncompleteStore) else ():
                 summary, width = stage.summary, len(stage.columns)
                 size += 8 * width * (width if isinstance(summary, Scatter) else len(summary.svd[1]))
         return size

@@ -10,10 +10,10 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from livepca import _dask
 from livepca._dask import files, is_dask, is_spread
 from livepca._estimators.fitted import Fitted
-from livepca._estimators.pieces import comes_in_pieces, read_pieces
-from livepca._kernels.device import concatenate, fetched, same_kind, unwrapped
+from livepca._linalg.device import concatenate, same_kind, to_numpy, unwrapped
 from livepca._model import Model, Table, as_table
-from livepca._model.frames import like
+from livepca._tables.chunks import comes_in_pieces, read_pieces
+from livepca._tables.frames import like
 from livepca._types import Array
 from livepca._uses import coding, completion, density
 from livepca._uses.monitoring import Monitoring, monitor
@@ -128,7 +128,7 @@ class LivePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Fitted):  # typ
 
     def score(self, X: Any, y: Any = None) -> float:
         """Return the rows' mean log-likelihood."""
-        return float(np.mean(fetched(self.score_samples(X))))
+        return float(np.mean(to_numpy(self.score_samples(X))))
 
     def get_covariance(self) -> Array:
         """Return the covariance of the probabilistic PCA model."""

@@ -6,8 +6,8 @@ from typing import Any, Self
 
 from livepca._dask import is_dask
 from livepca._estimators.base import Labels, LivePCA
-from livepca._estimators.pieces import comes_in_pieces, read_pieces
 from livepca._model import Model, as_table
+from livepca._tables.chunks import comes_in_pieces, read_pieces
 from livepca._types import Array
 
 

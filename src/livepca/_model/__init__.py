@@ -2,6 +2,6 @@
 
 from livepca._model.model import Model
 from livepca._model.settings import Settings
-from livepca._model.table import Table, as_table
+from livepca._tables.table import Table, as_table
 
 __all__ = ["Model", "Settings", "Table", "as_table"]

@@ -4,19 +4,19 @@ import math
 
 import numpy as np
 
-from livepca._kernels.blocks import dense
-from livepca._kernels.dense import squared_norms
-from livepca._kernels.pieces import pieces
-from livepca._kernels.svd import SVD
-from livepca._model.ledger import Store
-from livepca._model.table import Table, has_nan
-from livepca._model.window import Window
-from livepca._summaries.moments import Moments
-from livepca._summaries.scatter import Scatter
-from livepca._summaries.summary import Summary
+from livepca._linalg.blocks import to_dense
+from livepca._linalg.chunks import row_chunks
+from livepca._linalg.dense import squared_norms
+from livepca._linalg.svd import SVD
+from livepca._missing.stage import is_range
+from livepca._missing.store import IncompleteStore
+from livepca._model.buffer import Store
+from livepca._stores.moments import Moments
+from livepca._stores.scatter import Scatter
+from livepca._stores.summary import Summary
+from livepca._stores.window import Window
+from livepca._tables.table import Table, has_nan
 from livepca._types import Array, Indices, Matrix
-from livepca._unknown.history import History
-from livepca._unknown.stage import is_range
 
 DIRECTIONS_CHECKED = 8
 
@@ -76,24 +76,24 @@ def _allowance(moments: Moments) -> Array:
 def _difference(store: Store, table: Table, weights: Array | None) -> str | None:
     if len(table) != store.count:
         return f"it has {len(table)} rows, not {store.count}"
-    values = dense(table.values) if table.incomplete else table.values
+    values = to_dense(table.values) if table.incomplete else table.values
     unknown = np.count_nonzero(np.isnan(values), axis=0) if table.incomplete else 0
     if (store.n_known != len(table) - unknown).any():
         return "its unknown cells differ"
-    if isinstance(store, History):
+    if isinstance(store, IncompleteStore):
         if cause := _summary_difference(store, values, weights):
             return cause
         if table.incomplete and _known_cells_differ(store, values, weights):
             return "its known values differ"
     if isinstance(store, Window) or store.policy.keeps_samples:
         # The summary has been compared, so a sample of the rows shows their order.
-        step = 1 + store.count // 1000 if isinstance(store, History) else 1
+        step = 1 + store.count // 1000 if isinstance(store, IncompleteStore) else 1
         if not _rows_agree(store, np.arange(0, store.count, step), values[::step]):
             return "its rows differ, or are in another order"
     return None
 
 
-def _known_cells_differ(store: History, values: Array, weights: Array | None) -> bool:
+def _known_cells_differ(store: IncompleteStore, values: Array, weights: Array | None) -> bool:
     """Compare roughly: the moments of a feature with holes include what was filled in."""
     whole = store.estimate
     cells = np.ma.masked_invalid(values[:, whole.columns])
@@ -106,7 +106,7 @@ def _known_cells_differ(store: History, values: Array, weights: Array | None) ->
     return bool(2 * far.sum() > len(far))
 
 
-def _summary_difference(store: History, values: Array, weights: Array | None) -> str | None:
+def _summary_difference(store: IncompleteStore, values: Array, weights: Array | None) -> str | None:
     """Compare the features that have no unknown cell, whose moments the model holds exactly."""
     first = store.stages[0]
     whole = np.flatnonzero(store.n_known[first.columns] == store.count)
@@ -139,13 +139,13 @@ def _rows_agree(store: Store, samples: Indices, values: Matrix) -> bool:
     allowed = _AGREEMENT * np.linalg.norm(np.abs(moments.mean) + np.sqrt(moments.squares))
     allowed += 0.0 if moments.noise is None else np.linalg.norm(moments.noise)
     roots = np.ones(len(samples))
-    if isinstance(store, History):
+    if isinstance(store, IncompleteStore):
         truncated = sum(stage.summary.bound.norm for stage in store.stages)
         allowed += truncated * summary.scale.max(initial=0.0)
         roots = np.sqrt(store.weights[samples] / max(1.0, store.weights.max()))
     count, width = values.shape
-    for rows in pieces(count, width, max(1 << 18, 64 * width)):
-        held, given = store.cells(samples[rows]), dense(values[rows])
+    for rows in row_chunks(count, width, max(1 << 18, 64 * width)):
+        held, given = store.cells(samples[rows]), to_dense(values[rows])
         gaps = given - held
         if has_nan(gaps):
             if (np.isnan(given) & ~np.isnan(held)).any():

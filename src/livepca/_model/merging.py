@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from livepca._model import matching
-from livepca._model.keys import Keys
-from livepca._model.ledger import Store
-from livepca._model.table import Table, has_nan
-from livepca._model.wording import listed
+from livepca._errors import listed
+from livepca._missing.store import IncompleteStore
+from livepca._model.buffer import Store
+from livepca._tables import matching
+from livepca._tables.keys import Keys
+from livepca._tables.table import Table, has_nan
 from livepca._types import Array
-from livepca._unknown.history import History
 
 if TYPE_CHECKING:
     from livepca._model.model import Model
@@ -26,7 +26,7 @@ class Merged(NamedTuple):
 def by_samples(model: "Model", other: "Model") -> Merged:
     ours, theirs = model.store, other.store
     forgets = model.settings.halflife or other.settings.halflife
-    if forgets or not isinstance(ours, History) or not isinstance(theirs, History):
+    if forgets or not isinstance(ours, IncompleteStore) or not isinstance(theirs, IncompleteStore):
         raise ValueError(
             "Models with a halflife or a window cannot be merged by samples, since the ages of "
             "their rows cannot be interleaved. Feed the rows to one model in order."
@@ -65,7 +65,11 @@ def by_features(model: "Model", other: "Model") -> Merged:
     positions = matching.sample_positions(rows, keys, ours.count, model.numbered)
     positions = np.arange(ours.count) if positions is None else positions
 
-    if isinstance(ours, History) and isinstance(theirs, History) and theirs.count == ours.count:
+    if (
+        isinstance(ours, IncompleteStore)
+        and isinstance(theirs, IncompleteStore)
+        and theirs.count == ours.count
+    ):
         order = np.argsort(positions)
         if not np.allclose(ours.weights, theirs.weights[order], 1e-9, 1e-100):
             raise ValueError(
@@ -78,7 +82,7 @@ def by_features(model: "Model", other: "Model") -> Merged:
     return Merged(ours.add_columns(table.values, table.incomplete), width, names, model.keys)
 
 
-def _joined_rows(ours: History, theirs: History) -> History:
+def _joined_rows(ours: IncompleteStore, theirs: IncompleteStore) -> IncompleteStore:
     we_know, they_know = (set(side.stages[-1].columns.tolist()) for side in (ours, theirs))
     if they_know >= we_know:
         return ours.merge_rows(theirs)

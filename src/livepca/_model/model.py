@@ -10,20 +10,21 @@ from typing import Any
 
 import numpy as np
 
-from livepca._kernels.device import Device, Resident, device_of, on_host
-from livepca._model import matching, merging
+from livepca._errors import listed
+from livepca._linalg.device import Device, DeviceArray, device_of, to_host
+from livepca._missing.store import IncompleteStore
+from livepca._model import merging
+from livepca._model.batch_means import BatchMeans
+from livepca._model.buffer import Ledger, Store, aged
 from livepca._model.checks import require_same_rows, require_same_table
-from livepca._model.keys import Keys
-from livepca._model.ledger import Ledger, Store, aged
-from livepca._model.persistence import RunMeans
 from livepca._model.replacing import replace_rows
 from livepca._model.settings import Settings
 from livepca._model.spectrum import LastRead, Spectrum
-from livepca._model.table import Table, as_weights, unless_uniform
-from livepca._model.window import Window
-from livepca._model.wording import listed
+from livepca._stores.window import Window
+from livepca._tables import matching
+from livepca._tables.keys import Keys
+from livepca._tables.table import Table, as_weights, unless_uniform
 from livepca._types import Array, Indices
-from livepca._unknown.history import History
 
 _ADJUSTABLE = ("whiten", "new_features", "signs", "batch_size", "n_components")
 
@@ -54,7 +55,7 @@ class Model:
         self.notes: dict[str, Any] = {}
         """Free for the caller; saved with the model as JSON."""
         self.memory = LastRead()
-        self.run_means = RunMeans.empty(n_features if settings.forgets_rows else 0)
+        self.run_means = BatchMeans.empty(n_features if settings.forgets_rows else 0)
         self._keys = None if keys is None else Keys(keys)
         self._spectrum: Spectrum | None = None
         self._commit(store, n_features, names)
@@ -67,7 +68,7 @@ class Model:
             wanted = min(first_batch or len(table), width)
             wanted = min(wanted, settings.rank) if isinstance(settings.rank, int) else wanted
         policy = settings.policy(wanted)
-        store: Store = History.empty(policy, width)
+        store: Store = IncompleteStore.empty(policy, width)
         if settings.window is not None:
             store = Window.holding(policy, settings.window, np.empty((0, width)), np.empty(0))
         model = cls(settings, store, width, wanted, table.names)
@@ -204,7 +205,7 @@ class Model:
         if not len(gone):
             return
         if table is not None:
-            table = self.matched(replace(table, values=on_host(table.values)))
+            table = self.matched(replace(table, values=to_host(table.values)))
             if self._keys is not None and table.keys is not None:
                 named = Keys(self._keys.conform(table.keys)).locate(self._keys.array[np.sort(gone)])
                 gone, table = np.sort(gone), table.take_rows(named[named >= 0])
@@ -241,8 +242,10 @@ class Model:
         else:
             weights = unless_uniform(store.weights)
         require_same_table(store, table, weights)
-        if table.incomplete and isinstance(store, History):
-            self._commit(History.learned(store.policy, table.values, weights, True, fitting=True))
+        if table.incomplete and isinstance(store, IncompleteStore):
+            self._commit(
+                IncompleteStore.learned(store.policy, table.values, weights, True, fitting=True)
+            )
         else:
             self._commit(store.refitted(table.values, weights))
         self.device = device_of(table.values) or self.device
@@ -273,7 +276,7 @@ class Model:
         first = keyed and self.n_samples == 0
         self._ledger.add(table, weights, fitting=fitting)
         self.run_means, self._spectrum = self.run_means.add(table.values), None
-        if type(table.values) is Resident:
+        if type(table.values) is DeviceArray:
             self.device = table.values.device
         if self.single and table.values.dtype != np.float32:
             self.single = False

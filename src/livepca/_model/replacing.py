@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from livepca._kernels.blocks import dense
-from livepca._model.ledger import Store
-from livepca._model.table import Table, has_nan
-from livepca._model.window import Window
+from livepca._linalg.blocks import to_dense
+from livepca._missing.store import IncompleteStore
+from livepca._model.buffer import Store
+from livepca._stores.window import Window
+from livepca._tables.table import Table, has_nan
 from livepca._types import Array, Indices
-from livepca._unknown.history import History
 
 
 def replace_rows(store: Store, samples: Indices, table: Table, weights: Array | None) -> Store:
@@ -25,8 +25,8 @@ def replace_rows(store: Store, samples: Indices, table: Table, weights: Array | 
         cells, every_weight = store.cells(np.arange(store.count)), store.weights.copy()
         if len(others := np.delete(np.arange(store.count), samples)):
             store.take_rows(others)  # Refuses if the old values have drowned the others.
-        cells[samples], every_weight[samples] = dense(table.values), weights
-        return History.learned(store.policy, cells, every_weight, has_nan(cells))
+        cells[samples], every_weight[samples] = to_dense(table.values), weights
+        return IncompleteStore.learned(store.policy, cells, every_weight, has_nan(cells))
     order = np.arange(store.count)
     order[samples] = store.count + np.arange(len(samples))
     whole = store.with_policy(store.policy.uncut())

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from livepca._summaries.policy import Policy
+from livepca._stores.policy import Policy
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,15 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
-from livepca._kernels.dense import further_vectors
-from livepca._kernels.pieces import cached_rows, row_by_row
-from livepca._kernels.svd import SVD
+from livepca._linalg.chunks import cache_chunks, row_by_row
+from livepca._linalg.dense import further_vectors
+from livepca._linalg.svd import SVD
+from livepca._missing.gaussian import Gaussian
+from livepca._missing.stage import Stage, is_range
 from livepca._model.settings import Settings
-from livepca._summaries.scatter import Scatter
-from livepca._summaries.summary import Summary
+from livepca._stores.scatter import Scatter
+from livepca._stores.summary import Summary
 from livepca._types import EPS, Array, Indices
-from livepca._unknown.gaussian import Gaussian
-from livepca._unknown.stage import Stage, is_range
 
 
 @dataclass(slots=True)
@@ -156,7 +156,7 @@ class Spectrum:
         held = self._leading.right.vectors(min(self.count, len(self._leading.values)))
         before = self._memory.components if self._settings.signs == "stable" else None
         components, signs = np.empty((self.count, self.n_features)), np.empty(self.count)
-        parts = [(rows, held[rows]) for rows in cached_rows(len(held), self.n_features)]
+        parts = [(rows, held[rows]) for rows in cache_chunks(len(held), self.n_features)]
         if len(held) < self.count:
             parts.append((slice(len(held), None), further_vectors(held, self.count - len(held))))
         with row_by_row(self.n_features):

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from livepca._kernels.blocks import dense, formed, is_sparse
-from livepca._kernels.device import concatenate, device_of, empty, on_host
-from livepca._kernels.pieces import pieces
+from livepca._linalg.blocks import is_sparse, materialised, to_dense
+from livepca._linalg.chunks import row_chunks
+from livepca._linalg.device import concatenate, device_of, empty, to_host
+from livepca._missing.pattern import Pattern
 from livepca._model import Model, Table
 from livepca._model.spectrum import Spectrum
-from livepca._model.table import has_nan
-from livepca._model.window import Window
+from livepca._stores.window import Window
+from livepca._tables.table import has_nan
 from livepca._types import Array, Matrix
-from livepca._unknown.pattern import Pattern
 
 _PIECE_CELLS = 1 << 20
 _CACHE_CELLS = 1 << 17
@@ -32,15 +32,15 @@ def transform(model: Model, table: Table) -> Array:
     device = device_of(values)
     codes = empty((len(table), spectrum.count), device, values.dtype)
     piece = _PIECE_CELLS if table.incomplete else _DEVICE_CELLS if device else _CACHE_CELLS
-    for rows in pieces(len(table), model.n_features, piece):
-        cells = completed(spectrum, dense(values[rows])) if table.incomplete else values[rows]
+    for rows in row_chunks(len(table), model.n_features, piece):
+        cells = completed(spectrum, to_dense(values[rows])) if table.incomplete else values[rows]
         codes[rows] = (cells - spectrum.mean) @ spectrum.encoder.T
     return codes
 
 
 def inverse_transform(model: Model, table: Table) -> Array:
     """Return the patterns that these codes stand for."""
-    spectrum, codes = model.spectrum, formed(table.values)
+    spectrum, codes = model.spectrum, materialised(table.values)
     if codes.shape[1] != spectrum.count:
         raise ValueError(
             f"The codes have {codes.shape[1]} columns, but the model has {spectrum.count} "
@@ -86,7 +86,7 @@ def sample_codes(model: Model) -> Array:
     if isinstance(store, Window) or not store.complete:
         parts = (
             store.cells(np.arange(store.count)[rows])
-            for rows in pieces(store.count, model.n_features)
+            for rows in row_chunks(store.count, model.n_features)
         )
         return np.concatenate([transform(model, Table(cells, incomplete=True)) for cells in parts])
     factors = store.stages[0].factors
@@ -114,7 +114,7 @@ def walk_forward(model: Model, table: Table, step: int = 1) -> Array:
     width = max(trial.spectrum.count, *(part.shape[1] for part in parts))
     codes = np.full((len(table), width), np.nan, table.values.dtype)
     for start, part in zip(range(0, len(table), step), parts, strict=True):
-        codes[start : start + step, : part.shape[1]] = on_host(part)
+        codes[start : start + step, : part.shape[1]] = to_host(part)
     vars(model).update(vars(trial))
     return codes
 

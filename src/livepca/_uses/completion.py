@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from livepca._kernels.blocks import dense
-from livepca._kernels.pieces import pieces
+from livepca._linalg.blocks import to_dense
+from livepca._linalg.chunks import row_chunks
+from livepca._missing.pattern import Pattern
 from livepca._model import Model, Table
-from livepca._model.matching import column_sources
 from livepca._model.spectrum import Spectrum
+from livepca._tables.matching import column_sources
 from livepca._types import Array, Indices, Mask
-from livepca._unknown.pattern import Pattern
 from livepca._uses.coding import completed
 
 _GROSS = 4.0
@@ -25,12 +25,12 @@ def complete(model: Model, table: Table, return_std: bool = False) -> Array | tu
     # The model's own estimation error, from having fitted this many directions to this many rows.
     fitted = (len(spectrum.gaussian.loadings) + 1) / (spectrum.summary.moments.effective_count + 1)
     inflation = np.sqrt((1 + fitted) / (1 - min(fitted, 0.9)))
-    for rows in pieces(*filled.shape):
+    for rows in row_chunks(*filled.shape):
         piece = table.take_rows(rows)
-        values = dense(model.matched(piece).values)
+        values = to_dense(model.matched(piece).values)
         spread = None if errors is None else np.where(np.isnan(values), np.inf, 0.0)
         if not isinstance(theirs, slice):
-            filled[rows] = dense(piece.values)
+            filled[rows] = to_dense(piece.values)
         filled[rows, theirs] = completed(spectrum, values, spread)[:, ours]
         if errors is not None and spread is not None:
             errors[rows][np.isnan(filled[rows])] = np.inf
@@ -42,16 +42,16 @@ def denoise(model: Model, table: Table) -> Array:
     """Return the reconstruction of each row from those of its cells that agree with each other."""
     spectrum, (ours, theirs) = model.spectrum, _shared_columns(model, table)
     clean = np.empty(table.values.shape, table.values.dtype)
-    for rows in pieces(*clean.shape):
+    for rows in row_chunks(*clean.shape):
         piece = table.take_rows(rows)
-        values = dense(model.matched(piece).values).astype(np.float64)
+        values = to_dense(model.matched(piece).values).astype(np.float64)
         samples, columns = _gross_cells(spectrum, values).nonzero()
         values[samples, spectrum.columns[columns]] = np.nan
         holed = np.isnan(values).any(axis=1)
         values[holed] = completed(spectrum, values[holed])
         codes = (values - spectrum.mean) @ spectrum.encoder.T
         if not isinstance(theirs, slice):
-            clean[rows] = dense(piece.values)
+            clean[rows] = to_dense(piece.values)
         clean[rows, theirs] = (codes @ spectrum.decoder + spectrum.mean)[:, ours]
     return clean
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from livepca._kernels.blocks import dense
-from livepca._kernels.dense import squared_norms
-from livepca._kernels.pieces import CACHED_CELLS, pieces
+from livepca._linalg.blocks import to_dense
+from livepca._linalg.chunks import CACHED_CELLS, row_chunks
+from livepca._linalg.dense import squared_norms
 from livepca._model import Model, Table
 from livepca._model.spectrum import Spectrum
 from livepca._types import EPS, Array
@@ -36,8 +36,8 @@ def log_likelihood(model: Model, table: Table) -> Array:
     components, scale = spectrum.components[:, columns], spectrum.scale[columns]
     scores, logs = np.empty(len(table), table.values.dtype), np.log(2 * np.pi * scale**2)
     cells = _MARGINAL_CELLS // max(1, spectrum.count) if table.incomplete else CACHED_CELLS
-    for rows in pieces(len(table), len(columns), cells):
-        z = spectrum.deviations(dense(table.values[rows]))
+    for rows in row_chunks(len(table), len(columns), cells):
+        z = spectrum.deviations(to_dense(table.values[rows]))
         z = z if spectrum.in_order else z[:, columns]
         if not table.incomplete or (known := ~np.isnan(z)).all():
             terms = _complete_terms(z, components, variances, noise) + logs.sum()

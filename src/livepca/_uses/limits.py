@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
-from livepca._kernels.dense import squared_norms
+from livepca._linalg.dense import squared_norms
 from livepca._model import Model
-from livepca._model.persistence import RUN, RUNS
+from livepca._model.batch_means import RUN, RUNS
 from livepca._model.spectrum import Spectrum
 from livepca._types import Array
 from livepca._uses.coding import completed

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from livepca._kernels.blocks import dense
-from livepca._kernels.dense import squared_norms
-from livepca._kernels.pieces import cached_rows, pieces
+from livepca._linalg.blocks import to_dense
+from livepca._linalg.chunks import cache_chunks, row_chunks
+from livepca._linalg.dense import squared_norms
 from livepca._model import Model, Table
 from livepca._types import Array, Mask
 from livepca._uses.coding import completed
@@ -44,8 +44,8 @@ def monitor(model: Model, table: Table, alpha: float = 0.01) -> Monitoring:
     t2, spe, n_known = np.empty(len(table)), np.empty(len(table)), np.full(len(table), len(learned))
     parts, t2_parts = np.empty((2, *table.values.shape), dtype)
     unlearned = np.delete(np.arange(model.n_features), learned)
-    for rows in (pieces if table.incomplete else cached_rows)(*table.values.shape):
-        values = dense(table.values[rows])
+    for rows in (row_chunks if table.incomplete else cache_chunks)(*table.values.shape):
+        values = to_dense(table.values[rows])
         z = spectrum.deviations(completed(spectrum, values) if table.incomplete else values)
         z[:, unlearned] = 0.0
         codes = z @ components.T

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from livepca._kernels.device import fetched
+from livepca._linalg.device import to_numpy
 from livepca._model import Model
 from livepca._types import EPS, Array
 
@@ -67,7 +67,7 @@ def network(
 
 
 def _as_mixing(T: Any, count: int) -> Array:
-    matrix = np.array(fetched(T), dtype=np.float64)
+    matrix = np.array(to_numpy(T), dtype=np.float64)
     if matrix.shape not in ((count,), (count, count)) or not np.isfinite(matrix).all():
         raise ValueError(
             f"T must be a finite {count}×{count} matrix, or a vector of {count} for a diagonal "
@@ -89,7 +89,7 @@ def _is_singular(matrix: Array) -> bool:
 
 
 def _as_bias(w1: Any, count: int) -> Array:
-    bias = np.array(fetched(w1), dtype=np.float64)
+    bias = np.array(to_numpy(w1), dtype=np.float64)
     if bias.shape != (count,) or not np.isfinite(bias).all():
         raise ValueError(
             f"w1 must be {count} finite numbers, one for each component; got shape {bias.shape}."

@@ -15,7 +15,7 @@ from livepca._cli.options import DEFAULT_READING, DataFiles, Force, ModelFile, N
 from livepca._cli.reading.batch import Batch
 from livepca._cli.reading.names import respelled
 from livepca._cli.store import Draft, updating
-from livepca._model.wording import listed
+from livepca._errors import listed
 
 
 def add_features(

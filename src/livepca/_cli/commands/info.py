@@ -8,7 +8,7 @@ from livepca._cli.console import printable
 from livepca._cli.feed import feature_names
 from livepca._cli.options import ModelFile
 from livepca._cli.store import Draft, open_draft, summary
-from livepca._model.wording import listed
+from livepca._errors import listed
 
 _COMPONENTS_SHOWN = 30
 

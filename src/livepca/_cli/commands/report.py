@@ -14,8 +14,8 @@ from livepca._cli.outputs import result_file
 from livepca._cli.reading.batch import Batch, as_text, dense_pieces
 from livepca._cli.reading.numbers import looks_numeric
 from livepca._cli.store import open_draft, summary
+from livepca._errors import listed
 from livepca._model import Model
-from livepca._model.wording import listed
 from livepca._report.findings import Findings
 
 _LONGEST_LABEL = 120

@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from livepca._kernels.blocks import dense, is_sparse, side_by_side, stack
-from livepca._kernels.pieces import pieces
+from livepca._linalg.blocks import is_sparse, side_by_side, stack, to_dense
+from livepca._linalg.chunks import row_chunks
 from livepca._types import Indices, Mask
 
 # Readers of binary files cut them into batches of about this many cells.
@@ -68,7 +68,7 @@ class Batch:
         if not aside:
             return self
         moved = [
-            pl.Series(name, dense(self.values[:, [i]]).ravel(), nan_to_null=True)
+            pl.Series(name, to_dense(self.values[:, [i]]).ravel(), nan_to_null=True)
             for i, name in enumerate(self.features)
             if name in aside
         ]
@@ -107,8 +107,8 @@ def dense_pieces(batches: Iterable[Batch]) -> Iterator[Batch]:
         if not batch.is_sparse:
             yield batch
             continue
-        for rows in pieces(batch.n_rows, len(batch.features), CELLS_PER_BATCH):
-            values, labels = dense(batch.values[rows]), batch.labels[rows]
+        for rows in row_chunks(batch.n_rows, len(batch.features), CELLS_PER_BATCH):
+            values, labels = to_dense(batch.values[rows]), batch.labels[rows]
             yield replace(batch, rows=batch.rows[rows], values=values, labels=labels)
 
 

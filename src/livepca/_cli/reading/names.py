@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Container, Sequence
 from dataclasses import dataclass
 
-from livepca._model.wording import listed
+from livepca._errors import listed
 
 
 @dataclass(frozen=True)

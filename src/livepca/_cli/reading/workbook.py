@@ -14,7 +14,7 @@ from livepca._cli.reading.grid import Cells, Grid
 from livepca._cli.reading.header import HEAD_ROWS, find_header
 from livepca._cli.reading.names import Expected
 from livepca._cli.reading.numbers import with_decimal_points
-from livepca._model.wording import listed
+from livepca._errors import listed
 
 # A sheet of notes may hold a version or a count; a table holds more.
 _FEWEST_NUMBERS = 4

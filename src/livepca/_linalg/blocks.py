@@ -1,0 +1,136 @@
+"""Blocks of a table: dense arrays, and matrices whose centring is only implied."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from livepca._linalg.chunks import CACHED_CELLS, cache_chunks
+from livepca._linalg.device import DeviceArray, concatenate, to_host
+from livepca._types import Array, Matrix
+
+
+@dataclass(frozen=True, slots=True)
+class ImplicitlyCentred:
+    """`matrix − outer(column, row)`, never formed: it would be dense, or a copy of a large table.
+
+    It takes part in products as an array does, on the host.
+    """
+
+    matrix: Matrix
+    column: Array
+    row: Array
+
+    __array_ufunc__ = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.column), len(self.row)
+
+    @property
+    def T(self) -> "ImplicitlyCentred":
+        return ImplicitlyCentred(self.matrix.T, self.row, self.column)
+
+    def __len__(self) -> int:
+        return len(self.column)
+
+    def __getitem__(self, rows: slice) -> "ImplicitlyCentred":
+        return ImplicitlyCentred(self.matrix[rows], self.column[rows], self.row)
+
+    def __matmul__(self, other: Array) -> Array:
+        return self.T.__rmatmul__(other.T).T
+
+    def __rmatmul__(self, other: Array) -> Array:
+        other = to_host(other)
+        product: Array = other @ self.matrix
+        subtract_outer(product, other @ self.column, self.row)
+        return product
+
+
+Block: TypeAlias = Array | ImplicitlyCentred
+
+
+def is_sparse(block: Block | Matrix) -> bool:
+    """Tell without importing SciPy, which a command would notice."""
+    return hasattr(block.matrix if isinstance(block, ImplicitlyCentred) else block, "toarray")
+
+
+def to_dense(block: Matrix) -> Array:
+    """Return the cells of a block or a sparse matrix, on the host; an array is not copied."""
+    if isinstance(block, ImplicitlyCentred):
+        cells = block.matrix.toarray() if is_sparse(block) else block.matrix.copy()
+        subtract_outer(cells, block.column, block.row)
+    else:
+        cells = block.toarray() if is_sparse(block) else block
+    return np.asarray(cells)
+
+
+def materialised(block: Matrix) -> Matrix:
+    """Return the cells as `dense` does, but leave them on their device."""
+    return block if type(block) is DeviceArray else to_dense(block)
+
+
+def stack(blocks: Sequence[Matrix]) -> Matrix:
+    """Put matrices under one another; the result is sparse if any of them is."""
+    if len(blocks) == 1:
+        return blocks[0]
+    if not any(map(is_sparse, blocks)):
+        return concatenate(blocks)
+    import scipy.sparse
+
+    parts = [scipy.sparse.csr_array(to_host(block)) for block in blocks]
+    return scipy.sparse.vstack(parts, format="csr")
+
+
+def side_by_side(left: Matrix, right: Matrix) -> Matrix:
+    """Put matrices next to each other; the result is sparse if either is."""
+    if is_sparse(left) or is_sparse(right):
+        return stack([left.T, right.T]).T.tocsr()
+    return concatenate([left, right], axis=1)
+
+
+def scale_columns(block: Block, factors: Array) -> Block:
+    """Return the block with each column multiplied by its factor."""
+    if not isinstance(block, ImplicitlyCentred):
+        return block * factors
+    matrix = block.matrix * factors
+    return ImplicitlyCentred(
+        matrix.tocsr() if is_sparse(block) else matrix, block.column, block.row * factors
+    )
+
+
+def energy(block: Block) -> float:
+    """Return a sparse block's sum of squares."""
+    assert isinstance(block, ImplicitlyCentred)
+    matrix, column, row = block.matrix, block.column, block.row
+    return float((matrix**2).sum() - 2 * column @ (matrix @ row) + (column @ column) * (row @ row))
+
+
+def multiply_into(target: Array, coefficients: Array, block: Block) -> None:
+    """Write `coefficients @ block` into `target`."""
+    if not isinstance(block, ImplicitlyCentred):
+        np.matmul(coefficients, block, out=target)
+    elif is_sparse(block):
+        target[:] = coefficients @ block
+    else:
+        np.matmul(coefficients, block.matrix, out=target)
+        subtract_outer(target, coefficients @ block.column, block.row)
+
+
+def add_product(target: Array, coefficients: Array, vectors: Array) -> None:
+    """Add `coefficients @ vectors` to `target`, by way of a product in the same memory order."""
+    like = np.empty_like(target) if type(target) is np.ndarray else None
+    target += np.matmul(coefficients, vectors, out=like)
+
+
+def subtract_outer(target: Array, column: Array, row: Array) -> None:
+    """Subtract in pieces that stay in the cache, or without a product if one factor is all ones."""
+    if target.strides[0] < target.strides[1]:
+        target, column, row = target.T, row, column
+    if (by_row := (column == 1).all()) or (row == 1).all():
+        target -= row if by_row else column[:, None]
+        return
+    products = np.empty_like(target[: max(1, CACHED_CELLS // max(1, len(row)))])
+    for rows in cache_chunks(len(column), len(row)):
+        target[rows] -= np.multiply(column[rows, None], row, out=products[: len(column[rows])])
