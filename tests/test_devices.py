@@ -138,7 +138,7 @@ def test_a_truncated_model_keeps_its_bound(library, estimator, rng, shape):
 
 
 def test_a_table_that_is_large_both_ways_is_iterated_on(strict, rng, monkeypatch):
-    monkeypatch.setattr("livepca._stores.thin_svd.DIRECT_LIMIT", 100)
+    monkeypatch.setattr("livepca._linalg.crossovers.DIRECT_LIMIT", 100)
     X = low_rank(rng, 400, 300, 8, 0.3)
     model = AutoAssociator(5, rank=30).fit(strict.send(X))
     check(model, X, exact=False)

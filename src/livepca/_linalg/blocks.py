@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from livepca._errors import require_memory
 from livepca._linalg.chunks import CACHED_CELLS, cache_chunks
 from livepca._linalg.device import DeviceArray, concatenate, to_host
 from livepca._types import Array, Matrix
@@ -58,6 +59,9 @@ def is_sparse(block: Block | Matrix) -> bool:
 
 def to_dense(block: Matrix) -> Array:
     """Return the cells of a block or a sparse matrix, on the host; an array is not copied."""
+    if is_sparse(block):
+        n_bytes = 8 * block.shape[0] * block.shape[1]
+        require_memory(n_bytes, "Making this sparse table dense", "Pass fewer rows at a time.")
     if isinstance(block, ImplicitlyCentred):
         cells = block.matrix.toarray() if is_sparse(block) else block.matrix.copy()
         subtract_outer(cells, block.column, block.row)

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import numpy as np
 
-CACHED_CELLS = 1 << 16
+from livepca._linalg.crossovers import CACHED_CELLS
 
 
 def row_chunks(count: int, width: int, cells: int = 1 << 20) -> Iterator[slice]:

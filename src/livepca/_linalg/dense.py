@@ -14,8 +14,6 @@ from livepca._types import EPS, Array, Matrix
 GRAM_ORTHOGONAL = 1e-5
 """Least λ/λ₁ at which the vectors derived from a Gram matrix stay orthogonal to about 1e-11."""
 
-GRAM_EXACT = 1e-10
-"""Least λ/λ₁ at which a Gram matrix still gives √λ to within 1e-10·√λ₁."""
 
 GRAM_ROUNDING = 3e-4
 """Least λ/λ₁ at which they are orthogonal enough for an exact model to go on from."""

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from livepca._linalg.basis import WEAR_LIMIT
 from livepca._linalg.dense import eigh, svd
 from livepca._linalg.svd import SVD
+from livepca._linalg.tolerances import ORTHOGONALITY_LIMIT
 from livepca._types import Array, Indices
 
 _LEAST_LEFT = 0.25
@@ -30,8 +30,7 @@ def without_columns(matrix: SVD, kept: Indices) -> SVD | None:
         return None
     if not (step := downdate(matrix, matrix.right.at(gone))):
         return None
-    right = matrix.right.taken(kept).rotated(step.stretch)
-    right.wear += step.wear
+    right = matrix.right.taken(kept).rotated(step.stretch, step.wear)
     return SVD(None if matrix.left is None else matrix.left.rotated(step.turn), step.values, right)
 
 
@@ -40,9 +39,12 @@ def downdate(matrix: SVD, lost: Array) -> Downdate | None:
     overlaps = lost @ lost.T
     smaller = lost.T @ lost if lost.shape[1] < len(lost) else overlaps
     left_over = 1 - np.linalg.eigvalsh(smaller)[-1]
-    if left_over < _LEAST_LEFT or (wear := (matrix.right.wear + 1) / left_over) > WEAR_LIMIT:
+    if (
+        left_over < _LEAST_LEFT
+        or (wear := (matrix.right.orthogonality_loss + 1) / left_over) > ORTHOGONALITY_LIMIT
+    ):
         return None
-    overlaps, wear = np.eye(len(lost)) - overlaps, wear - matrix.right.wear
+    overlaps, wear = np.eye(len(lost)) - overlaps, wear - matrix.right.orthogonality_loss
     if matrix.well_conditioned:
         squares, turn = eigh(overlaps * np.outer(matrix.values, matrix.values))
         values = np.sqrt(squares)

@@ -8,10 +8,8 @@ import numpy as np
 from livepca._linalg.basis import Basis
 from livepca._linalg.dense import eigh, squared_norms
 from livepca._linalg.device import to_host
+from livepca._linalg.tolerances import NEGLIGIBLE
 from livepca._types import EPS, Array
-
-NEGLIGIBLE = 2e-14
-"""A direction this small beside the largest is rounding, and is dropped."""
 
 _MAX_ROUNDS = 8
 
@@ -101,7 +99,7 @@ def _factor_residual(
     if (factor.diagonal() * growth < norms).any():
         return None
     inverse = np.linalg.inv(factor)
-    cancelled = squared_norms(inverse * norms) + squared_norms(basis.on_store(inverse @ overlap))
+    cancelled = squared_norms(inverse * norms) + squared_norms(basis.of_stored(inverse @ overlap))
     return (factor, inverse) if cancelled.max(initial=0.0) <= growth**2 else None
 
 

@@ -15,7 +15,6 @@ from livepca._linalg.blocks import (
 )
 from livepca._linalg.bordered import Core, bordered_svd
 from livepca._linalg.dense import (
-    GRAM_EXACT,
     GRAM_ORTHOGONAL,
     GRAM_ROUNDING,
     eigh,
@@ -26,6 +25,7 @@ from livepca._linalg.device import concatenate, device_of, to_device, to_host
 from livepca._linalg.gram import gram
 from livepca._linalg.orthogonalise import split
 from livepca._linalg.svd import SVD, Step, Update
+from livepca._linalg.tolerances import GRAM_EXACT
 from livepca._linalg.truncation import Truncation
 from livepca._types import EPS, Array
 
@@ -127,7 +127,7 @@ def by_lapack(matrix: SVD, update: Update, truncation: Truncation) -> Step:
     """For a first block that is small, or nearly square and kept whole."""
     left, values, right = svd(to_dense(update.block))
     kept = truncation.keep(values)
-    new_left, lost = Basis.with_room(left[:kept]), truncation.lost(values, kept)
+    new_left, lost = Basis(left[:kept]).copied(), truncation.lost(values, kept)
     return Step(values[:kept], Basis(right[:kept]), np.empty((kept, 0)), new_left, lost)
 
 
@@ -136,7 +136,8 @@ def by_gram(matrix: SVD, update: Update, truncation: Truncation) -> Step:
 
     It needs the fewest passes, and leaves a sparse block sparse.
     """
-    block, rank, old = update.block, len(matrix.values), matrix.right.held()
+    matrix = matrix._replace(right=matrix.right.applied())
+    block, rank, old = update.block, len(matrix.values), matrix.right.device_vectors()
     head = np.hstack([np.diag(matrix.values**2), matrix.values[:, None] * to_host(old @ block.T)])
     if iterates := suits_iteration(matrix, update, truncation):
         squares, left = _iterated_pairs(head, block, truncation.limit(matrix.values))
@@ -152,9 +153,9 @@ def by_gram(matrix: SVD, update: Update, truncation: Truncation) -> Step:
         return by_projection(matrix, update, truncation)
     left = left[:kept]
     scaled = left / values[:kept, None]
-    right = matrix.right.blended(scaled[:, :rank] * matrix.values, scaled[:, rank:], block)
     # Rounding grows with the spread of the values, but at random: hence the small charge.
-    right.wear += 1e-3 * squares[0] / squares[kept - 1]
+    loss = 1e-3 * squares[0] / squares[kept - 1]
+    right = matrix.right.blended(scaled[:, :rank] * matrix.values, scaled[:, rank:], block, loss)
     lost = truncation.lost(values, kept)
     if iterates:
         # The largest value left out is unknown, so all of them are charged.

@@ -7,7 +7,8 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from livepca._linalg.basis import SPARE, Basis
+from livepca._linalg import crossovers
+from livepca._linalg.basis import Basis
 from livepca._linalg.blocks import Block
 from livepca._linalg.routes import (
     PIECE,
@@ -19,9 +20,6 @@ from livepca._linalg.routes import (
 )
 from livepca._linalg.svd import SVD, Side, Step, Update
 from livepca._linalg.truncation import Truncation
-
-DIRECT_LIMIT = 2500
-"""The longest side on which a Gram matrix is decomposed whole."""
 
 
 def append(matrix: SVD, update: Update, truncation: Truncation) -> tuple[SVD, float]:
@@ -65,7 +63,7 @@ def _pieces(matrix: SVD, update: Update, truncation: Truncation) -> Iterator[Upd
             step = 1
         elif truncation.truncates and not suits_iteration(matrix, update, truncation):
             # This size balances a piece's own Gram matrix against rotating the basis for it.
-            best = 2 * rank if 2 * rank > SPARE else PIECE
+            best = 2 * rank if 2 * rank > crossovers.PROJECTED_ROWS else PIECE
             step = math.ceil(count / max(1, round(count / max(best, 128))))
     if step >= count:
         yield update
@@ -88,8 +86,8 @@ def _route(
     ):
         return by_lapack
     many = count > max(rank, 1) and count + rank >= length
-    if many and (length <= DIRECT_LIMIT or not truncation.truncates):
+    if many and (length <= crossovers.DIRECT_LIMIT or not truncation.truncates):
         return by_scatter
-    if count > SPARE and truncation.truncates and not update.graded:
+    if count > crossovers.PROJECTED_ROWS and truncation.truncates and not update.graded:
         return by_gram
     return by_projection

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from livepca._linalg.dense import GRAM_EXACT
 from livepca._linalg.svd import Side
+from livepca._linalg.tolerances import GRAM_EXACT
 from livepca._types import EPS, Array
 
 

@@ -93,7 +93,6 @@ def _downdated(matrix: SVD, weights: Array, samples: Indices) -> tuple[SVD, Arra
     if not (step := downdate(matrix.T, np.column_stack([leaving, along]))):
         return None
     rotation = np.column_stack([step.stretch, -step.stretch @ along])
-    left = matrix.left.taken(samples).joined(rotation, centring_vector(staying)[None])
-    left.wear += step.wear
+    left = matrix.left.taken(samples).joined(rotation, centring_vector(staying)[None], step.wear)
     mean = matrix.right.combine((matrix.values * along)[None])[0] / total
     return SVD(left, step.values, matrix.right.rotated(step.turn)), mean

@@ -7,7 +7,7 @@ import numpy as np
 
 from livepca._linalg.blocks import Block, ImplicitlyCentred, is_sparse
 from livepca._linalg.dense import squared_norms
-from livepca._linalg.device import DeviceArray
+from livepca._linalg.device import DeviceArray, device_of, to_device
 from livepca._types import EPS, Array, Indices, Mask, Matrix
 
 _IMPLICIT_CELLS = 1 << 16
@@ -28,13 +28,31 @@ class Moments:
     """Each feature's weighted sum of squared deviations."""
     noise: Array | None = None
     """How far removals may have displaced each mean. A smaller spread is not real."""
-    grain: Array | None = None
+    smallest_step: Array | None = None
     """The least step seen between two values of each feature, where removals need to know it."""
 
     @classmethod
     def empty(cls, n_features: int) -> "Moments":
         zeros = np.zeros(n_features)
         return cls(0, 0.0, 0.0, zeros, zeros, zeros)
+
+    @classmethod
+    def of(cls, values: Matrix, weights: Array | None) -> tuple["Moments", Block]:
+        """Return the moments of an (n, M) table, and its rows as √weight · (row − mean)."""
+        count = values.shape[0]
+        weight = float(count if weights is None else weights.sum())
+        squared_weight = float(count if weights is None else weights @ weights)
+        origin, offset, squares, rest = _measure(values, weights, weight)
+        moments = cls(count, weight, squared_weight, *_two_sum(origin, offset), squares)
+        if rest is None:
+            return moments, np.zeros(values.shape)
+        if rest is values or is_sparse(rest):
+            roots = np.ones(count) if weights is None else np.sqrt(weights)
+            weighted = rest if weights is None else (rest * roots[:, None]).tocsr()
+            return moments, ImplicitlyCentred(weighted, roots, offset)
+        if weights is not None:
+            rest *= np.sqrt(weights)[:, None]
+        return moments, rest
 
     @property
     def variance(self) -> Array:
@@ -70,24 +88,18 @@ class Moments:
         They are centred on a point between the old mean and their own, which accounts for the
         move of the mean without the usual extra row.
         """
-        count = values.shape[0]
-        weight = float(count if weights is None else weights.sum())
-        squared_weight = float(count if weights is None else weights @ weights)
-        origin, offset, squares, rest = _measure(values, weights, weight)
-        other = Moments(count, weight, squared_weight, origin, offset, squares)
-        merged, gap = self.merge(other)
-        if rest is None:
+        added, block = Moments.of(values, weights)
+        merged, gap = self.merge(added)
+        if added.count == 1 and not is_sparse(values):
             return merged, gap[None]
-        lead = gap / math.sqrt(weight)
-        if rest is values or is_sparse(rest):
-            roots = np.ones(count) if weights is None else np.sqrt(weights)
-            weighted = rest if weights is None else (rest * roots[:, None]).tocsr()
-            return merged, ImplicitlyCentred(weighted, roots, offset - lead)
-        if self.count:
-            rest += lead
-        if weights is not None:
-            rest *= np.sqrt(weights)[:, None]
-        return merged, rest
+        shift = gap / math.sqrt(added.weight)
+        if isinstance(block, ImplicitlyCentred):
+            return merged, ImplicitlyCentred(block.matrix, block.column, block.row - shift)
+        if self.count and weights is None:
+            block += shift
+        elif self.count and weights is not None:
+            block += np.sqrt(weights)[:, None] @ to_device(shift[None], device_of(block))
+        return merged, block
 
     def centred(self, values: Matrix) -> Block:
         """Return rows less the mean; they are copied only if offsets are large."""
@@ -111,7 +123,9 @@ class Moments:
             *_two_sum(base.mean, base.remainder + (share / weight) * difference),
             self.squares + other.squares + gap * gap,
             None if self.noise is other.noise is None else self._shared_noise(other, weight),
-            None if self.grain is other.grain is None else np.minimum(self._grain, other._grain),
+            None
+            if self.smallest_step is other.smallest_step is None
+            else np.minimum(self._steps, other._steps),
         )
         return merged, gap
 
@@ -126,7 +140,7 @@ class Moments:
         """Return the moments of samples of these `weights` whose mean lies `shift` from this."""
         mean = _two_sum(self.mean, self.remainder + shift)
         totals = len(weights), float(weights.sum()), float(weights @ weights)
-        return Moments(*totals, *mean, squares, self.noise, self.grain)
+        return Moments(*totals, *mean, squares, self.noise, self.smallest_step)
 
     def faded(self, factor: float) -> "Moments":
         return replace(
@@ -150,11 +164,11 @@ class Moments:
 
     @property
     def _per_feature(self) -> tuple[Array, Array, Array, Array, Array]:
-        return self.mean, self.remainder, self.squares, self._noise, self._grain
+        return self.mean, self.remainder, self.squares, self._noise, self._steps
 
     @property
-    def _grain(self) -> Array:
-        return np.full(len(self.mean), np.inf) if self.grain is None else self.grain
+    def _steps(self) -> Array:
+        return np.full(len(self.mean), np.inf) if self.smallest_step is None else self.smallest_step
 
     @property
     def _noise(self) -> Array:
@@ -167,10 +181,6 @@ class Moments:
     def distance_to(self, other: "Moments") -> Array:
         distance: Array = (other.mean - self.mean) + (other.remainder - self.remainder)
         return distance
-
-
-def moments_of(values: Matrix, weights: Array | None) -> Moments:
-    return Moments.empty(values.shape[1]).absorb(values, weights)[0]
 
 
 def _measure(
