@@ -60,8 +60,7 @@ def test_the_bound_holds_for_hostile_orders(seed, rank, order):
 
 @pytest.mark.parametrize("container", [np.array, scipy.sparse.csr_array])
 def test_tables_large_both_ways(rng, monkeypatch, estimator, container):
-    monkeypatch.setattr("livepca._linalg.update.DIRECT_LIMIT", 100)
-    monkeypatch.setattr("livepca._stores.thin_svd.DIRECT_LIMIT", 100)
+    monkeypatch.setattr("livepca._linalg.crossovers.DIRECT_LIMIT", 100)
     X = rng.poisson(rng.gamma(0.3, 0.3, (1400, 8)) @ rng.gamma(0.3, 1, (8, 700))).astype(float)
     assert excess_error(estimator(5, rank=40).fit(container(X)), X) < 1e-5
     model = estimator(5, rank=40).partial_fit(container(X[:700])).partial_fit(container(X[700:]))

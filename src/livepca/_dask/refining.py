@@ -13,7 +13,7 @@ from livepca._dask.spread import leading_factors
 from livepca._dask.store import factors_of, is_complete
 from livepca._dask.summarising import Receipt
 from livepca._linalg.blocks import to_dense
-from livepca._linalg.iteration import subspace_iteration
+from livepca._linalg.subspace import subspace_iteration
 from livepca._missing.store import REFINE_TOLERANCE
 from livepca._model import Model
 from livepca._model.checks import (
@@ -23,7 +23,7 @@ from livepca._model.checks import (
     other_table,
     slack_of,
 )
-from livepca._stores.moments import Moments, moments_of
+from livepca._stores.moments import Moments
 from livepca._stores.policy import SCATTER_FEATURES
 from livepca._stores.summary import Summary
 from livepca._stores.thin_svd import ThinSVD
@@ -105,7 +105,9 @@ def _examine(
     if codes is not None:
         images -= codes[:, 1 : 1 + images.shape[1]]
     squares = (images**2).sum(axis=0) if weights is None else weights @ images**2
-    return _Evidence([Receipt.of(chunk, table.values)], moments_of(table.values, weights), squares)
+    return _Evidence(
+        [Receipt.of(chunk, table.values)], Moments.of(table.values, weights)[0], squares
+    )
 
 
 def _pool(*parts: _Evidence) -> _Evidence:

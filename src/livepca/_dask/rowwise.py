@@ -93,7 +93,6 @@ def _snapshot(model: Model) -> Model:
         factors = factors_of(model)
         snapshot._commit(guarded_store(factors, codes_of(factors, slice(-RECENT, None))))
     # Deferred work is done now, or threads would race to do it.
-    snapshot.spectrum.summary.svd.right.fold()
     snapshot.spectrum.components  # noqa: B018
     return snapshot
 

@@ -85,7 +85,7 @@ def _encode_stage(stage: Stage) -> Tree:
         "left": None if left is None else left.vectors(),
         "values": values,
         "right": right.vectors(),
-        "wear": [0.0 if left is None else left.wear, right.wear],
+        "wear": [0.0 if left is None else left.orthogonality_loss, right.orthogonality_loss],
         "weights": summary.weights,
         "bound": asdict(summary.bound),
         "peak": summary.peak,
@@ -93,7 +93,7 @@ def _encode_stage(stage: Stage) -> Tree:
 
 
 def _decode_stage(tree: Tree, policy: Policy) -> Stage:
-    moments = Moments(**tree["moments"])
+    moments = Moments(*tree["moments"].values())
     summary: Summary
     if "gram" in tree:
         summary = Scatter.of(policy, moments, tree["gram"], tree["rows"])

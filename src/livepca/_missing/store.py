@@ -16,7 +16,7 @@ from livepca._missing.monotone import (
     settled,
 )
 from livepca._missing.stage import Stage, add_doubt, is_range, share_doubt
-from livepca._stores.moments import moments_of
+from livepca._stores.moments import Moments
 from livepca._stores.policy import Policy
 from livepca._stores.summary import Summary, merge_rows
 from livepca._stores.thin_svd import ThinSVD
@@ -309,4 +309,4 @@ def _take_rows(factors: ThinSVD, kept: Indices, gone: Indices, values: Matrix | 
         return factors.take_rows(kept)
     if np.isnan(values.sum()):
         values = np.where(np.isnan(to_dense(values)), factors.cells(gone), to_dense(values))
-    return factors.take_rows(kept, moments_of(values, factors.weights[gone]))
+    return factors.take_rows(kept, Moments.of(values, factors.weights[gone])[0])

@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from livepca._linalg.blocks import stack
-from livepca._linalg.update import DIRECT_LIMIT
+from livepca._linalg.crossovers import DIRECT_LIMIT
 from livepca._missing.store import IncompleteStore
 from livepca._stores.centring import LEAST_WEIGHT
 from livepca._stores.window import Window

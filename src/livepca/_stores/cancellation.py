@@ -31,7 +31,12 @@ def with_grain(moments: Moments, values: Matrix) -> Moments:
             16 * moments.resolution + 1e-9 * np.sqrt(moments.variance),
         )
     grain = steps.min(axis=0, initial=np.inf, where=steps > floor).astype(np.float64)
-    return replace(moments, grain=grain if moments.grain is None else np.fmin(grain, moments.grain))
+    return replace(
+        moments,
+        smallest_step=grain
+        if moments.smallest_step is None
+        else np.fmin(grain, moments.smallest_step),
+    )
 
 
 def require_resolved(moments: Moments, peak: Array, *, each: bool) -> None:
@@ -53,8 +58,8 @@ def resolved(moments: Moments, peak: Array, before: Array | None, *, each: bool)
     # Below the noise a spread cannot be seen. It is taken for none if that is far finer than the
     # feature has been known to vary.
     finest = 1e-4 * np.maximum(1.0, np.abs(moments.mean))
-    if moments.grain is not None:
-        finest = np.minimum(finest, 1e-2 * moments.grain)
+    if moments.smallest_step is not None:
+        finest = np.minimum(finest, 1e-2 * moments.smallest_step)
     blur = noise
     if before is not None:
         blur = 2e-7 * np.sqrt(before) / root_weight

@@ -8,11 +8,12 @@ import numpy as np
 from livepca._linalg.basis import Basis
 from livepca._linalg.blocks import Block, ImplicitlyCentred, is_sparse, materialised, to_dense
 from livepca._linalg.chunks import row_chunks
-from livepca._linalg.dense import GRAM_EXACT, eigh, gram_root, qr_factor
+from livepca._linalg.dense import eigh, gram_root, qr_factor
 from livepca._linalg.device import concatenate, to_host
 from livepca._linalg.gram import Gram, gram
-from livepca._linalg.leading import leading_of_rows, leading_svd
+from livepca._linalg.subspace import leading_of_rows, leading_svd
 from livepca._linalg.svd import SVD, Update
+from livepca._linalg.tolerances import GRAM_EXACT
 from livepca._linalg.truncation import Truncation
 from livepca._linalg.update import append, decompose
 from livepca._stores.bound import Bound

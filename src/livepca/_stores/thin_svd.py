@@ -5,15 +5,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from livepca._linalg import crossovers
 from livepca._linalg.basis import Basis
 from livepca._linalg.blocks import Block, scale_columns
 from livepca._linalg.dense import squared_norms
 from livepca._linalg.device import device_of
 from livepca._linalg.downdate import without_columns
-from livepca._linalg.iteration import subspace_iteration
+from livepca._linalg.subspace import subspace_iteration
 from livepca._linalg.svd import SVD, Update
 from livepca._linalg.truncation import Truncation
-from livepca._linalg.update import DIRECT_LIMIT, append, decompose
+from livepca._linalg.update import append, decompose
 from livepca._stores import centring
 from livepca._stores.bound import Bound
 from livepca._stores.cancellation import require_resolved, resolved, with_grain
@@ -83,7 +84,11 @@ class ThinSVD:
         """Return the same as `codes`, but leave a slice of them on their device."""
         left = self.svd.left
         assert left is not None
-        part = left.held(count)[:, samples] if isinstance(samples, slice) else left.at(samples)
+        part = (
+            left.device_vectors(count)[:, samples]
+            if isinstance(samples, slice)
+            else left.at(samples)
+        )
         return part[:count].T / np.sqrt(self.weights[samples, None])
 
     def cells(self, samples: Indices | slice, columns: Indices | slice = slice(None)) -> Array:
@@ -121,7 +126,9 @@ class ThinSVD:
         moments, block = self._absorb(empty.moments, values, weights)
         block, graded = self._in_own_units(block, moments), centring.graded_side(kept, "rows")
         wide = block.shape[0] < block.shape[1]
-        if not truncation.truncates or (min(block.shape) <= DIRECT_LIMIT and not (wide and graded)):
+        if not truncation.truncates or (
+            min(block.shape) <= crossovers.DIRECT_LIMIT and not (wide and graded)
+        ):
             if wide and not graded:
                 svd, lost = append(SVD.empty(len(block)), Update(block.T), truncation)
                 svd = svd.T if self.policy.keeps_samples else svd.T._replace(left=None)
@@ -129,7 +136,7 @@ class ThinSVD:
                 svd, lost = append(
                     empty.svd, Update(block, graded=graded, of_samples=True), truncation
                 )
-            _bring_samples(svd, block)
+            svd = _bring_samples(svd, block)
             bound = Bound.of_direct_fit(svd.values, lost)
             return ThinSVD.of(self.policy, moments, svd, bound, kept)
 
@@ -219,7 +226,7 @@ class ThinSVD:
         if svd.left is not None and weights.min(initial=1.0) < 1e-40 * centring.LEAST_WEIGHT:
             lifted = np.maximum(weights, centring.LEAST_WEIGHT)
             vectors = svd.left.vectors() * np.sqrt(lifted / weights)
-            svd = svd._replace(left=Basis(vectors, svd.left.wear))
+            svd = svd._replace(left=Basis(vectors, svd.left.orthogonality_loss))
             weights = lifted
         moments, bound = self.moments.faded(factor), self.bound.scaled(root)
         return ThinSVD(self.policy, moments, svd, weights, bound, self.peak * root)
@@ -230,7 +237,7 @@ class ThinSVD:
         current = self._rescaled(moments, self.policy.scale(moments))
         svd = centring.recentred(current.svd, self.weights)
         svd, lost = append(svd, update, self._truncation(moments))
-        _bring_samples(svd, update.block)
+        svd = _bring_samples(svd, update.block)
         move = self.moments.distance_to(moments) / current.scale
         svd = centring.recentre_on_join(svd, self.weights, weights, move)
         bound, peak = current.bound, self.peak
@@ -241,8 +248,9 @@ class ThinSVD:
 
     def _with_columns(self, added: Moments, update: Update, bound: Bound, peak: Array) -> "ThinSVD":
         moments = self.moments.beside(added)
-        _bring_samples(self.svd, update.block)
-        svd, lost = append(self.svd.T, update, self._truncation(moments))
+        svd, lost = append(
+            _bring_samples(self.svd, update.block).T, update, self._truncation(moments)
+        )
         peak = np.concatenate([self.peak, peak])
         bound = bound.along("columns", lost)
         return ThinSVD.of(self.policy, moments, svd.T, bound, self.weights, peak)
@@ -276,7 +284,9 @@ class ThinSVD:
     def _absorb(
         self, moments: Moments, values: Matrix, weights: Array | None
     ) -> tuple[Moments, Block]:
-        moments, block = moments.absorb(values, weights)
+        moments, block = (
+            moments.absorb(values, weights) if moments.count else Moments.of(values, weights)
+        )
         return with_grain(moments, values) if self.policy.keeps_samples else moments, block
 
     def _kept_weights(self, weights: Array | None, count: int) -> Array:
@@ -290,7 +300,8 @@ class ThinSVD:
         return scale_columns(block, moments.varies / moments.deviation)
 
 
-def _bring_samples(svd: SVD, block: Block) -> None:
+def _bring_samples(svd: SVD, block: Block) -> SVD:
     """Keep the samples' vectors on the device that the table comes from."""
-    if svd.left is not None:
-        svd.left.move_to(device_of(block))
+    if svd.left is not None and (device := device_of(block)):
+        return svd._replace(left=svd.left.to_device(device))
+    return svd
