@@ -246,7 +246,6 @@ def test_a_tall_table_loses_samples_while_its_copy_keeps_them(rng):
     for step in range(200):
         if step == 90:
             earlier, held = copy.copy(model), kept
-            earlier._model = copy.copy(model._model)
         gone = rng.choice(len(kept), 1 + step % 3, replace=False)
         model.remove_samples(gone, X[kept[gone]]).partial_fit(X[[2800 + step]])
         kept = np.append(np.delete(kept, gone), 2800 + step)

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracle import assert_matches
 
 from livepca import AutoAssociator, IncrementalPCA, ModelFileError, load
-from livepca._file.archive import FORMAT_VERSION
+from livepca._file.format1 import VERSION as FORMAT_VERSION
 
 FIXTURES = Path(__file__).parent / "fixtures"
 

@@ -10,27 +10,28 @@ from typing import Any
 
 import numpy as np
 
-from livepca._dask import codes_of_samples, is_dask
 from livepca._linalg.device import to_numpy
-from livepca._model import Model
+from livepca._model import State
 from livepca._report import figures
 from livepca._report.alarms import blame
 from livepca._report.figures import Figure
+from livepca._tables.chunks import is_dask
+from livepca._uses.coding import sample_codes
 
 __all__ = ["codes", "contributions", "control_charts", "loadings", "variance"]
 
 
 def variance(estimator: Any, *, figure: Figure | None = None) -> Figure:
     """Each component's share of the variance, with the error bound."""
-    return figures.variance(_model_of(estimator), figure)
+    return figures.variance(_state_of(estimator), figure)
 
 
 def loadings(
     estimator: Any, components: Sequence[int] | None = None, *, figure: Figure | None = None
 ) -> Figure:
     """The features that weigh most in each of `components`, by default the first four."""
-    model = _model_of(estimator)
-    return figures.loadings(model, _chosen(model, components, default=4), figure)
+    state = _state_of(estimator)
+    return figures.loadings(state, _chosen(state, components, default=4), figure)
 
 
 def codes(
@@ -41,13 +42,13 @@ def codes(
     figure: Figure | None = None,
 ) -> Figure:
     """The rows of `X`, or else the model's own samples, on one or two components."""
-    model = _model_of(estimator)
-    chosen = _chosen(model, components, default=2)
+    state = _state_of(estimator)
+    chosen = _chosen(state, components, default=2)
     if len(chosen) > 2:
         raise ValueError(f"Codes are drawn on one or two components, not {len(chosen)}.")
-    if X is None and model.settings.streaming:
+    if X is None and state.settings.streaming:
         raise ValueError("An IncrementalPCA keeps no codes; pass the rows to draw as X.")
-    values = codes_of_samples(model) if X is None else estimator._codes(X, None)
+    values = sample_codes(state) if X is None else estimator._codes(X, None)
     return figures.codes(np.asarray(to_numpy(values)[:, chosen]), chosen, figure)
 
 
@@ -73,22 +74,22 @@ def contributions(
         raise ValueError("rows is empty; name at least one row of X.")
     values = blame(_scores(estimator, X, alpha), np.asarray(rows))
     panels = [(f"row {row}", parts) for row, parts in zip(rows, values, strict=True)]
-    return figures.contributions(_model_of(estimator), panels, figure)
+    return figures.contributions(_state_of(estimator), panels, figure)
 
 
 def _scores(estimator: Any, X: Any, alpha: float) -> Any:
     return estimator.monitor(X.compute() if is_dask(X) else X, alpha=alpha)
 
 
-def _model_of(estimator: Any) -> Model:
-    if not hasattr(estimator, "_current"):
+def _state_of(estimator: Any) -> State:
+    if not hasattr(estimator, "_solved"):
         raise TypeError(f"Plots take one of livepca's estimators, not {type(estimator).__name__}.")
-    model: Model = estimator._current()
-    return model
+    state: State = estimator._solved()
+    return state
 
 
-def _chosen(model: Model, components: Sequence[int] | None, default: int) -> list[int]:
-    count = len(model.spectrum.ratios)
+def _chosen(state: State, components: Sequence[int] | None, default: int) -> list[int]:
+    count = len(state.spectrum.ratios)
     chosen = list(range(min(default, count)) if components is None else components)
     if not chosen or not all(0 <= component < count for component in chosen):
         raise ValueError(f"components must lie between 0 and {count - 1}, not {chosen}.")

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from livepca._cli import main
-from livepca._file.archive import load
+from livepca._file import load
 
 
 @dataclass

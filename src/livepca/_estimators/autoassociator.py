@@ -4,10 +4,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from livepca import _dask
-from livepca._dask import is_dask, is_spread
+from livepca._estimators.attributes import read_only
 from livepca._estimators.base import Labels, LivePCA
-from livepca._model import Model, as_table
+from livepca._model import updates
+from livepca._tables import as_table
+from livepca._tables.chunks import is_dask
 from livepca._types import Array
 from livepca._uses.coding import sample_codes
 
@@ -65,18 +66,21 @@ class AutoAssociator(LivePCA):
     def codes_(self) -> Array:
         """Every known sample's code in today's model, shape (n_samples_seen_, n_components_).
 
-        It is a lazy Dask array if the codes are on Dask's workers.
+        It is a lazy Dask array if the codes are on Dask's workers. A sample of next to no weight
+        has NaN once the model no longer holds enough of it.
         """
-        if is_spread(model := self._current()):
-            lazy: Array = model.sample_codes()
-            return lazy
-        return self._published(sample_codes(model))
+        state = self._solved()
+        codes = sample_codes(state)
+        if state.store.distributed:
+            return codes.astype(np.float32) if state.float32 else codes  # type: ignore[no-any-return]
+        return read_only(state, codes)
 
     @property
     def sample_keys_(self) -> Array:
         """The key of each row of `codes_`, or its position if the samples have no keys."""
-        model = self._current()
-        return np.arange(model.n_samples) if model.keys is None else model.keys.copy()
+        state = self._fitted(self._model.state)
+        keys = state.samples.keys
+        return np.arange(state.n_samples) if keys is None else keys.array.copy()
 
     def fit(
         self,
@@ -88,12 +92,7 @@ class AutoAssociator(LivePCA):
         keys: Labels = None,
     ) -> Self:
         """Start afresh from a table: the paper's Algorithm 1."""
-        if is_dask(X):
-            self._fit_from_dask(X, sample_weight, feature_names, keys)
-        else:
-            table = as_table(X, feature_names, keys)
-            self._adopt(Model.fit(self._settings(), table, sample_weight))
-        return self
+        return self._fit(X, sample_weight, feature_names, keys)
 
     def partial_fit(
         self,
@@ -106,8 +105,7 @@ class AutoAssociator(LivePCA):
         keys: Labels = None,
     ) -> Self:
         """Add samples. A key that the model holds is an "error", or is to "skip" or "replace"."""
-        self._add_samples(X, sample_weight, on_duplicate, feature_names, keys)
-        return self
+        return self._partial_fit(X, sample_weight, on_duplicate, feature_names, keys)
 
     def add_features(
         self, C: Any, *, grow: bool = False, feature_names: Labels = None, keys: Labels = None
@@ -116,15 +114,12 @@ class AutoAssociator(LivePCA):
 
         With keys, samples that `C` lacks are unknown. `grow` adds a component for each column.
         """
-        model = self._changeable()
-        if is_dask(C):
-            self._adopt(_dask.learning.add_features(model, C, grow, feature_names, keys))
-        else:
-            model.add_features(as_table(C, feature_names, keys, vector_is_column=True), grow)
-        return self
+        lazy = type(C) is not np.ndarray and is_dask(C)
+        if lazy and not self._fitted(self._model.state).store.distributed:
+            C = C.compute()  # Codes that are in memory stay there, and keep all of their uses.
+        table = self._table(C, feature_names, keys, column=True)
+        return self._update(updates.add_features, table, grow)
 
     def remove_samples(self, which: Any, X: Any = None) -> Self:
         """Remove samples by key or position. A model that is not exact needs their values `X`."""
-        self._changeable().remove_samples(which, None if X is None else as_table(X))
-        self._adopt(self._model)
-        return self
+        return self._update(updates.remove_samples, which, None if X is None else as_table(X))

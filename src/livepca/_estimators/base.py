@@ -2,17 +2,18 @@
 
 import os
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from livepca import _dask
-from livepca._dask import files, is_dask, is_spread
-from livepca._estimators.fitted import Fitted
+from livepca import _file
+from livepca._estimators.attributes import Attributes, in_users_kind
 from livepca._linalg.device import concatenate, same_kind, to_numpy, unwrapped
-from livepca._model import Model, Table, as_table
-from livepca._tables.chunks import comes_in_pieces, read_pieces
+from livepca._model import State, fitting, merging, updates
+from livepca._tables import Table, as_table
+from livepca._tables.chunks import comes_in_chunks, is_dask, read_chunks, yields_tables
 from livepca._tables.frames import like
 from livepca._types import Array
 from livepca._uses import coding, completion, density
@@ -22,15 +23,21 @@ from livepca._uses.network import Network, network
 Labels: TypeAlias = Iterable[Any] | None
 
 
-class LivePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Fitted):  # type: ignore[misc]
+class LivePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Attributes):  # type: ignore[misc]
     """`X` is samples × features: an array, a sparse matrix or a frame, with NaN for unknown cells.
 
-    `feature_names` and `keys` label an array's columns and rows. An update that raises leaves the
-    model as it was. For a Dask array or DataFrame, results with a row for each row are lazy.
+    `feature_names` and `keys` label an array's columns and rows. Any call may come from any thread,
+    and one that raises leaves the model whole. For a Dask array or DataFrame, results with a row
+    for each row are lazy.
     """
 
     def fit_transform(self, X: Any, y: Any = None, **options: Any) -> Array:
         """Fit, and return the samples' codes."""
+        if yields_tables(X) and iter(X) is X:
+            raise TypeError(
+                "fit_transform reads X twice, and an iterator can be read once. Pass a list of "
+                "chunks, or call fit and then transform each chunk."
+            )
         codes: Array = self.fit(X, **options)._codes(X, options.get("feature_names"))
         return codes
 
@@ -43,30 +50,25 @@ class LivePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Fitted):  # typ
         """
         if is_dask(X):
             raise TypeError("walk_forward takes rows in turn, so not from Dask; compute X first.")
-        table = as_table(X, feature_names, keys, ignore_keys=self._streaming)
-        if self.__sklearn_is_fitted__():
-            model = self._changeable()
-        else:
-            model = Model.start(self._settings(), table)
-        codes = coding.walk_forward(model, table, step)
-        self._adopt(model)
+        table, codes = self._table(X, feature_names, keys), np.empty(0)
+
+        def walk(state: State | None) -> State:
+            nonlocal codes
+            state, codes = coding.walk_forward(self._started(state, table), table, step)
+            return state
+
+        self._model.update(walk)
         return same_kind(X, codes)
 
     def remove_features(self, which: Any) -> Self:
         """Remove features, given by name or by position."""
-        self._changeable().remove_features(which)
-        return self
+        return self._update(updates.remove_features, which)
 
     def merge(self, other: "LivePCA", axis: str = "samples") -> Self:
         """Take in a model of other rows or, with `"features"`, of these rows' other columns."""
         if not isinstance(other, LivePCA):
             raise TypeError(f"merge takes a fitted livepca model; got {type(other).__name__}.")
-        theirs = other._current()
-        if self._streaming and is_spread(theirs):
-            theirs = theirs.feature_side()
-        self._changeable().merge(theirs, axis)
-        self._adopt(self._model)
-        return self
+        return self._update(merging.merge, other._fitted(other._model.state), axis)
 
     def refine(
         self,
@@ -80,50 +82,36 @@ class LivePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Fitted):  # typ
 
         Only a model that keeps no samples needs `sample_weight` again.
         """
-        if is_dask(X):
-            rows = _dask.learning.rows_of(X, sample_weight, feature_names, keys)
-            self._adopt(_dask.learning.refine(self._changeable(), rows))
-        else:
-            self._changeable().refine(as_table(X, feature_names, keys), sample_weight)
-        return self
+        return self._update(fitting.refine, self._table(X, feature_names, keys, sample_weight))
 
-    def transform(self, X: Any, *, feature_names: Labels = None) -> Array:
+    def transform(self, X: Any, *, feature_names: Labels = None) -> Any:
         """Return the rows' codes, shape (n_samples, n_components_)."""
         return self._codes(X, feature_names)
 
-    def inverse_transform(self, X: Any) -> Array:
-        """Return the patterns that the codes `X` stand for."""
+    def inverse_transform(self, X: Any) -> Any:
+        """Return the patterns that the codes `X` stand for, shape (n_samples, n_features_in_)."""
         return self._per_row(coding.inverse_transform, X, None)
 
-    def reconstruct(self, X: Any, *, feature_names: Labels = None) -> Array:
+    def reconstruct(self, X: Any, *, feature_names: Labels = None) -> Any:
         """Transform the rows and transform them back; the columns are in the model's order."""
         return self._per_row(coding.reconstruct, X, feature_names)
 
     def complete(self, X: Any, return_std: bool = False, *, feature_names: Labels = None) -> Any:
         """Return `X` with its NaN filled, and with `return_std` also each cell's standard error."""
-        if is_dask(X):
-            return _dask.rowwise.complete(self._current(), X, return_std, feature_names)
-        table = as_table(X, feature_names, ignore_keys=True)
-        result = completion.complete(self._current(), table, return_std)
-        if isinstance(result, tuple):
-            return like(X, result[0]), like(X, result[1])
-        return like(X, result)
+        use = partial(completion.complete, return_std=return_std)
+        return self._per_row(use, X, feature_names, labelled=True)
 
     def denoise(self, X: Any, *, feature_names: Labels = None) -> Any:
         """Return the clean patterns, also where some cells are grossly wrong."""
-        if is_dask(X):
-            return _dask.rowwise.denoise(self._current(), X, feature_names)
-        table = as_table(X, feature_names, ignore_keys=True)
-        return like(X, completion.denoise(self._current(), table))
+        return self._per_row(completion.denoise, X, feature_names, labelled=True)
 
     def monitor(self, X: Any, alpha: float = 0.01, *, feature_names: Labels = None) -> Monitoring:
         """Return each row's T² and SPE, with limits that aim at a false-alarm rate `alpha`."""
-        if is_dask(X):
-            return _dask.rowwise.monitor(self._current(), X, alpha, feature_names)
-        return monitor(self._current(), as_table(X, feature_names, ignore_keys=True), alpha)
+        scores: Monitoring = self._per_row(partial(monitor, alpha=alpha), X, feature_names)
+        return scores
 
-    def score_samples(self, X: Any, *, feature_names: Labels = None) -> Array:
-        """Return the log-likelihood of each row's known cells."""
+    def score_samples(self, X: Any, *, feature_names: Labels = None) -> Any:
+        """Return the log-likelihood of each row's known cells, shape (n_samples,)."""
         return self._per_row(density.log_likelihood, X, feature_names)
 
     def score(self, X: Any, y: Any = None) -> float:
@@ -132,11 +120,20 @@ class LivePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Fitted):  # typ
 
     def get_covariance(self) -> Array:
         """Return the covariance of the probabilistic PCA model."""
-        return self._handed_over(density.covariance(self._current()))
+        return in_users_kind(state := self._solved(), density.covariance(state))
 
     def get_precision(self) -> Array:
         """Return the inverse of `get_covariance()`."""
-        return self._handed_over(density.precision(self._current()))
+        return in_users_kind(state := self._solved(), density.precision(state))
+
+    def get_feature_names_out(self, input_features: Any = None) -> Any:
+        """Return a name for each component."""
+        names = self._fitted(self._model.state).features.names
+        # scikit-learn takes integer labels for no names, and passes x0, x1, … in their place.
+        numbered = names is not None and all(name.lstrip("-").isdecimal() for name in names)
+        if numbered and input_features is not None and len(input_features) == self.n_features_in_:
+            input_features = None
+        return super().get_feature_names_out(input_features)
 
     def weights(self, T: Any = None, w1: Any = None, align_to: Network | None = None) -> Network:
         """Return the network whose output is `reconstruct(X)`.
@@ -144,56 +141,100 @@ class LivePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Fitted):  # typ
         Its hidden codes are `transform`'s times `T`, a non-singular matrix or the diagonal of one;
         `w1` sets the hidden bias. `align_to` picks both to keep an older network's codes.
         """
-        return network(self._current(), T, w1, align_to)
+        return network(self._solved(), T, w1, align_to)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file, atomically."""
-        files.save(self._current(), path)
+        self._model.update(lambda state: _file.save(self._fitted(state), path))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def _codes(self, X: Any, names: Labels) -> Array:
-        if comes_in_pieces(X):
-            model = self._current()
-            tables = read_pieces(X, names, None, model.settings.batch_size)
-            return unwrapped(concatenate([coding.transform(model, table) for table, _ in tables]))
-        return self._per_row(coding.transform, X, names)
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_components_
 
-    def _per_row(self, use: Callable[[Model, Table], Array], X: Any, names: Labels) -> Array:
+    def _table(
+        self, X: Any, names: Labels, keys: Labels, weights: Any = None, column: bool = False
+    ) -> Table:
+        """Read a table to learn from. With `column`, a vector is one feature."""
+        keyed = not self._streaming
         if type(X) is not np.ndarray and is_dask(X):
-            lazy: Array = _dask.rowwise.mapped(use, self._current(), X, names)
-            return lazy
-        result = use(self._current(), as_table(X, names, ignore_keys=True))
-        return result if type(X) is np.ndarray else same_kind(X, result)
+            from livepca._dask.table import as_dask_table
 
-    def _fit_from_dask(self, X: Any, weights: Any, names: Labels, keys: Labels = None) -> None:
-        rows = _dask.learning.rows_of(X, weights, names, keys)
-        self._adopt(_dask.learning.fit(self._settings(), rows))
+            return as_dask_table(X, names, keys, weights, self._settings(), column)
+        return as_table(
+            X, names, keys if keyed else None, weights, vector_is_column=column, keyed=keyed
+        )
 
-    def _add_samples(
+    def _in_chunks(self, X: Any, keys: Labels) -> bool:
+        """Tell whether `X` is learned a chunk at a time. Codes are fitted best from the whole."""
+        if self._streaming:
+            return comes_in_chunks(X)
+        return type(X) is not np.ndarray and keys is None and yields_tables(X)
+
+    def _fit(self, X: Any, weights: Any, names: Labels, keys: Labels) -> Self:
+        if self._in_chunks(X, keys):
+            self._model.update(lambda _: self._with_chunks(None, X, weights, names, "error"))
+        else:
+            table = self._table(X, names, keys, weights)
+            self._model.update(lambda _: fitting.fit(self._settings(), table))
+        return self
+
+    def _partial_fit(
         self, X: Any, weights: Any, on_duplicate: str, names: Labels, keys: Labels
-    ) -> None:
+    ) -> Self:
         if on_duplicate not in ("error", "skip", "replace"):
             raise ValueError(
                 f'on_duplicate must be "error", "skip" or "replace"; got {on_duplicate!r}.'
             )
-        if type(X) is not np.ndarray and is_dask(X):
-            self._add_from_dask(X, weights, names, keys)
-            return
-        table = as_table(X, names, keys, ignore_keys=self._streaming)
-        if "_model" in self.__dict__:
-            model = self._changeable()
+        if self._in_chunks(X, keys):
+            self._model.update(lambda old: self._with_chunks(old, X, weights, names, on_duplicate))
         else:
-            model = Model.start(self._settings(), table)
-        model.add_samples(table, weights, on_duplicate)
-        self._adopt(model)
+            table = self._table(X, names, keys, weights)
+            self._model.update(
+                lambda old: updates.add_samples(self._started(old, table), table, on_duplicate)
+            )
+        return self
 
-    def _add_from_dask(self, X: Any, weights: Any, names: Labels, keys: Labels) -> None:
-        rows = _dask.learning.rows_of(X, weights, names, keys)
-        if self.__sklearn_is_fitted__():
-            self._adopt(_dask.learning.add_samples(self._changeable(), rows))
-        else:
-            self._adopt(_dask.learning.start(self._settings(), rows))
+    def _with_chunks(
+        self, state: State | None, X: Any, weights: Any, names: Labels, on_duplicate: str
+    ) -> State:
+        size = self._settings().batch_size
+        first_batch = min(size or len(X), len(X)) if hasattr(X, "shape") else None
+        for table in read_chunks(X, names, weights, size, keyed=not self._streaming):
+            state = updates.add_samples(
+                self._started(state, table, first_batch), table, on_duplicate
+            )
+        return self._changeable(state)
+
+    def _started(self, state: State | None, table: Table, first_batch: int | None = None) -> State:
+        """Return the state to add `table` to: an empty one, if the model is not fitted."""
+        if state is None:
+            return fitting.start(self._settings(), table, first_batch)
+        return self._changeable(state)
+
+    def _codes(self, X: Any, names: Labels) -> Any:
+        if not comes_in_chunks(X):
+            return self._per_row(coding.transform, X, names)
+        state = self._solved()
+        tables = read_chunks(X, names, None, state.settings.batch_size)
+        return unwrapped(concatenate([coding.transform(state, table) for table in tables]))
+
+    def _per_row(
+        self, use: Callable[[State, Table], Any], X: Any, names: Labels, labelled: bool = False
+    ) -> Any:
+        """Return `use(state, table)` as the kind of array that `X` is; if `labelled`, of frame."""
+        state = self._solved()
+        if type(X) is np.ndarray:
+            return use(state, as_table(X, names))
+        if is_dask(X):
+            from livepca._estimators.lazy import per_chunk
+
+            return per_chunk(use, state, X, names, labelled)
+        result, wrap = use(state, as_table(X, names, keyed=False)), like if labelled else same_kind
+        if isinstance(result, tuple):
+            return tuple(wrap(X, part) for part in result)
+        return result if isinstance(result, Monitoring) else wrap(X, result)

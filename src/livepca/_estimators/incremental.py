@@ -1,18 +1,12 @@
 """The estimator for an endless stream of rows."""
 
-from collections.abc import Iterator
-from copy import copy
 from typing import Any, Self
 
-from livepca._dask import is_dask
 from livepca._estimators.base import Labels, LivePCA
-from livepca._model import Model, as_table
-from livepca._tables.chunks import comes_in_pieces, read_pieces
-from livepca._types import Array
 
 
 class IncrementalPCA(LivePCA):
-    """A replacement for scikit-learn's `IncrementalPCA` whose result does not depend on batching.
+    """A replacement for scikit-learn's `IncrementalPCA` that gives the batch PCA.
 
     It keeps nothing that grows with the samples. It is exact up to 2,048 features; past that,
     `error_bound_` says how far off it may be.
@@ -60,21 +54,14 @@ class IncrementalPCA(LivePCA):
     @property
     def batch_size_(self) -> int:
         """`batch_size`, or by scikit-learn's rule five times the number of features."""
-        model = self._current()
-        return model.settings.batch_size or 5 * model.n_features
+        state = self._fitted(self._model.state)
+        return state.settings.batch_size or 5 * state.features.count
 
     def fit(
         self, X: Any, y: Any = None, *, sample_weight: Any = None, feature_names: Labels = None
     ) -> Self:
-        """Start afresh from a table, a memory map or an iterable of chunks, read piece by piece."""
-        if is_dask(X):
-            self._fit_from_dask(X, sample_weight, feature_names)
-        elif comes_in_pieces(X):
-            self._adopt(self._with_pieces(None, X, sample_weight, feature_names))
-        else:
-            table = as_table(X, feature_names, ignore_keys=True)
-            self._adopt(Model.fit(self._settings(), table, sample_weight, self.batch_size))
-        return self
+        """Start afresh from a table, a memory map or an iterable of chunks, a chunk at a time."""
+        return self._fit(X, sample_weight, feature_names, None)
 
     def partial_fit(
         self,
@@ -87,30 +74,4 @@ class IncrementalPCA(LivePCA):
         feature_names: Labels = None,
     ) -> Self:
         """Add samples: one row or millions. Input is always checked, and rows have no keys."""
-        if comes_in_pieces(X):
-            model = copy(self._changeable()) if self.__sklearn_is_fitted__() else None
-            self._adopt(self._with_pieces(model, X, sample_weight, feature_names))
-        else:
-            self._add_samples(X, sample_weight, on_duplicate, feature_names, None)
-        return self
-
-    def fit_transform(self, X: Any, y: Any = None, **options: Any) -> Array:
-        """Fit, and return the samples' codes."""
-        if isinstance(X, Iterator):
-            raise TypeError(
-                "fit_transform reads X twice, and an iterator can be read once. Pass a list of "
-                "chunks, or call fit and then transform each chunk."
-            )
-        return self.fit(X, **options)._codes(X, options.get("feature_names"))
-
-    def _with_pieces(self, model: Model | None, X: Any, weights: Any, names: Labels) -> Model:
-        for table, share in read_pieces(X, names, weights, self._settings().batch_size):
-            if model is None:
-                first_batch = (
-                    min(self.batch_size or len(X), len(X)) if hasattr(X, "shape") else None
-                )
-                model = Model.start(self._settings(), table, first_batch)
-            model.add_samples(table, share)
-        if model is None:
-            raise ValueError("X yielded no rows, so the table is empty. Pass at least one sample.")
-        return model
+        return self._partial_fit(X, sample_weight, on_duplicate, feature_names, None)

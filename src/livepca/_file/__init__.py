@@ -1,1 +1,49 @@
 """The model file. docs/file-format.md describes it."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from livepca._extras import needs_extra
+from livepca._file import archive, format1
+from livepca._file.atomic import replacing
+from livepca._model import State
+
+ORIGIN = "livepca.origin"
+"""A note on what kind of command made the file. Loading drops it, as changes may follow."""
+
+CODES = "livepca.codes"
+"""The note that lists the blocks of codes which Dask's workers wrote."""
+
+
+def save(state: State, path: str | os.PathLike[str], sources: Sequence[Path] = ()) -> State:
+    """Write a model atomically, no more widely readable than the files that it came from.
+
+    Return the state to go on from: saving counts as a read, so that the file has the same signs.
+    """
+    state = state.solved() if state.settings.signs == "stable" else state.for_reading()
+    if state.store.distributed:
+        from livepca._file import codes
+
+        return codes.save(state, Path(path), sources)
+    with replacing(path, sources) as draft, draft.open("wb") as file:
+        archive.write(file, format1.VERSION, format1.encode(state))
+    return state
+
+
+def load(path: str | os.PathLike[str]) -> State:
+    """Read a model. Dask is imported only for one whose codes were on workers."""
+    with archive.opened(path, format1.VERSION) as contents:
+        state = format1.decode(contents.tree())
+    state = state._replace(notes={key: note for key, note in state.notes.items() if key != ORIGIN})
+    if CODES not in state.notes:
+        return state
+    with needs_extra("dask", f"{path}, which was fitted on a cluster,"):
+        from livepca._file import codes
+    return codes.load(state, Path(path))
+
+
+def origin_of(path: str | os.PathLike[str]) -> object:
+    """Return the note `ORIGIN`, without reading the file's arrays."""
+    with archive.opened(path, format1.VERSION) as contents:
+        return contents.description["notes"].get(ORIGIN)

@@ -1,4 +1,4 @@
-"""The model file: an uncompressed `.npz` with a JSON header. docs/file-format.md describes it."""
+"""An uncompressed `.npz` with a JSON header and a checksum, which holds a tree of values."""
 
 import hashlib
 import json
@@ -9,92 +9,96 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from livepca._file.atomic import replacing
-from livepca._file.format1 import decode, encode
-from livepca._model import Model
+from livepca._linalg.blocks import is_sparse
+from livepca._linalg.device import DeviceArray
 from livepca._types import Array
 
-FORMAT_VERSION = 1
+Tree: TypeAlias = dict[str, Any]
+"""JSON values, arrays and sparse matrices. The entry "notes" is JSON alone."""
 
-ORIGIN = "livepca.origin"
-"""A note on what kind of command made the file. Loading drops it, as changes may follow."""
+CODES_MAGIC = b"\x93livepca codes\n"
+"""How a file starts if blocks of codes stand in front of the archive."""
 
 _HEADER = "livepca.json"
 _CHECKSUM = "sha256"
-_NOT_OURS = (zipfile.BadZipFile, KeyError)
 
 
 class ModelFileError(ValueError):
     """A file is damaged, is not a livepca model, or was written by a newer livepca."""
 
 
-def save(model: Model, path: str | os.PathLike[str]) -> None:
-    """Write the model; the old file stays whole until the new one is."""
-    description, arrays = encode(model)
-    header = json.dumps({"format": FORMAT_VERSION, "model": description})
-    with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
+class NewerFormatError(Exception):
+    """A sound file holds something that this version does not know; the argument names it."""
+
+
+class Contents(NamedTuple):
+    archive: zipfile.ZipFile
+    description: Tree
+    """The tree, with references in place of its arrays."""
+
+    def tree(self) -> Tree:
+        """Read the arrays. Nothing in the file is executed, and no array can outgrow it."""
+        members = [m for m in self.archive.infolist() if m.filename not in (_HEADER, _CHECKSUM)]
+        arrays = {m.filename.removesuffix(".npy"): _read_array(self.archive, m) for m in members}
+        if _digest(self.description, arrays) != self.archive.read(_CHECKSUM).decode():
+            raise ValueError("its checksum does not match")
+        tree: Tree = _put_arrays({**self.description, "notes": None}, arrays)
+        return {**tree, "notes": self.description["notes"]}
+
+
+def write(file: IO[bytes], version: int, tree: Tree) -> None:
+    """Write the archive from the file's current position on."""
+    arrays: dict[str, Array] = {}
+    description = {**_take_arrays({**tree, "notes": None}, "model", arrays), "notes": tree["notes"]}
+    with zipfile.ZipFile(file, "w") as archive, ThreadPoolExecutor(1) as pool:
+        digest = pool.submit(_digest, description, arrays)  # Hashing takes as long as writing.
+        header = json.dumps({"format": version, "model": description})
         archive.writestr(zipfile.ZipInfo(_HEADER), header)
-        with ThreadPoolExecutor(1) as pool:  # Hashing takes as long as writing.
-            digest = pool.submit(_digest, description, arrays)
-            for name, array in arrays.items():
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                    np.lib.format.write_array(member, array, (1, 0), allow_pickle=False)
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, (1, 0), allow_pickle=False)
         archive.writestr(zipfile.ZipInfo(_CHECKSUM), digest.result())
 
 
-def load(path: str | os.PathLike[str]) -> Model:
-    """Read a model. Nothing in the file is executed, and no array can outgrow the file."""
-    with _opened(path) as (archive, description):
-        members = (info for info in archive.infolist() if info.filename not in (_HEADER, _CHECKSUM))
-        arrays = {m.filename.removesuffix(".npy"): _read_array(archive, m) for m in members}
-        if _digest(description, arrays) != archive.read(_CHECKSUM).decode():
-            raise ValueError("its checksum does not match")
-        model = decode(description, arrays)
-        model.notes.pop(ORIGIN, None)
-        return model
-
-
-def origin_of(path: str | os.PathLike[str]) -> object:
-    """Return the note `ORIGIN`, without reading its arrays."""
-    with _opened(path) as (_, description):
-        return description["notes"].get(ORIGIN)
-
-
 @contextmanager
-def _opened(path: str | os.PathLike[str]) -> Iterator[tuple[zipfile.ZipFile, Any]]:
-    """Yield the archive and its description; any failure in the block is blamed on the file."""
+def opened(path: str | os.PathLike[str], newest_version: int) -> Iterator[Contents]:
+    """Yield a file's contents; any failure in the block is blamed on the file."""
     with Path(path).open("rb") as file:
         start = file.read(30 + len(_HEADER))
+        is_ours = start.endswith(_HEADER.encode()) or start.startswith(CODES_MAGIC)
         try:
             with zipfile.ZipFile(file) as archive:
-                yield archive, _description(archive, os.fstat(file.fileno()).st_size, path)
-        except ModelFileError:
+                member = archive.getinfo(_HEADER)
+                if sum(m.file_size for m in archive.infolist()) > os.fstat(file.fileno()).st_size:
+                    raise ValueError("it declares more data than it holds")
+                header = json.loads(archive.read(member))
+                if header["format"] > newest_version:
+                    raise NewerFormatError(f"format version {header['format']}")
+                yield Contents(archive, header["model"])
+        except NewerFormatError as error:
+            raise newer(path, str(error)) from None
+        except MemoryError:
             raise
         except Exception as error:
-            if not start.endswith(_HEADER.encode()) and isinstance(error, _NOT_OURS):
-                raise ModelFileError(
-                    f"{path} is not a livepca model file. Make one with save() or `livepca fit`."
-                ) from None
+            if is_ours or not isinstance(error, zipfile.BadZipFile | KeyError):
+                raise damaged(path, str(error)) from None
             raise ModelFileError(
-                f"{path} is damaged ({error}). Restore it from a copy, or fit the model again."
+                f"{path} is not a livepca model file. Make one with save() or `livepca fit`."
             ) from None
 
 
-def _description(archive: zipfile.ZipFile, size: int, path: object) -> Any:
-    described = archive.getinfo(_HEADER)
-    if sum(member.file_size for member in archive.infolist()) > size:
-        raise ValueError("it declares more data than it holds")
-    header = json.loads(archive.read(described))
-    if header["format"] > FORMAT_VERSION:
-        raise ModelFileError(
-            f"{path} has format version {header['format']}, from a newer livepca; this one reads "
-            f"up to version {FORMAT_VERSION}. Upgrade livepca."
-        )
-    return header["model"]
+def damaged(path: object, cause: str) -> ModelFileError:
+    return ModelFileError(
+        f"{path} is damaged ({cause}). Restore it from a copy, or fit the model again."
+    )
+
+
+def newer(path: object, what: str) -> ModelFileError:
+    return ModelFileError(f"{path} has {what}, from a newer livepca. Upgrade livepca to open it.")
 
 
 def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Array:
@@ -108,9 +112,41 @@ def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Array:
     return array
 
 
-def _digest(description: Any, arrays: dict[str, Array]) -> str:
+def _digest(description: Tree, arrays: dict[str, Array]) -> str:
     digest = hashlib.sha256(json.dumps(description, sort_keys=True).encode())
     for name, array in sorted(arrays.items()):
         digest.update(f"{name} {array.dtype.str} {array.shape}".encode())
         digest.update(array.reshape(-1).view(np.uint8).data)
     return digest.hexdigest()
+
+
+def _take_arrays(node: Any, path: str, arrays: dict[str, Array]) -> Any:
+    """Replace each array in the tree by a reference to it."""
+    if is_sparse(node):
+        parts = {"data": node.data, "indices": node.indices, "indptr": node.indptr}
+        return {"$csr": _take_arrays(parts, path, arrays), "shape": list(map(int, node.shape))}
+    if isinstance(node, np.ndarray | DeviceArray):
+        arrays[path] = np.ascontiguousarray(node)
+        return {"$array": path}
+    if isinstance(node, dict):
+        return {key: _take_arrays(value, f"{path}.{key}", arrays) for key, value in node.items()}
+    if isinstance(node, list) and node and isinstance(node[0], dict):
+        return [_take_arrays(item, f"{path}.{index}", arrays) for index, item in enumerate(node)]
+    return node.item() if isinstance(node, np.generic) else node
+
+
+def _put_arrays(node: Any, arrays: dict[str, Array]) -> Any:
+    if isinstance(node, list) and node and isinstance(node[0], dict):
+        return [_put_arrays(item, arrays) for item in node]
+    if not isinstance(node, dict):
+        return node
+    if "$array" in node:
+        return arrays[node["$array"]]
+    if "$csr" in node:
+        from scipy.sparse import csr_array
+
+        parts = _put_arrays(node["$csr"], arrays)
+        matrix = csr_array((parts["data"], parts["indices"], parts["indptr"]), tuple(node["shape"]))
+        matrix.check_format()
+        return matrix
+    return {key: _put_arrays(value, arrays) for key, value in node.items()}

@@ -1,143 +1,184 @@
-"""What a model file holds: a JSON description whose arrays are stored by name."""
+"""Format 1: which key of the file holds which part of a `State`.
 
-from dataclasses import asdict
+The keys are spelled out here and nowhere else, so that no change to a class can change the format.
+"""
+
 from typing import Any
 
 import numpy as np
 
+from livepca._errors import listed
+from livepca._file.archive import NewerFormatError, Tree
 from livepca._linalg.basis import Basis
-from livepca._linalg.blocks import is_sparse
-from livepca._linalg.device import DeviceArray
 from livepca._linalg.svd import SVD
+from livepca._missing import with_unknown_cells
 from livepca._missing.stage import Stage
 from livepca._missing.store import IncompleteStore
-from livepca._model import Model, Settings
+from livepca._model import Settings, State
 from livepca._model.batch_means import BatchMeans
-from livepca._model.buffer import Store
-from livepca._model.spectrum import LastRead
+from livepca._stores import Policy, Store, Summary
 from livepca._stores.bound import Bound
 from livepca._stores.moments import Moments
-from livepca._stores.policy import Policy
 from livepca._stores.scatter import Scatter
-from livepca._stores.summary import Summary
 from livepca._stores.thin_svd import ThinSVD
 from livepca._stores.window import Window
-from livepca._types import Array
+from livepca._tables import Features, Samples
+from livepca._tables.keys import Keys, as_keys
 
-Tree = dict[str, Any]
+VERSION = 1
+
+# For these classes, the attribute that each key holds.
+_SETTINGS = {
+    "streaming": "streaming",
+    "n_components": "n_components",
+    "rank": "rank",
+    "standardize": "standardize",
+    "whiten": "whiten",
+    "new_features": "new_features",
+    "halflife": "halflife",
+    "window": "window",
+    "signs": "signs",
+    "batch_size": "batch_size",
+}
+_MOMENTS = {
+    "count": "count",
+    "weight": "weight",
+    "squared_weight": "squared_weight",
+    "mean": "mean",
+    "remainder": "remainder",
+    "squares": "squares",
+    "noise": "noise",
+    "grain": "smallest_step",
+}
+_BOUND = {"slack": "slack", "lost": "lost", "axis": "axis", "known": "known"}
+_BATCH_MEANS = {"means": "means", "count": "count"}
 
 
-def encode(model: Model) -> tuple[Tree, dict[str, Array]]:
-    store, keys = model.store, model.keys
+def encode(state: State) -> Tree:
+    features, samples, store = state.features, state.samples, state.spectrum.store
     tree = {
-        "settings": asdict(model.settings),
-        "wanted": model.wanted,
-        "n_features": model.n_features,
-        "single": model.single,
-        "numbered": model.numbered,
-        "names": None if model.names is None else model.names.tolist(),
-        "keys": keys.tolist() if keys is not None and keys.dtype == object else keys,
-        "run_means": asdict(model.run_means.without_open_run()),
-        # Saving counts as a read: whoever loads the file will see these signs.
-        "components": model.spectrum.components if model.settings.signs == "stable" else None,
+        "settings": _described(state.settings, _SETTINGS),
+        "wanted": store.policy.n_components,
+        "n_features": features.count,
+        "names": None if features.names is None else features.names.tolist(),
+        "column_numbers": None if features.numbers is None else features.numbers.tolist(),
+        "keys": _encode_keys(samples.keys),
+        "row_numbers": _encode_keys(samples.numbers),
+        "numbered": samples.numbered,
+        "single": state.float32,
+        "run_means": _described(state.batch_means.without_open_batch(), _BATCH_MEANS),
+        "components": state.last_components if state.settings.signs == "stable" else None,
+        "notes": dict(state.notes),
     }
     if isinstance(store, Window):
-        tree["window"] = {"rows": store.rows, "weights": store.weights}
-    else:
-        stages = [_encode_stage(stage) for stage in store.stages]
-        tree["history"] = {"stages": stages, "n_known": store.n_known, "unknown": store.unknown}
-    arrays: dict[str, Array] = {}
-    return {**_take_arrays(tree, "model", arrays), "notes": model.notes}, arrays
+        return {**tree, "window": {"rows": store.rows, "weights": store.weights}}
+    if not isinstance(store, IncompleteStore):
+        store = IncompleteStore.of(store)
+    stages = [_encode_stage(stage) for stage in store.stages]
+    return {
+        **tree,
+        "history": {"stages": stages, "n_known": store.n_known, "unknown": store.unknown},
+    }
 
 
-def decode(description: Tree, arrays: dict[str, Array]) -> Model:
-    tree = _put_arrays({**description, "notes": None}, arrays)
-    settings, names, keys = Settings(**tree["settings"]), tree["names"], tree["keys"]
-    policy, width = settings.policy(tree["wanted"]), tree["n_features"]
+def decode(tree: Tree) -> State:
+    """Return the state, and use up the tree. Keys that are popped with a default are optional."""
+    try:
+        settings = _built(Settings, tree.pop("settings"), _SETTINGS)
+    except ValueError as error:
+        raise NewerFormatError(f"a setting that is not known here ({error})") from None
+    policy, width = settings.policy(tree.pop("wanted")), tree.pop("n_features")
     store: Store
     if settings.window is not None:
-        store = Window.holding(policy, settings.window, **tree["window"])
-        held = store.rows.shape[1]
+        rows, weights = _values(tree.pop("window"), "rows", "weights")
+        store = Window(policy, settings.window, with_unknown_cells, (), weights).holding(
+            rows, weights
+        )
     else:
-        stages = tuple(_decode_stage(stage, policy) for stage in tree["history"]["stages"])
-        store = IncompleteStore(stages, tree["history"]["n_known"], tree["history"]["unknown"])
-        held = len(store.n_known)
-    if held != width:
-        raise ValueError(f"it declares {width} features and holds {held}")
-    if isinstance(keys, list):
-        keys = np.fromiter(map(_as_key, keys), dtype=object, count=len(keys))
-    names = None if names is None else np.array(names, dtype=object)
-    model = Model(settings, store, width, tree["wanted"], names, keys)
-    model.single, model.numbered = tree["single"], tree["numbered"]
-    model.notes = description["notes"]
-    model.memory, model.run_means = LastRead(tree["components"]), BatchMeans(**tree["run_means"])
-    return model
+        stages, n_known, unknown = _values(tree.pop("history"), "stages", "n_known", "unknown")
+        stages = tuple(_decode_stage(stage, policy) for stage in stages)
+        store = IncompleteStore(stages, n_known, unknown).unwrapped()
+    if store.n_features != width:
+        raise ValueError(f"it declares {width} features and holds {store.n_features}")
+    labels = tree.pop("names"), tree.pop("column_numbers", None)
+    names, column_numbers = (None if part is None else np.array(part, object) for part in labels)
+    keys, row_numbers = _decode_keys(tree.pop("keys")), _decode_keys(tree.pop("row_numbers", None))
+    samples = Samples(keys, tree.pop("numbered"), row_numbers)
+    batch_means = _built(BatchMeans, tree.pop("run_means"), _BATCH_MEANS)
+    float32, notes, components = _values(tree, "single", "notes", "components")
+    features = Features(width, names, column_numbers)
+    return State(settings, store, features, samples, batch_means, float32, None, notes, components)
 
 
 def _encode_stage(stage: Stage) -> Tree:
     summary = stage.summary
-    tree = {"columns": stage.columns, "doubt": stage.doubt, "moments": asdict(summary.moments)}
+    moments = _described(summary.moments, _MOMENTS)
+    tree = {"columns": stage.columns, "doubt": stage.doubt, "moments": moments}
     if isinstance(summary, Scatter):
-        return {**tree, "gram": summary.gram, "rows": summary.mixed_rows()}
-    left, values, right = summary.svd
+        return {**tree, "gram": summary.gram, "rows": summary.mixed_rows}
+    thin = summary.as_thin_svd()
+    left = None if thin.svd.left is None else thin.svd.left.applied()
+    right = thin.svd.right.applied()
     return {
         **tree,
         "left": None if left is None else left.vectors(),
-        "values": values,
+        "values": thin.svd.values,
         "right": right.vectors(),
         "wear": [0.0 if left is None else left.orthogonality_loss, right.orthogonality_loss],
-        "weights": summary.weights,
-        "bound": asdict(summary.bound),
-        "peak": summary.peak,
+        "weights": thin.weights,
+        "undetermined": thin.undetermined if thin.undetermined.any() else None,
+        "bound": _described(thin.bound, _BOUND),
+        "peak": thin.max_norm,
     }
 
 
 def _decode_stage(tree: Tree, policy: Policy) -> Stage:
-    moments = Moments(*tree["moments"].values())
+    columns, doubt = tree.pop("columns"), tree.pop("doubt")
+    moments = _built(Moments, tree.pop("moments"), _MOMENTS)
     summary: Summary
     if "gram" in tree:
-        summary = Scatter.of(policy, moments, tree["gram"], tree["rows"])
+        summary = Scatter.of(policy, moments, *_values(tree, "gram", "rows"))
     else:
-        left_wear, right_wear = tree.get("wear", (0.0, 0.0))
-        left = None if tree["left"] is None else Basis(tree["left"], left_wear)
-        svd = SVD(left, tree["values"], Basis(tree["right"], right_wear))
-        summary = ThinSVD(
-            policy, moments, svd, tree["weights"], Bound(**tree["bound"]), tree["peak"]
+        (left_loss, right_loss), bound = tree.pop("wear", (0.0, 0.0)), tree.pop("bound")
+        undetermined = tree.pop("undetermined", None)
+        left, values, right, weights, peak = _values(
+            tree, "left", "values", "right", "weights", "peak"
         )
-    return Stage(summary, tree["columns"], tree["doubt"])
+        svd = SVD(
+            None if left is None else Basis(left, left_loss), values, Basis(right, right_loss)
+        )
+        bound = _built(Bound, bound, _BOUND)
+        summary = ThinSVD.of(policy, moments, svd, bound, weights, peak, undetermined)
+    return Stage(summary, columns, doubt)
 
 
-def _as_key(item: Any) -> Any:
-    return tuple(map(_as_key, item)) if isinstance(item, list) else item
+def _encode_keys(keys: Keys | None) -> Any:
+    """Numbers and times are an array, and anything else is JSON."""
+    if keys is None:
+        return None
+    return keys.array.tolist() if keys.array.dtype == object else keys.array
 
 
-def _take_arrays(node: Any, path: str, arrays: dict[str, Array]) -> Any:
-    """Replace each array in the tree by a reference to it."""
-    if is_sparse(node):
-        parts = {"data": node.data, "indices": node.indices, "indptr": node.indptr}
-        return {"$csr": _take_arrays(parts, path, arrays), "shape": list(map(int, node.shape))}
-    if isinstance(node, np.ndarray | DeviceArray):
-        arrays[path] = np.ascontiguousarray(node)
-        return {"$array": path}
-    if isinstance(node, dict):
-        return {key: _take_arrays(value, f"{path}.{key}", arrays) for key, value in node.items()}
-    if isinstance(node, list) and node and isinstance(node[0], dict):
-        return [_take_arrays(item, f"{path}.{index}", arrays) for index, item in enumerate(node)]
-    return node.item() if isinstance(node, np.generic) else node
+def _decode_keys(stored: Any) -> Keys | None:
+    if isinstance(stored, list):
+        return Keys.of(np.fromiter(map(_with_tuples, stored), dtype=object, count=len(stored)))
+    return None if stored is None else Keys.of(as_keys(stored))
 
 
-def _put_arrays(node: Any, arrays: dict[str, Array]) -> Any:
-    if isinstance(node, list) and node and isinstance(node[0], dict):
-        return [_put_arrays(item, arrays) for item in node]
-    if not isinstance(node, dict):
-        return node
-    if "$array" in node:
-        return arrays[node["$array"]]
-    if "$csr" in node:
-        from scipy.sparse import csr_array
+def _with_tuples(item: Any) -> Any:
+    return tuple(map(_with_tuples, item)) if isinstance(item, list) else item
 
-        parts = _put_arrays(node["$csr"], arrays)
-        matrix = csr_array((parts["data"], parts["indices"], parts["indptr"]), tuple(node["shape"]))
-        matrix.check_format()
-        return matrix
-    return {key: _put_arrays(value, arrays) for key, value in node.items()}
+
+def _described(value: object, keys: dict[str, str]) -> Tree:
+    return {key: getattr(value, attribute) for key, attribute in keys.items()}
+
+
+def _built(kind: type[Any], tree: Tree, keys: dict[str, str]) -> Any:
+    return kind(**dict(zip(keys.values(), _values(tree, *keys), strict=True)))
+
+
+def _values(tree: Tree, *keys: str) -> list[Any]:
+    """Return the values of these keys, which must be all that are left in the tree."""
+    if others := tree.keys() - set(keys):
+        raise NewerFormatError(f"the entry {listed(sorted(others))}")
+    return [tree[key] for key in keys]

@@ -94,6 +94,12 @@ MOST_CANCELLATION = ACCURACY**-0.5
 REMOVAL_NOISE = 2e3 * EPS
 """What a removal leaves in a constant feature, as a share of the largest σ₁ so far."""
 
+SUBTRACTION_NOISE = (3 * SUM_ROUNDING) ** 0.5
+"""The spread that subtracting sums of squares leaves in a constant, as a share of the old one."""
+
+WEIGHTLESS = (NEGLIGIBLE * MOST_CANCELLATION) ** 2
+"""Below this share of all weight, what is dropped as NEGLIGIBLE may be 1e-5 of a sample or more."""
+
 # The secular equation
 
 DEFLATION = 8 * EPS

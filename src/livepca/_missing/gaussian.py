@@ -7,7 +7,7 @@ import numpy as np
 
 from livepca._linalg.dense import squared_norms
 from livepca._missing.pattern import Pattern
-from livepca._stores.summary import Summary
+from livepca._stores import Summary
 from livepca._types import Array, Indices
 
 MOST_DIRECTIONS = 256
@@ -32,7 +32,7 @@ class Gaussian:
     def of(cls, summary: Summary, most: int = MOST_DIRECTIONS, count: int = 0) -> "Gaussian":
         """Use `count` directions or else as many as the data support, up to `most`."""
         moments, scale = summary.moments, summary.scale
-        variances = moments.variance * moments.varies / scale**2
+        variances = moments.variance * summary.policy.varies(moments) / scale**2
         spectrum = summary.svd.values**2 / moments.weight
         width, samples = int(np.count_nonzero(variances)), moments.effective_count
         count = count or supported_directions(spectrum[:most], variances.sum(), width, samples)

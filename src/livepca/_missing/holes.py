@@ -8,12 +8,13 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
+from livepca._linalg.chunks import row_chunks
 from livepca._missing.expectation import Segment
 from livepca._missing.gaussian import Gaussian
 from livepca._missing.late import estimate
-from livepca._missing.stage import FULL_DOUBT, Stage
-from livepca._stores.summary import without_samples
-from livepca._types import Array, Mask
+from livepca._missing.stage import FULL_DOUBT, Stage, add_doubt
+from livepca._stores import Summary, summary_from_root
+from livepca._types import Array, Mask, Matrix
 
 MAX_ITERATIONS = 300
 
@@ -33,7 +34,7 @@ class NotConvergedWarning(UserWarning):
 class Filled:
     """Rows with their holes filled. Stage i takes them from `starts[i]` on, with `doubts[i]`."""
 
-    values: Array
+    values: Matrix
     weights: Array | None
     starts: Sequence[int]
     doubts: Sequence[Array | None]
@@ -76,7 +77,7 @@ def fill(
         whole = fixed()
         return _expect(filled, _segments(stages, filled, unknown, whole), _gaussian(whole))[0]
 
-    past = [replace(stage, summary=without_samples(stage.summary)) for stage in stages]
+    past = [replace(stage, summary=_without_samples(stage.summary)) for stage in stages]
     policy = past[0].summary.policy
     # Truncating the whole rows in their own units would cut off the wrong part.
     rescales = (
@@ -88,6 +89,36 @@ def fill(
     some = _iterated(filled.taken(~holed).into(past), filled.taken(holed), unknown[holed], warn)
     filled.values[holed] = some.values
     return replace(filled, doubts=some.doubts)
+
+
+def fill_sparse(stages: Sequence[Stage], values: Matrix, weights: Array | None) -> Filled:
+    """Fill a block that is too large to make dense, by one E-step from its column means."""
+    values, cells = values.astype(np.float64), np.flatnonzero(np.isnan(values.data))
+    rows, columns = values.indptr.searchsorted(cells, side="right") - 1, values.indices[cells]
+    values.data[cells] = 0.0
+    n_known = values.shape[0] - np.bincount(columns, minlength=values.shape[1])
+    values.data[cells] = (values.sum(axis=0) / np.maximum(n_known, 1))[columns]
+    filled = Filled(values, weights, [0] * len(stages), [None] * len(stages))
+    past = [replace(stage, summary=_without_samples(stage.summary)) for stage in stages]
+    whole, doubt, holed = estimate(filled.into(past)), None, np.unique(rows)
+    gaussian = _gaussian(whole)
+    for chunk in row_chunks(len(holed), values.shape[1]):
+        some = holed[chunk]
+        span = slice(*rows.searchsorted([some[0], some[-1] + 1]))
+        dense, places = values[some].toarray(), (some.searchsorted(rows[span]), columns[span])
+        unknown = np.zeros(dense.shape, dtype=bool)
+        unknown[places] = True
+        shares = None if weights is None else weights[some]
+        outcome = Segment(dense, unknown, shares, whole.columns, whole.columns).expect(gaussian)
+        values.data[cells[span]], doubt = dense[places], add_doubt(doubt, outcome.doubt)
+    return replace(filled, doubts=[doubt] * len(stages))
+
+
+def _without_samples(summary: Summary) -> Summary:
+    """Return the form of a summary that is quickest to add rows to."""
+    if not summary.policy.keeps_samples or summary.n_features > FULL_DOUBT:
+        return summary.with_policy(replace(summary.policy, keeps_samples=False))
+    return summary_from_root(summary.policy, summary.moments, summary.root(), summary.bound)
 
 
 def _iterated(past: Sequence[Stage], filled: Filled, unknown: Mask, warn: bool) -> Filled:

@@ -12,10 +12,10 @@ import numpy as np
 
 from livepca._linalg.dense import gram_root, qr_factor, squared_norms, svd
 from livepca._missing.stage import Stage, add_doubt, take_doubt
+from livepca._stores import Summary, summary_from_root
 from livepca._stores.bound import Bound
 from livepca._stores.moments import Moments
 from livepca._stores.scatter import Scatter
-from livepca._stores.summary import Summary, summary_from_root
 from livepca._stores.thin_svd import ThinSVD
 from livepca._types import Array, Indices
 
@@ -61,7 +61,7 @@ def estimate(stages: Sequence[Stage]) -> Stage:
     whole = _Estimate.of(first)
     for stage in stages[1:]:
         whole = _extend(whole, _regress(whole, stage))
-    policy = first.summary.policy.uncut()
+    policy = replace(first.summary.policy, rank="full")
     bound = Bound(slack=sum(stage.summary.bound.norm for stage in stages))
     return Stage(summary_from_root(policy, whole.moments, whole.root, bound), whole.columns)
 
@@ -77,12 +77,13 @@ def freeze(older: Stage, newer: Stage) -> Stage:
         return Stage(summary, whole.columns)
 
     past, late = slice(older.count - newer.count), newer.positions(fit.columns)
-    slopes = older.factors.root() @ fit.predictors @ fit.slopes
-    expected = fit.mean + older.factors.codes(past) @ slopes
-    seen = newer.factors.cells(slice(None), late)
+    slopes = older.summary.root() @ fit.predictors @ fit.slopes / older.summary.svd.values[:, None]
+    scores = np.nan_to_num(np.asarray(older.summary.scores(len(slopes))))
+    expected = fit.mean + scores[past] @ slopes
+    seen = newer.summary.cells(np.arange(newer.count))[:, late]
     doubt = fit.residual_root.T @ fit.residual_root + np.diag(fit.unexplained)
-    doubt *= older.factors.weights[past].sum()
-    summary = older.factors.add_columns(np.concatenate([expected, seen]))
+    doubt *= older.summary.weights[past].sum()
+    summary = older.summary.add_columns(np.concatenate([expected, seen]))
     return older.widened(summary, fit.columns, add_doubt(doubt, take_doubt(newer.doubt, late)))
 
 
@@ -91,7 +92,7 @@ def _with_doubt(stage: Stage) -> Summary:
     moments, summary = stage.expected_moments, stage.summary
     policy = replace(summary.policy, keeps_samples=False)
     doubt = stage.doubt
-    if doubt.ndim == 1 and isinstance(summary, Scatter) and summary.squared:
+    if doubt.ndim == 1 and summary.policy.uses_scatter(len(doubt)) and 2 * stage.count > len(doubt):
         doubt = np.diag(doubt)
     if doubt.ndim == 2 and summary.bound.exact:
         return Scatter.of(policy, moments, summary.scatter() + doubt, np.empty((0, len(doubt))))
@@ -111,7 +112,7 @@ def _regress(whole: _Estimate, stage: Stage) -> _Regression:
     samples = recent.moments.effective_count
 
     # The predictors are the older features' principal components, each of variance 1.
-    units = whole.moments.deviation
+    units = np.where(whole.moments.varies, np.sqrt(whole.moments.variance), 1.0)
     _, values, vectors = svd(whole.root / units / math.sqrt(whole.moments.weight))
     count = min(np.count_nonzero(values > 1e-7), round(samples) // 2)
     predictors = (vectors[:count] / values[:count, None] / units).T

@@ -7,9 +7,7 @@ import numpy as np
 
 from livepca._missing import holes, late
 from livepca._missing.stage import Stage, share_doubt, take_doubt
-from livepca._stores.policy import Policy
-from livepca._stores.summary import empty_summary
-from livepca._stores.thin_svd import ThinSVD
+from livepca._stores import Policy, Summary, empty_summary
 from livepca._types import Array, Indices, Mask, Matrix
 
 MOST_STAGES = 12
@@ -58,7 +56,7 @@ def group_by_start(
 def add_recent(stage: Stage, values: Matrix, columns: Indices, doubt: Array | None) -> Stage:
     """Add columns to a stage, which needs only their last rows."""
     recent = values if values.shape[0] == stage.count else values[-stage.count :]
-    return stage.widened(stage.factors.add_columns(recent), columns, doubt)
+    return stage.widened(stage.summary.add_columns(recent), columns, doubt)
 
 
 def add_incomplete(stages: list[Stage], values: Array, columns: Indices) -> list[Stage]:
@@ -67,23 +65,23 @@ def add_incomplete(stages: list[Stage], values: Array, columns: Indices) -> list
     later = stages[len(earlier) :]
     if not later or later[0].count < len(values):
         wider = earlier[-1]
-        summary = wider.factors.take_rows(np.arange(wider.count - len(values), wider.count))
+        summary = wider.summary.take_rows(np.arange(wider.count - len(values), wider.count))
         doubt = None if wider.doubt is None else wider.doubt * (len(values) / wider.count)
         later.insert(0, Stage(summary, wider.columns, doubt))
     unknown, doubt = np.isnan(values), None
     if unknown.any():
-        values, doubt = _fill_from_codes(later[0].factors, values)
+        values, doubt = _fill_from_codes(later[0].summary, values)
     for stage in later:
         share = share_doubt(doubt, unknown[-stage.count :].sum(axis=0), unknown.sum(axis=0))
         earlier.append(add_recent(stage, values, columns, share))
     return earlier
 
 
-def _fill_from_codes(factors: ThinSVD, values: Array) -> tuple[Array, Array | None]:
+def _fill_from_codes(summary: Summary, values: Array) -> tuple[Array, Array | None]:
     """Fill new columns from each other and from the samples' leading codes."""
     known = int(np.median(np.count_nonzero(~np.isnan(values), axis=0)))
-    count = min(len(factors.svd.values), MOST_CODES, max(known // 5, 1))
-    table = np.hstack([factors.codes(slice(None), count), values])
+    count = min(len(summary.svd.values), MOST_CODES, max(known // 5, 1))
+    table = np.hstack([np.nan_to_num(np.asarray(summary.scores(count))), values])
     stage = empty_stage(Policy(standardize=True, n_components=count), np.arange(table.shape[1]))
-    filled = holes.fill([stage], [0], table, factors.weights)
+    filled = holes.fill([stage], [0], table, summary.weights)
     return filled.values[:, count:], take_doubt(filled.doubts[0], stage.columns[count:])

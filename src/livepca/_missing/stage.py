@@ -4,15 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from livepca._stores import Summary
 from livepca._stores.moments import Moments
-from livepca._stores.summary import Summary, add_zero_columns
-from livepca._stores.thin_svd import ThinSVD
 from livepca._types import Array, Indices, Mask, Matrix
 
 FULL_DOUBT = 256
 """The most features for which the holes' covariances are kept; past it, only their variances."""
-
-_FIT_TOLERANCE = 1e-5
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,12 +29,6 @@ class Stage:
         return self.summary.moments.count
 
     @property
-    def factors(self) -> ThinSVD:
-        """The summary of a model that keeps its samples."""
-        assert isinstance(self.summary, ThinSVD)
-        return self.summary
-
-    @property
     def expected_moments(self) -> Moments:
         """The summary's moments with the doubt added."""
         moments = self.summary.moments
@@ -51,11 +42,7 @@ class Stage:
         """Take this stage's columns of filled rows and their doubt; `fitting` if they are all."""
         if not is_range(self.columns, values.shape[1]):
             values, doubt = values[:, self.columns], take_doubt(doubt, self.columns)
-        summary: Summary
-        if fitting and isinstance(self.summary, ThinSVD):
-            summary = self.summary.fitted(values, weights, _FIT_TOLERANCE)
-        else:
-            summary = self.summary.add_rows(values, weights)
+        summary = (self.summary.fit if fitting else self.summary.add_rows)(values, weights)
         return Stage(
             summary, self.columns, add_doubt(self.doubt, doubt) if len(self.columns) else None
         )
@@ -66,7 +53,7 @@ class Stage:
         return Stage(summary, np.concatenate([self.columns, columns]), doubt)
 
     def add_zero_columns(self, columns: Indices) -> "Stage":
-        return self.widened(add_zero_columns(self.summary, len(columns)), columns)
+        return self.widened(self.summary.add_constant_columns(len(columns), 0.0), columns)
 
     def take_columns(self, keep: Mask) -> "Stage":
         """Keep the model's features for which `keep` is true."""

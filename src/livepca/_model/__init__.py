@@ -1,7 +1,7 @@
-"""A model of a changing table, with its names and keys. It does not import scikit-learn."""
+"""A model's frozen state, the functions that give the next one, and what can be read from it."""
 
 from livepca._model.model import Model
 from livepca._model.settings import Settings
-from livepca._tables.table import Table, as_table
+from livepca._model.state import State
 
-__all__ = ["Model", "Settings", "Table", "as_table"]
+__all__ = ["Model", "Settings", "State"]

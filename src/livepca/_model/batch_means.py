@@ -1,4 +1,4 @@
-"""Means of runs of consecutive rows, which show how far neighbouring rows repeat each other."""
+"""Means of batches of consecutive rows, from which the autocorrelation time is estimated."""
 
 from dataclasses import dataclass
 
@@ -7,15 +7,15 @@ import numpy as np
 from livepca._linalg.blocks import is_sparse, to_dense
 from livepca._types import Array, Indices, Matrix
 
-RUN = 32
-RUNS = 16
+BATCH = 32
+BATCHES = 16
 
 _MOST_FEATURES = 4096
 
 
 @dataclass(frozen=True, slots=True)
 class BatchMeans:
-    """The means of a stream's first `RUNS` runs, of which `count` rows have been seen.
+    """The means of a stream's first `BATCHES` batches, of which `count` rows have been seen.
 
     Features that came later have no column. The size is fixed, and no single row can be read back.
     """
@@ -25,32 +25,31 @@ class BatchMeans:
 
     @classmethod
     def empty(cls, n_features: int) -> "BatchMeans":
-        return cls(np.zeros((RUNS, n_features if n_features <= _MOST_FEATURES else 0)))
+        return cls(np.zeros((BATCHES, n_features if n_features <= _MOST_FEATURES else 0)))
+
+    def __reduce__(self) -> tuple[type["BatchMeans"], tuple[Array, int]]:
+        closed = self.without_open_batch()
+        return BatchMeans, (closed.means, closed.count)
 
     @property
     def finished(self) -> Array:
-        return self.means[: self.count // RUN]
+        return self.means[: self.count // BATCH]
 
     def add(self, values: Matrix) -> "BatchMeans":
-        if self.count == RUN * RUNS or not self.means.size or is_sparse(values):
+        if self.count == BATCH * BATCHES or not self.means.size or is_sparse(values):
             return self
-        count, width = min(len(values), RUN * RUNS - self.count), self.means.shape[1]
-        means, first = self.means.copy(), self.count // RUN
-        starts = np.maximum(np.arange(first * RUN, self.count + count, RUN) - self.count, 0)
-        means[first : first + len(starts)] += (
-            np.add.reduceat(to_dense(values[:count, :width]), starts, dtype=float) / RUN
-        )
+        count, width = min(len(values), BATCH * BATCHES - self.count), self.means.shape[1]
+        means, first = self.means.copy(), self.count // BATCH
+        starts = np.maximum(np.arange(first * BATCH, self.count + count, BATCH) - self.count, 0)
+        sums = np.add.reduceat(to_dense(values[:count, :width]), starts, dtype=float)
+        means[first : first + len(starts)] += sums / BATCH
         return BatchMeans(means, self.count + count)
 
     def take_columns(self, features: Indices) -> "BatchMeans":
         return BatchMeans(self.means[:, features[features < self.means.shape[1]]], self.count)
 
-    def __reduce__(self) -> tuple[type["BatchMeans"], tuple[Array, int]]:
-        closed = self.without_open_run()
-        return BatchMeans, (closed.means, closed.count)
-
-    def without_open_run(self) -> "BatchMeans":
-        """Forget the run in progress, which may be a single row."""
+    def without_open_batch(self) -> "BatchMeans":
+        """Forget the batch in progress, which may be a single row."""
         means = np.zeros(self.means.shape)
         means[: len(self.finished)] = self.finished
-        return BatchMeans(means, len(self.finished) * RUN)
+        return BatchMeans(means, len(self.finished) * BATCH)

@@ -7,7 +7,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from livepca._stores.policy import Policy
+from livepca._errors import RefusedError
+from livepca._stores import Policy
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +62,8 @@ class Settings:
             "batch_size", self.batch_size is None or _is_count(self.batch_size), "positive, or None"
         )
         if isinstance(rank, int) and isinstance(wanted, int) and rank < wanted:
-            raise ValueError(f"rank={rank} cannot hold n_components={wanted}; raise rank.")
+            cause = f"A rank of {rank} cannot hold {wanted} components."
+            raise RefusedError(cause, "Raise rank, or lower n_components.", "Raise --rank.")
 
     @property
     def forgets_rows(self) -> bool:
@@ -73,7 +75,7 @@ class Settings:
         keeps_samples = not self.streaming and self.window is None
         return Policy(keeps_samples, self.standardize, n_components, self.rank)
 
-    def samples(self, count: int, weight: float) -> int:
+    def most_components(self, count: int, weight: float) -> int:
         """Return how many components `count` rows allow.
 
         When all are wanted, whole weights must give as many as the repeated rows would.

@@ -1,4 +1,4 @@
-"""Everything that can be read from a model, worked out once after each change."""
+"""Everything that can be read from a store, each part worked out once."""
 
 import warnings
 from dataclasses import dataclass
@@ -6,54 +6,55 @@ from functools import cached_property
 
 import numpy as np
 
+from livepca._errors import AdvisedWarning, require_memory
 from livepca._linalg.chunks import cache_chunks, row_by_row
 from livepca._linalg.dense import further_vectors
 from livepca._linalg.svd import SVD
+from livepca._linalg.tolerances import SUM_ROUNDING
 from livepca._missing.gaussian import Gaussian
-from livepca._missing.stage import Stage, is_range
 from livepca._model.settings import Settings
-from livepca._stores.scatter import Scatter
-from livepca._stores.summary import Summary
-from livepca._types import EPS, Array, Indices
+from livepca._stores import Store, Summary
+from livepca._types import Array, Indices
 
 
-@dataclass(slots=True)
-class LastRead:
-    """What a model's next read starts from."""
-
-    components: Array | None = None
-    """For stable signs."""
-    svd: SVD | None = None
-    """Of a scatter matrix, as a first guess."""
-
-
+@dataclass(frozen=True, eq=False)
 class Spectrum:
-    """The leading components of an estimate, over all of a model's features, in float64."""
+    """The k leading components over all M features, in float64.
 
-    def __init__(
-        self,
-        estimate: Stage,
-        n_features: int,
-        wanted: int | float | None,
-        settings: Settings,
-        memory: LastRead,
-    ) -> None:
-        self.summary: Summary = estimate.summary
-        self.columns: Indices = estimate.columns
-        """The model's features that the summary has, in its order."""
-        self.n_features = n_features
-        self.limits: dict[float, tuple[float, float]] = {}
-        """The control limits at the false-alarm rate that was last asked for."""
-        self._wanted, self._settings, self._memory = wanted, settings, memory
+    A feature with no known value is not in the `summary`, and has zero loadings.
+    """
+
+    store: Store
+    settings: Settings
+    last_components: Array | None
+    """The components whose signs these keep."""
+    guess: SVD | None
+    """Where an iteration for these starts."""
+
+    @property
+    def summary(self) -> Summary:
+        return self.store.summary
+
+    @property
+    def in_order(self) -> bool:
+        """Whether the summary's columns are all the features, in order."""
+        return self.store.summarised_features is None
+
+    @cached_property
+    def columns(self) -> Indices:
+        """The feature that each of the summary's columns stands for."""
+        columns = self.store.summarised_features
+        return np.arange(self.store.n_features) if columns is None else columns
 
     @cached_property
     def count(self) -> int:
-        moments = self.summary.moments
-        most = min(self._settings.samples(moments.count, moments.weight), len(self.columns))
-        if isinstance(self._wanted, float):
-            return min(self._count_for_share(self._wanted), most)
-        rank = self._settings.rank
-        return min(self._wanted or (rank if isinstance(rank, int) else most), most)
+        """The number of components, k."""
+        moments, wanted = self.summary.moments, self.store.policy.n_components
+        most = min(self.settings.most_components(moments.count, moments.weight), len(moments.mean))
+        if isinstance(wanted, float):
+            return min(self._count_for_share(wanted), most)
+        rank = self.settings.rank
+        return min(wanted or (rank if isinstance(rank, int) else most), most)
 
     @cached_property
     def singular_values(self) -> Array:
@@ -63,12 +64,12 @@ class Spectrum:
 
     @property
     def components(self) -> Array:
-        """Shape (count, features), read-only."""
+        """Shape (k, M), read-only."""
         return self._oriented[0]
 
     @property
     def signs(self) -> Array:
-        """What the summary's vectors are multiplied by. Asking counts as reading the components."""
+        """What the summary's right vectors are multiplied by, to give the components."""
         return self._oriented[1]
 
     @cached_property
@@ -81,15 +82,15 @@ class Spectrum:
 
     @cached_property
     def mean(self) -> Array:
-        return self._spread(self.summary.moments.mean)
+        return self._over_features(self.summary.moments.mean)
 
     @cached_property
     def var(self) -> Array:
-        return self._spread(self.summary.moments.variance)
+        return self._over_features(self.summary.moments.variance)
 
     @cached_property
     def scale(self) -> Array:
-        return self._spread(self.summary.scale, fill=1.0)
+        return self._over_features(self.summary.scale, fill=1.0)
 
     @cached_property
     def energy(self) -> float:
@@ -103,7 +104,7 @@ class Spectrum:
         if others <= 0:
             return 0.0
         # Summing the small values is more accurate than subtracting the large, if all are held.
-        rest = max(0.0, self.energy - values @ values - 64 * EPS * self.energy)
+        rest = max(0.0, self.energy - values @ values - SUM_ROUNDING * self.energy)
         return float(rest + (values[self.count :] ** 2).sum()) / others / self.degrees_of_freedom
 
     @cached_property
@@ -112,31 +113,32 @@ class Spectrum:
 
     @cached_property
     def degrees_of_freedom(self) -> float:
+        """What variances divide by: Σw − 1, or under a halflife Σw − Σw² / Σw."""
         moments = self.summary.moments
-        spent = 1.0 if self._settings.halflife is None else moments.squared_weight / moments.weight
-        if moments.weight <= spent * (1 + 64 * EPS):
+        spent = 1.0 if self.settings.halflife is None else moments.squared_weight / moments.weight
+        if moments.weight <= spent * (1 + SUM_ROUNDING):
             raise ValueError(
                 f"Variances need more than 1 sample, but the sum of weights is {moments.weight:g}. "
-                "Add samples, or scale sample_weight up: weights are frequencies."
+                "Add samples, or scale the weights up: they are frequencies."
             )
         return moments.weight - spent
 
     @cached_property
     def code_scale(self) -> Array:
         """What the codes are divided by: when whitening, their standard deviations."""
-        if not self._settings.whiten:
+        if not self.settings.whiten:
             return np.ones(self.count)
         # A component of no variance has codes of rounding noise, which must not be blown up.
         return np.where(self.variances > 0, np.sqrt(self.variances), 1.0)
 
     @cached_property
     def encoder(self) -> Array:
-        """Shape (count, features): the codes are `(X − mean) @ encoder.T`."""
+        """Shape (k, M): the codes are `(X − mean) @ encoder.T`."""
         return self._weighted(np.divide)
 
     @cached_property
     def decoder(self) -> Array:
-        """Shape (count, features): the patterns are `codes @ decoder + mean`."""
+        """Shape (k, M): the patterns are `codes @ decoder + mean`."""
         return self._weighted(np.multiply)
 
     @cached_property
@@ -144,54 +146,58 @@ class Spectrum:
         """The distribution of the summary's `columns`."""
         return Gaussian.of(self.summary)
 
+    @property
+    def next_guess(self) -> SVD | None:
+        """The leading SVD, if the store has it only from an iteration."""
+        iterates = self.store.policy.uses_scatter(self.store.n_features)
+        return self._leading._replace(left=None) if iterates else None
+
     @cached_property
     def _leading(self) -> SVD:
-        if not isinstance(self.summary, Scatter):
-            return self.summary.svd
-        self._memory.svd = svd = self.summary.leading(self.count, self._memory.svd)
-        return svd
+        return self.summary.leading(self.count, self.guess)
 
     @cached_property
     def _oriented(self) -> tuple[Array, Array]:
+        require_memory(
+            8 * self.count * self.store.n_features,
+            f"Giving {self.count:,} components of {self.store.n_features:,} features",
+            "Set n_components to a smaller count.",
+            "Set -k to a smaller count.",
+        )
         held = self._leading.right.vectors(min(self.count, len(self._leading.values)))
-        before = self._memory.components if self._settings.signs == "stable" else None
-        components, signs = np.empty((self.count, self.n_features)), np.empty(self.count)
-        parts = [(rows, held[rows]) for rows in cache_chunks(len(held), self.n_features)]
+        before = self.last_components if self.settings.signs == "stable" else None
+        components, signs = np.empty((self.count, self.store.n_features)), np.empty(self.count)
+        parts = [(rows, held[rows]) for rows in cache_chunks(len(held), self.store.n_features)]
         if len(held) < self.count:
             parts.append((slice(len(held), None), further_vectors(held, self.count - len(held))))
-        with row_by_row(self.n_features):
+        with row_by_row(self.store.n_features):
             for rows, vectors in parts:
-                vectors = self._spread(vectors)
+                vectors = self._over_features(vectors)
                 signs[rows] = _signs(vectors, None if before is None else before[rows])
                 np.multiply(vectors, signs[rows, None], out=components[rows])
         components.flags.writeable = False
-        self._memory.components = components
         return components, signs
-
-    @cached_property
-    def in_order(self) -> bool:
-        return is_range(self.columns, self.n_features)
 
     def deviations(self, values: Array) -> Array:
         """Return the rows less the mean, in the units that the components have."""
         z: Array = values - self.mean
-        if self._settings.standardize:
+        if self.settings.standardize:
             z /= self.scale
         return z
 
     def _weighted(self, operation: np.ufunc) -> Array:
         weights = self.components
-        if self._settings.standardize:
+        if self.settings.standardize:
             weights = operation(weights, self.scale)
-        if self._settings.whiten:
+        if self.settings.whiten:
             weights = operation(weights, self.code_scale[:, None])
         return weights
 
-    def _spread(self, values: Array, fill: float = 0.0) -> Array:
+    def _over_features(self, values: Array, fill: float = 0.0) -> Array:
         """Move the last axis from the summary's columns to the model's features."""
         if self.in_order:
             return values
-        spread = np.full((*values.shape[:-1], self.n_features), fill)
+        spread = np.full((*values.shape[:-1], self.store.n_features), fill)
         spread[..., self.columns] = values
         return spread
 
@@ -200,16 +206,18 @@ class Spectrum:
         count = int(held.searchsorted(share * self.energy, side="right")) + 1
         if count <= len(held) or self.summary.bound.exact or not len(held):
             return max(1, min(count, len(held)))
-        warnings.warn(
+        cause = (
             f"The {len(held)} components that the model holds explain {held[-1] / self.energy:.1%} "
-            f"of the variance, short of the share n_components={share}. Set a larger rank.",
-            stacklevel=2,
+            f"of the variance, short of the share {share}."
+        )
+        warnings.warn(
+            AdvisedWarning(cause, "Set a larger rank.", "Set a larger --rank."), stacklevel=2
         )
         return len(held)
 
 
 def _signs(vectors: Array, before: Array | None) -> Array:
-    """Turn each vector toward its forerunner, or else make its largest loading positive."""
+    """Turn each vector toward the one that was last read, or else make its largest loading positive."""
     if before is None:
         leaning: Array = vectors[np.arange(len(vectors)), np.abs(vectors).argmax(axis=1)]
         return np.sign(leaning)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from livepca._extras import needs_extra
-from livepca._model import Model
+from livepca._model import State
 from livepca._types import Array, Indices
 
 with needs_extra("plot", "Plotting"):
@@ -22,9 +22,9 @@ _LONGEST_NAME = 32
 _MOST_POINTS = 4000
 
 
-def variance(model: Model, figure: Figure | None = None) -> Figure:
+def variance(state: State, figure: Figure | None = None) -> Figure:
     figure = _blank(figure, height=3.4)
-    spectrum, axes = model.spectrum, _tidy(figure.subplots())
+    spectrum, axes = state.spectrum, _tidy(figure.subplots())
     ratios = spectrum.ratios[:_MOST_BARS]
     numbers = 1 + np.arange(len(ratios))
     axes.bar(numbers, ratios, color=_BLUE, label="each")
@@ -39,15 +39,15 @@ def variance(model: Model, figure: Figure | None = None) -> Figure:
     return figure
 
 
-def loadings(model: Model, components: Sequence[int], figure: Figure | None = None) -> Figure:
-    rows = {f"component {i + 1}": model.spectrum.components[i] for i in components}
-    return _ranked_bars(model, list(rows.items()), "loading", figure)
+def loadings(state: State, components: Sequence[int], figure: Figure | None = None) -> Figure:
+    rows = {f"component {i + 1}": state.spectrum.components[i] for i in components}
+    return _ranked_bars(state, list(rows.items()), "loading", figure)
 
 
 def contributions(
-    model: Model, rows: Sequence[tuple[str, Array]], figure: Figure | None = None
+    state: State, rows: Sequence[tuple[str, Array]], figure: Figure | None = None
 ) -> Figure:
-    return _ranked_bars(model, rows, "contribution", figure)
+    return _ranked_bars(state, rows, "contribution", figure)
 
 
 def codes(values: Array, components: Sequence[int], figure: Figure | None = None) -> Figure:
@@ -105,17 +105,19 @@ def _reach(ratios: Array, values: Array, bound: Array) -> Array:
 
 
 def _ranked_bars(
-    model: Model, rows: Sequence[tuple[str, Array]], unit: str, figure: Figure | None
+    state: State, rows: Sequence[tuple[str, Array]], unit: str, figure: Figure | None
 ) -> Figure:
     """For each row of one number per feature, bars of the largest, two panels abreast."""
     abreast = min(2, len(rows))
     down = -(-len(rows) // abreast)
-    figure = _blank(figure, height=down * (1.0 + 0.2 * min(model.n_features, _MOST_NAMES)))
+    figure = _blank(figure, height=down * (1.0 + 0.2 * min(state.features.count, _MOST_NAMES)))
     for place, (title, row) in enumerate(rows, start=1):
         axes = _tidy(figure.add_subplot(down, abreast, place))
         row = np.nan_to_num(row)
         top = np.argsort(-np.abs(row), kind="stable")[:_MOST_NAMES][::-1]
-        names = [f"x{i}" if model.names is None else str(model.names[i]) for i in top]
+        names = [
+            f"x{i}" if state.features.names is None else str(state.features.names[i]) for i in top
+        ]
         axes.barh(range(len(top)), row[top], color=np.where(row[top] < 0, _RED, _BLUE))
         axes.set_yticks(range(len(top)), map(_label, names), parse_math=False, fontsize=9)
         axes.set_title(_label(title, 2 * _LONGEST_NAME), parse_math=False, fontsize=10)

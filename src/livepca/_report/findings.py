@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from livepca._model import Model, Table
+from livepca._model import State
 from livepca._report.alarms import blame, severity
+from livepca._tables import Table
 from livepca._types import Array
 from livepca._uses.coding import transform
 from livepca._uses.monitoring import monitor
@@ -24,8 +25,8 @@ class Alarm:
 
 
 class Findings:
-    def __init__(self, model: Model, source: str, alpha: float) -> None:
-        self.model, self.source, self.alpha = model, source, alpha
+    def __init__(self, state: State, source: str, alpha: float) -> None:
+        self.state, self.source, self.alpha = state, source, alpha
         self.n_rows = self.n_alarms = 0
         self.worst: list[Alarm] = []
         self._codes: list[Array] = []
@@ -33,12 +34,12 @@ class Findings:
         self._limits = (np.nan, np.nan)
 
     def examine(self, table: Table, label_of: Callable[[int], str]) -> None:
-        scores = monitor(self.model, table, self.alpha)
-        self._codes.append(transform(self.model, table)[:, :2].copy())
+        scores = monitor(self.state, table, self.alpha)
+        self._codes.append(transform(self.state, table)[:, :2].copy())
         self._statistics.append(np.array([scores.t2, scores.spe]))
         self._limits = (scores.t2_limit, scores.spe_limit)
         alarms, badness = np.flatnonzero(scores.alarm), severity(scores)
-        self.n_rows += len(table)
+        self.n_rows += table.n_rows
         self.n_alarms += len(alarms)
         worst = alarms[np.argsort(-badness[alarms])[:_WORST_KEPT]]
         candidates = [

@@ -8,10 +8,10 @@ from html import escape
 
 import numpy as np
 
-from livepca._dask import codes_of_samples
-from livepca._model import Model
+from livepca._model import State
 from livepca._report import figures
 from livepca._report.findings import Findings
+from livepca._uses.coding import sample_codes
 
 _COMPONENTS_DRAWN = 6
 _COMPONENTS_LISTED = 20
@@ -26,10 +26,10 @@ th, td { padding: .15rem .8rem; text-align: right; border-bottom: 1px solid #e2e
 """
 
 
-def page(model: Model, title: str, summary: str, findings: Findings | None) -> str:
-    sections = [*_variance(model), *_loadings(model), *_codes(model, findings)]
+def page(state: State, title: str, summary: str, findings: Findings | None) -> str:
+    sections = [*_variance(state), *_loadings(state), *_codes(state, findings)]
     if findings is not None:
-        sections += _monitoring(model, findings)
+        sections += _monitoring(state, findings)
     body = "\n".join(sections)
     return f"""<!doctype html>
 <html lang="en">
@@ -49,14 +49,14 @@ def page(model: Model, title: str, summary: str, findings: Findings | None) -> s
 """
 
 
-def _variance(model: Model) -> Iterator[str]:
-    spectrum = model.spectrum
+def _variance(state: State) -> Iterator[str]:
+    spectrum = state.spectrum
     yield _element("h2", "Variance")
     if spectrum.error_bound.any():
         yield _element("p", "A fresh fit's singular values lie within the error bound of these.")
     else:
         yield _element("p", "The error bound is zero: the model has truncated nothing.")
-    yield _image(figures.variance(model), "Share of variance of each component")
+    yield _image(figures.variance(state), "Share of variance of each component")
     ratios = spectrum.ratios
     columns = (ratios, ratios.cumsum(), spectrum.singular_values, spectrum.error_bound)
     rows = [
@@ -67,25 +67,25 @@ def _variance(model: Model) -> Iterator[str]:
     yield _table(titles, rows[:_COMPONENTS_LISTED])
 
 
-def _loadings(model: Model) -> Iterator[str]:
-    if shown := range(min(len(model.spectrum.ratios), _COMPONENTS_DRAWN)):
+def _loadings(state: State) -> Iterator[str]:
+    if shown := range(min(len(state.spectrum.ratios), _COMPONENTS_DRAWN)):
         yield _element("h2", "Loadings")
         yield _element("p", "The features that weigh most in each leading component.")
-        yield _image(figures.loadings(model, shown), "Largest loadings of the leading components")
+        yield _image(figures.loadings(state, shown), "Largest loadings of the leading components")
 
 
-def _codes(model: Model, findings: Findings | None) -> Iterator[str]:
+def _codes(state: State, findings: Findings | None) -> Iterator[str]:
     yield _element("h2", "Codes")
-    if findings is None and model.settings.streaming:
+    if findings is None and state.settings.streaming:
         yield _element("p", "A streaming model keeps no codes. Give the report a table to draw.")
         return
-    codes = np.asarray(codes_of_samples(model)[:, :2]) if findings is None else findings.codes()
+    codes = np.asarray(sample_codes(state)[:, :2]) if findings is None else findings.codes()
     whose = "the model's samples" if findings is None else f"the rows of {findings.source}"
     yield _element("p", f"Where {whose} lie on the leading components.")
     yield _image(figures.codes(codes, range(codes.shape[1])), "Samples on the leading components")
 
 
-def _monitoring(model: Model, findings: Findings) -> Iterator[str]:
+def _monitoring(state: State, findings: Findings) -> Iterator[str]:
     yield _element("h2", "Control charts")
     yield _element(
         "p",
@@ -100,7 +100,7 @@ def _monitoring(model: Model, findings: Findings) -> Iterator[str]:
             ("sample", "T²", "SPE"), [(a.label, f"{a.t2:.6g}", f"{a.spe:.6g}") for a in worst]
         )
         rows = [(alarm.label, alarm.contributions) for alarm in worst]
-        yield _image(figures.contributions(model, rows), "Features behind the worst alarms")
+        yield _image(figures.contributions(state, rows), "Features behind the worst alarms")
 
 
 def _element(tag: str, text: str) -> str:

@@ -1,51 +1,44 @@
 """A table held as the thin SVD of its centred, weighted and perhaps standardised cells."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from livepca._linalg import crossovers
+from livepca._errors import RefusedError, require_memory
+from livepca._linalg import crossovers, tolerances
 from livepca._linalg.basis import Basis
 from livepca._linalg.blocks import Block, scale_columns
 from livepca._linalg.dense import squared_norms
-from livepca._linalg.device import device_of
+from livepca._linalg.device import DeviceArray, concatenate
 from livepca._linalg.downdate import without_columns
 from livepca._linalg.subspace import subspace_iteration
 from livepca._linalg.svd import SVD, Update
 from livepca._linalg.truncation import Truncation
 from livepca._linalg.update import append, decompose
-from livepca._stores import centring
+from livepca._stores import cancellation, centring
 from livepca._stores.bound import Bound
-from livepca._stores.cancellation import require_resolved, resolved, with_grain
+from livepca._stores.checks import require_same_order, require_same_table
 from livepca._stores.moments import Moments
 from livepca._stores.policy import Policy
-from livepca._types import Array, Indices, Matrix
+from livepca._stores.protocol import Store
+from livepca._stores.summary import Summary, keeps_no_samples
+from livepca._types import Array, Indices, Mask, Matrix
 
 _NO_WEIGHTS = np.empty(0)
 
 
-@dataclass(frozen=True, slots=True)
-class ThinSVD:
-    """The left vectors run over the samples and the right ones over the features.
+@dataclass(frozen=True, eq=False)
+class ThinSVD(Summary):
+    """Z ≈ U S Vᵀ at rank r. U has a row for each sample; a stream keeps neither it nor `weights`."""
 
-    A stream keeps neither left vectors nor `weights`.
-    """
-
-    policy: Policy
-    moments: Moments
-    svd: SVD
-    weights: Array
-    bound: Bound
-    peak: Array
-    """The largest σ₁ so far, in each feature's units: rounding errors are of eps times that."""
-
-    @classmethod
-    def empty(cls, policy: Policy, n_features: int) -> "ThinSVD":
-        svd = SVD.empty(n_features, with_left=policy.keeps_samples)
-        return cls(
-            policy, Moments.empty(n_features), svd, _NO_WEIGHTS, Bound(), np.zeros(n_features)
-        )
+    svd: SVD = field()
+    weights: Array = field()
+    bound: Bound = field()
+    max_norm: Array
+    """Shape (M,): the largest σ₁ so far, in each feature's units. Rounding is eps times that."""
+    undetermined: Mask
+    """Shape (N,): samples that weighed too little for U to keep all that their codes need."""
 
     @classmethod
     def of(
@@ -55,253 +48,325 @@ class ThinSVD:
         svd: SVD,
         bound: Bound,
         weights: Array = _NO_WEIGHTS,
-        peak: Array | float = 0.0,
+        max_norm: Array | float = 0.0,
+        undetermined: Mask | None = None,
     ) -> "ThinSVD":
-        """Return the factors, with an earlier `peak` raised to what they reach."""
-        reach = svd.norm * policy.scale(moments) * (moments.squares > 0)
-        return cls(policy, moments, svd, weights, bound, np.maximum(peak, reach))
+        """Return the store, with an earlier `max_norm` raised to what this SVD reaches."""
+        reach = svd.values.max(initial=0.0) * policy.scale(moments) * (moments.squares > 0)
+        if undetermined is None:
+            undetermined = np.zeros(len(weights), dtype=bool)
+        return cls(policy, moments, svd, weights, bound, np.maximum(max_norm, reach), undetermined)
+
+    @classmethod
+    def empty(cls, policy: Policy, n_features: int) -> "ThinSVD":
+        svd = SVD.empty(n_features, with_left=policy.keeps_samples)
+        return cls.of(policy, Moments.empty(n_features), svd, Bound())
 
     @classmethod
     def from_root(cls, policy: Policy, moments: Moments, root: Array, bound: Bound) -> "ThinSVD":
-        """Return a stream's summary from rows that have its scatter."""
+        """Return a stream's store of a table whose scatter matrix is `root.T @ root`."""
         empty = replace(cls.empty(policy, root.shape[1]), moments=moments, bound=bound)
-        return empty._with_rows(moments, Update(empty._in_own_units(root, moments)), _NO_WEIGHTS)
+        return empty._with_rows(moments, Update(root * policy.multipliers(moments)), _NO_WEIGHTS)
 
-    @property
-    def scale(self) -> Array:
-        return self.policy.scale(self.moments)
+    def as_thin_svd(self) -> "ThinSVD":
+        return self
+
+    def for_reading(self) -> "ThinSVD":
+        wanted = self.policy.n_components or len(self.svd.values)
+        right = self.svd.right.for_reading(int(wanted))
+        return (
+            self if right is self.svd.right else replace(self, svd=self.svd._replace(right=right))
+        )
 
     def root(self) -> Array:
-        """Return rows with the table's scatter, in the user's units."""
-        root: Array = self.svd.rows() * (self.scale * self.moments.varies)
+        root: Array = self.svd.rows() * (self.scale * self.policy.varies(self.moments))
         return root
-
-    def codes(self, samples: Indices | slice, count: int | None = None) -> Array:
-        """Return some samples' multiples of the first `count` rows of `root()`."""
-        return np.asarray(self.held_codes(samples, count))
-
-    def held_codes(self, samples: Indices | slice, count: int | None = None) -> Matrix:
-        """Return the same as `codes`, but leave a slice of them on their device."""
-        left = self.svd.left
-        assert left is not None
-        part = (
-            left.device_vectors(count)[:, samples]
-            if isinstance(samples, slice)
-            else left.at(samples)
-        )
-        return part[:count].T / np.sqrt(self.weights[samples, None])
-
-    def cells(self, samples: Indices | slice, columns: Indices | slice = slice(None)) -> Array:
-        """Return part of the table, as far as the factors hold it."""
-        vectors = self.svd.right.vectors()[:, columns]
-        cells: Array = (self.codes(samples) * self.svd.values) @ vectors
-        cells *= (self.scale * self.moments.varies)[columns]
-        cells += self.moments.mean[columns]
-        return cells
 
     def scatter(self) -> Array:
         root = self.root()
         return root.T @ root
 
-    def without_samples(self) -> "ThinSVD":
-        policy = replace(self.policy, keeps_samples=False)
-        return replace(self, policy=policy, svd=self.svd._replace(left=None), weights=_NO_WEIGHTS)
+    def cells(self, samples: Indices) -> Array:
+        scores = self._left.at(samples).T * self.svd.values / np.sqrt(self.weights[samples, None])
+        cells = np.asarray(self.svd.right.combine(scores))
+        cells *= self.scale * self.policy.varies(self.moments)
+        cells += self.moments.mean
+        return cells
 
-    def add_rows(self, values: Matrix, weights: Array | None) -> "ThinSVD":
-        moments, block = self._absorb(self.moments, values, weights)
-        new = self._kept_weights(weights, len(block))
-        graded = centring.graded_side(np.concatenate([self.weights, new]), "rows")
-        return self._with_rows(
-            moments, Update(self._in_own_units(block, moments), graded=graded), new
-        )
+    def scores(self, count: int) -> Matrix:
+        values = self.svd.values[:count]
+        roots = np.where(self.undetermined, np.nan, np.sqrt(self.weights))
+        scores = self._left.device_vectors(len(values)).T / roots[:, None]
+        scores *= values
+        if len(values) == count:
+            return scores
+        # Past the rank, every sample that carries weight has a score of 0.
+        beyond = np.where(self._undetermined_hereafter(), np.nan, 0.0)[:, None]
+        return concatenate([scores, beyond.repeat(count - len(values), axis=1)], axis=1)
 
-    def fitted(self, values: Matrix, weights: Array | None, tolerance: float) -> "ThinSVD":
+    def fit(self, values: Matrix, weights: Array | None) -> "ThinSVD":
         """Return the batch SVD of a table: the paper's Algorithm 1.
 
-        A table that is large both ways is iterated on, from this summary if that is not empty.
+        One that is large both ways takes subspace iteration, from this SVD if that is not empty.
         """
-        empty = ThinSVD.empty(self.policy, values.shape[1])
-        kept = self._kept_weights(weights, values.shape[0])
-        truncation = self.policy.truncation(*values.shape)
-        moments, block = self._absorb(empty.moments, values, weights)
-        block, graded = self._in_own_units(block, moments), centring.graded_side(kept, "rows")
-        wide = block.shape[0] < block.shape[1]
-        if not truncation.truncates or (
-            min(block.shape) <= crossovers.DIRECT_LIMIT and not (wide and graded)
-        ):
+        (count, width), policy = values.shape, self.policy
+        empty = ThinSVD.empty(policy, width)
+        truncation = empty._truncation(count, width, min(count, width))
+        moments, block = self._prepared(*Moments.of(values, weights), values)
+        weights = self._kept_weights(weights, count)
+        graded, wide = centring.graded_side(weights, "rows"), count < width
+        direct = min(count, width) <= crossovers.DIRECT_LIMIT and not (wide and graded)
+        if direct or not truncation.truncates:
             if wide and not graded:
-                svd, lost = append(SVD.empty(len(block)), Update(block.T), truncation)
-                svd = svd.T if self.policy.keeps_samples else svd.T._replace(left=None)
+                svd, lost = append(SVD.empty(count), Update(block.T), truncation)
+                svd = svd.T if policy.keeps_samples else svd.T._replace(left=None)
             else:
-                svd, lost = append(
-                    empty.svd, Update(block, graded=graded, of_samples=True), truncation
-                )
-            svd = _bring_samples(svd, block)
+                update = Update(block, graded=graded, of_samples=True)
+                svd, lost = append(empty.svd, update, truncation)
             bound = Bound.of_direct_fit(svd.values, lost)
-            return ThinSVD.of(self.policy, moments, svd, bound, kept)
+            return ThinSVD.of(policy, moments, _with_samples_at(svd, block), bound, weights)
 
-        start = self if self.moments.count else empty._with_rows(moments, Update(block), kept)
-        energy = self.policy.energy(moments)
+        start = self if self.n_samples else empty._with_rows(moments, Update(block), weights)
+        tolerance = tolerances.REFINE_TOLERANCE if self.n_samples else tolerances.FIT_TOLERANCE
+        energy = policy.energy(moments)
         svd, lost = subspace_iteration(start.svd, block, energy, truncation, tolerance)
         bound = start.bound.after_iteration(start.svd.values, energy, lost)
-        return ThinSVD.of(self.policy, moments, svd, bound, kept)
+        return ThinSVD.of(policy, moments, svd, bound, weights)
 
-    def merge_rows(self, other: "ThinSVD") -> "ThinSVD":
-        moments, gap = self.moments.merge(other.moments)
-        scale = self.policy.scale(moments)
-        other = other._rescaled(moments, scale)
-        svd = centring.recentred(other.svd, other.weights)
-        rows = np.vstack([svd.rows(), gap / scale])
-        if self.svd.left is None or svd.left is None:
-            return self._with_rows(moments, Update(rows), _NO_WEIGHTS, other)
-        frame = np.vstack([svd.left.vectors(), centring.centring_vector(other.weights)])
-        graded = centring.graded_side(np.concatenate([self.weights, other.weights]), "rows")
-        return self._with_rows(moments, Update(rows, frame, graded=graded), other.weights, other)
+    def refit(self, values: Matrix, weights: Array | None) -> "ThinSVD":
+        require_same_table(self, values, weights)
+        if self.policy.keeps_samples:
+            require_same_order(self, values)
+        return self.fit(values, weights)
+
+    def add_rows(self, values: Matrix, weights: Array | None) -> "ThinSVD":
+        moments, block = self._prepared(*self.moments.absorb(values, weights), values)
+        added = self._kept_weights(weights, len(block))
+        graded = centring.graded_side(np.concatenate([self.weights, added]), "rows")
+        return self._with_rows(moments, Update(block, graded=graded), added)
+
+    def merge_rows(self, other: Store) -> "ThinSVD":
+        """Append the other table's S Vᵀ, and one row for the gap between the two means."""
+        added = other.weights if self.policy.keeps_samples else _NO_WEIGHTS
+        moments, gap = self.moments.merge(other.summary.moments)
+        theirs = other.summary.as_thin_svd()._rescaled(moments)
+        svd = centring.recentred(theirs.svd, theirs.weights)
+        update = Update(np.vstack([svd.rows(), gap * self.policy.multipliers(moments)]))
+        if self.policy.keeps_samples and svd.left is not None:
+            frame = np.vstack([svd.left.vectors(), centring.centring_vector(added)])
+            graded = centring.graded_side(np.concatenate([self.weights, added]), "rows")
+            update = Update(update.block, frame, graded=graded)
+        return self._with_rows(moments, update, added, theirs)
 
     def add_columns(self, values: Matrix) -> "ThinSVD":
+        """Append the centred columns to the SVD: the paper's Algorithm 2."""
         unweighted = self.moments.weight == self.moments.squared_weight == self.moments.count
         weights = None if unweighted else self.weights
-        added, block = self._absorb(Moments.empty(values.shape[1]), values, weights)
+        added, block = self._prepared(*Moments.of(values, weights), values)
         graded = None if unweighted else centring.graded_side(self.weights, "columns")
-        update = Update(self._in_own_units(block, added).T, graded=graded)
+        update = Update(block.T, graded=graded)
         return self._with_columns(added, update, self.bound, np.zeros(values.shape[1]))
 
-    def merge_columns(self, other: "ThinSVD", order: Indices) -> "ThinSVD":
-        """Take in other features of the same samples; `other` has sample i at `order[i]`."""
-        other = other._rescaled(other.moments, self.policy.scale(other.moments))
-        block = other.svd.T.rows().take(order, axis=1)
+    def merge_columns(self, other: Store, order: Indices) -> "ThinSVD":
+        """Append the other table's U S, and carry its V along."""
+        theirs = other.summary.as_thin_svd()
+        block = theirs.svd.T.rows().take(order, axis=1)
         graded = centring.graded_side(self.weights, "columns")
-        update = Update(block, other.svd.right.vectors(), graded=graded)
-        bound = self.bound.joined(other.bound, "columns")
-        return self._with_columns(other.moments, update, bound, other.peak)
+        update = Update(block, theirs.svd.right.vectors(), graded=graded)
+        bound = self.bound.joined(theirs.bound, "columns")
+        ours = replace(self, undetermined=self.undetermined | theirs.undetermined[order])
+        return ours._with_columns(theirs.moments, update, bound, theirs.max_norm)
 
-    def add_zero_columns(self, count: int) -> "ThinSVD":
+    def add_constant_columns(self, count: int, value: float) -> "ThinSVD":
         zeros = Basis(np.zeros((len(self.svd.values), count)))
-        right = self.svd.right.lengthened(np.eye(len(zeros)), zeros)
         return replace(
             self,
             moments=self.moments.beside(Moments.empty(count)),
-            svd=self.svd._replace(right=right),
-            peak=np.concatenate([self.peak, np.zeros(count)]),
+            svd=self.svd._replace(right=self.svd.right.lengthened(np.eye(len(zeros)), zeros)),
+            max_norm=np.pad(self.max_norm, (0, count)),
         )
 
     def take_columns(self, features: Indices) -> "ThinSVD":
-        moments, peak = self.moments.take(features), self.peak[features]
-        if len(features) == len(self.peak):
+        moments, max_norm = self.moments.take(features), self.max_norm[features]
+        if len(features) == self.n_features:
             svd = self.svd._replace(right=self.svd.right.taken(features))
-            return replace(self, moments=moments, svd=svd, peak=peak)
-        require_resolved(moments, peak, each=self.policy.standardize)
+            return replace(self, moments=moments, svd=svd, max_norm=max_norm)
+        cancellation.require_resolved(moments, max_norm, each=self.policy.standardize)
         svd = without_columns(self.svd, features) or self._redecomposed(
-            self.svd.rows()[:, features] * moments.varies
+            self.svd.rows()[:, features] * self.policy.varies(moments)
         )
-        return replace(self, moments=moments, svd=svd, bound=self.bound.along("rows"), peak=peak)
+        bound, undetermined = self.bound.along("rows"), self._undetermined_hereafter()
+        return ThinSVD(self.policy, moments, svd, self.weights, bound, max_norm, undetermined)
 
-    def take_rows(self, samples: Indices, removed: Moments | None = None) -> "ThinSVD":
-        """Keep some samples. A truncated summary needs the moments of the others to stay exact."""
-        svd, shift = centring.take_samples(self.svd, self.weights, samples)
-        weights, scale = self.weights[samples], self.scale
-        before = None
-        if self.bound.exact or removed is None:
+    def take_rows(self, samples: Indices, removed: Matrix | None = None) -> "ThinSVD":
+        """Keep some samples, in any order.
+
+        The new moments come from the SVD if that holds the table, and else by subtraction.
+        """
+        svd, shift = centring.take_samples(
+            self.svd._replace(left=self._left), self.weights, samples
+        )
+        weights, scale, varies = self.weights[samples], self.scale, self.moments.varies
+        resolves = cancellation.resolves_every_feature(self.moments, self.max_norm)
+        if removed is not None and not (self.exact and resolves):
+            departing = Moments.of(removed, np.delete(self.weights, samples))[0]
+            moments, before = self.moments.without(departing, weights), self.moments.squares
+        else:
             squares = squared_norms(svd.rows().T) * scale**2
-            if not self.bound.exact:
+            if not self.exact:
                 beyond = self.moments.squares - squared_norms(self.root().T)
                 squares += np.maximum(beyond, 0.0) * weights.sum() / self.moments.weight
-            # A constant must not pick up the factors' rounding, or it would seem to vary later.
-            varies = self.moments.varies
+            # A constant must not pick up the SVD's rounding, or it would seem to vary later.
             moments = self.moments.moved(shift * scale * varies, squares * varies, weights)
-        else:
-            moments, before = self.moments.without(removed, weights), self.moments.squares
+            before = None
         if len(samples) == 1:
             moments = replace(moments, squares=np.zeros(len(scale)))
-        moments = resolved(moments, self.peak, before, each=self.policy.standardize)
+        each = self.policy.standardize
+        moments = cancellation.resolved(moments, self.max_norm, before, each=each)
+        if removed is None and not resolves:
+            raise needs_values("Some features are lost in the rounding of far larger ones")
         if not moments.varies.any():
             svd = SVD(Basis.empty(len(samples)), np.empty(0), Basis.empty(len(scale)))
-        taken = replace(self, svd=svd, weights=weights, bound=self.bound.along("columns"))
-        return taken._rescaled(moments, self.policy.scale(moments))
+        bound, undetermined = self.bound.along("columns"), self._undetermined_hereafter()[samples]
+        taken = replace(self, svd=svd, weights=weights, bound=bound, undetermined=undetermined)
+        return taken._rescaled(moments)
+
+    def replace_rows(self, samples: Indices, values: Matrix, weights: Array) -> "ThinSVD":
+        order = np.arange(self.n_samples)
+        order[samples] = self.n_samples + np.arange(len(samples))
+        untruncated = self.with_policy(replace(self.policy, rank="full"))
+        return untruncated.add_rows(values, weights).take_rows(order).with_policy(self.policy)
 
     def faded(self, factor: float) -> "ThinSVD":
-        """Multiply every weight by `factor`."""
         root, weights = math.sqrt(factor), self.weights * factor
         svd = self.svd._replace(values=self.svd.values * root)
-        if svd.left is not None and weights.min(initial=1.0) < 1e-40 * centring.LEAST_WEIGHT:
-            lifted = np.maximum(weights, centring.LEAST_WEIGHT)
+        if svd.left is not None and weights.min(initial=1.0) < 1e-40 * tolerances.LEAST_WEIGHT:
+            # Raise the weights before they underflow, and keep the samples' scores as they are.
+            lifted = np.maximum(weights, tolerances.LEAST_WEIGHT)
             vectors = svd.left.vectors() * np.sqrt(lifted / weights)
-            svd = svd._replace(left=Basis(vectors, svd.left.orthogonality_loss))
-            weights = lifted
+            svd, weights = svd._replace(left=Basis(vectors, svd.left.orthogonality_loss)), lifted
         moments, bound = self.moments.faded(factor), self.bound.scaled(root)
-        return ThinSVD(self.policy, moments, svd, weights, bound, self.peak * root)
+        max_norm = self.max_norm * root
+        return ThinSVD(self.policy, moments, svd, weights, bound, max_norm, self.undetermined)
+
+    def with_policy(self, policy: Policy) -> "ThinSVD":
+        if policy.keeps_samples:
+            return replace(self, policy=policy)
+        svd = self.svd._replace(left=None)
+        return ThinSVD.of(policy, self.moments, svd, self.bound, max_norm=self.max_norm)
+
+    @property
+    def _left(self) -> Basis:
+        if self.svd.left is None:
+            raise keeps_no_samples()
+        return self.svd.left
 
     def _with_rows(
         self, moments: Moments, update: Update, weights: Array, other: "ThinSVD | None" = None
     ) -> "ThinSVD":
-        current = self._rescaled(moments, self.policy.scale(moments))
-        svd = centring.recentred(current.svd, self.weights)
-        svd, lost = append(svd, update, self._truncation(moments))
-        svd = _bring_samples(svd, update.block)
+        """Append centred rows of these `weights`, which may stand for an `other` table."""
+        current = self._rescaled(moments)
+        truncation = self._truncation(moments.count, self.n_features, len(update.block))
+        svd, lost = append(centring.recentred(current.svd, self.weights), update, truncation)
         move = self.moments.distance_to(moments) / current.scale
+        svd = _with_samples_at(svd, update.block)
         svd = centring.recentre_on_join(svd, self.weights, weights, move)
-        bound, peak = current.bound, self.peak
+        bound, max_norm, added = current.bound, self.max_norm, np.zeros(len(weights), dtype=bool)
         if other is not None:
-            bound, peak = bound.joined(other.bound, "rows"), np.maximum(peak, other.peak)
-        weights = np.concatenate([self.weights, weights])
-        return ThinSVD.of(self.policy, moments, svd, bound.along("rows", lost), weights, peak)
+            bound = bound.joined(other.bound, "rows")
+            max_norm = np.maximum(max_norm, other.max_norm)
+            added = other._undetermined_hereafter()[: len(weights)]
+        undetermined = np.concatenate([self._undetermined_hereafter(), added])
+        bound, weights = bound.along("rows", lost), np.concatenate([self.weights, weights])
+        return ThinSVD.of(self.policy, moments, svd, bound, weights, max_norm, undetermined)
 
-    def _with_columns(self, added: Moments, update: Update, bound: Bound, peak: Array) -> "ThinSVD":
+    def _with_columns(
+        self, added: Moments, update: Update, bound: Bound, max_norm: Array
+    ) -> "ThinSVD":
+        """Append centred columns, which are rows of the transpose."""
         moments = self.moments.beside(added)
-        svd, lost = append(
-            _bring_samples(self.svd, update.block).T, update, self._truncation(moments)
-        )
-        peak = np.concatenate([self.peak, peak])
-        bound = bound.along("columns", lost)
-        return ThinSVD.of(self.policy, moments, svd.T, bound, self.weights, peak)
+        truncation = self._truncation(moments.count, len(moments.mean), len(update.block))
+        svd, lost = append(_with_samples_at(self.svd, update.block).T, update, truncation)
+        bound, max_norm = bound.along("columns", lost), np.concatenate([self.max_norm, max_norm])
+        undetermined = self._undetermined_hereafter()
+        return ThinSVD.of(self.policy, moments, svd.T, bound, self.weights, max_norm, undetermined)
 
-    def _rescaled(self, moments: Moments, scale: Array) -> "ThinSVD":
-        """Restate the factors in units of `scale`, for a table that now has these `moments`."""
-        factors = self.scale / scale
+    def _rescaled(self, moments: Moments) -> "ThinSVD":
+        """Restate the SVD in the units of a table that now has these `moments`."""
+        factors = self.scale / self.policy.scale(moments)
         if (factors == 1).all() or not len(self.svd.values):
             return replace(self, moments=moments)
-        factors *= self.moments.varies & moments.varies
+        factors *= self.policy.varies(self.moments) & self.policy.varies(moments)
         svd = self._redecomposed(self.svd.rows() * factors)
         bound = self.bound.along("rows").scaled(float(factors.max()))
         return replace(self, moments=moments, svd=svd, bound=bound)
 
     def _redecomposed(self, rows: Array) -> SVD:
-        """Return the SVD that results when `svd.rows()` is replaced by `rows`."""
+        """Return the SVD of U · `rows`, where `rows` takes the place of S Vᵀ."""
+        left = self.svd.left
         small = decompose(
-            rows, with_left=self.svd.left is not None, well_conditioned=self.svd.well_conditioned
+            rows, with_left=left is not None, well_conditioned=self.svd.well_conditioned
         )
-        if self.svd.left is None or small.left is None:
+        if left is None or small.left is None:
             return small
-        return small._replace(left=self.svd.left.rotated(small.left.vectors()))
+        return small._replace(left=left.rotated(small.left.vectors()))
 
-    def _truncation(self, moments: Moments) -> Truncation:
-        missing = 0.0
-        if isinstance(self.policy.n_components, float):
-            held = float(self.svd.values @ self.svd.values)
-            missing = max(0.0, self.policy.energy(self.moments) - held)
-        return self.policy.truncation(moments.count, len(moments.mean), missing)
+    def _truncation(self, n_samples: int, n_features: int, n_added: int) -> Truncation:
+        """Return the rule for the rank after `n_added` vectors, unless that rank cannot fit."""
+        policy, values, missing = self.policy, self.svd.values, 0.0
+        if isinstance(policy.n_components, float):
+            missing = max(0.0, policy.energy(self.moments) - float(values @ values))
+        truncation = policy.truncation(n_samples, n_features, missing)
+        rank = min(len(values) + n_added, truncation.rank or min(n_samples, n_features))
+        if truncation.share is None:
+            # The two bases, and what LAPACK needs for the core.
+            require_memory(
+                8 * rank * (n_features + n_samples * policy.keeps_samples + 3 * rank),
+                f"Keeping {rank:,} directions of a {n_samples:,} × {n_features:,} table",
+                'Set n_components to a smaller count, and rank to "auto".',
+                "Set -k to a smaller count, and leave --rank out.",
+            )
+        return truncation
 
-    def _absorb(
-        self, moments: Moments, values: Matrix, weights: Array | None
-    ) -> tuple[Moments, Block]:
-        moments, block = (
-            moments.absorb(values, weights) if moments.count else Moments.of(values, weights)
-        )
-        return with_grain(moments, values) if self.policy.keeps_samples else moments, block
+    def _undetermined_hereafter(self) -> Mask:
+        """Mark the samples whose codes a change could make wrong.
+
+        A direction that only samples of next to no weight have is dropped as rounding. That does no
+        harm until a change turns the components toward it.
+        """
+        moments, rank = self.moments, len(self.svd.values)
+        if moments.weight == moments.squared_weight == moments.count or not self.exact:
+            return self.undetermined
+        if rank >= min(moments.count - 1, int(np.count_nonzero(moments.squares))):
+            return self.undetermined
+        weightless: Mask = self.weights < tolerances.WEIGHTLESS * moments.weight
+        return self.undetermined | weightless
+
+    def _prepared(self, moments: Moments, block: Block, values: Matrix) -> tuple[Moments, Block]:
+        """Return the moments with what removals will need, and the centred block standardised."""
+        if self.policy.keeps_samples:
+            moments = cancellation.with_smallest_step(moments, values)
+        if self.policy.standardize:
+            block = scale_columns(block, self.policy.multipliers(moments))
+        return moments, block
 
     def _kept_weights(self, weights: Array | None, count: int) -> Array:
         if not self.policy.keeps_samples:
             return _NO_WEIGHTS
         return np.ones(count) if weights is None else weights
 
-    def _in_own_units(self, block: Block, moments: Moments) -> Block:
-        if not self.policy.standardize:
-            return block
-        return scale_columns(block, moments.varies / moments.deviation)
+
+def needs_values(cause: str) -> RefusedError:
+    return RefusedError(
+        f"{cause}, so the model needs the values of the rows being removed to keep its means and "
+        "variances exact.",
+        "Pass them as X.",
+        "Pass them with --data.",
+    )
 
 
-def _bring_samples(svd: SVD, block: Block) -> SVD:
+def _with_samples_at(svd: SVD, block: Matrix) -> SVD:
     """Keep the samples' vectors on the device that the table comes from."""
-    if svd.left is not None and (device := device_of(block)):
-        return svd._replace(left=svd.left.to_device(device))
-    return svd
+    if type(block) is not DeviceArray or svd.left is None:
+        return svd
+    return svd._replace(left=svd.left.to_device(block.device))

@@ -1,192 +1,245 @@
 """The last rows of a stream, kept so that rolling subtracts nothing and nothing can drift."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from livepca._errors import RefusedError
 from livepca._linalg.blocks import is_sparse, side_by_side, stack, to_dense
-from livepca._missing.stage import Stage
-from livepca._missing.store import IncompleteStore
-from livepca._stores.centring import LEAST_WEIGHT
-from livepca._stores.policy import Policy
-from livepca._stores.scatter import Scatter
-from livepca._tables.table import has_nan, unless_uniform
+from livepca._linalg.gram import gram
+from livepca._linalg.tolerances import LEAST_WEIGHT
+from livepca._stores import Policy, Store, Summary, empty_summary
+from livepca._stores.cells import has_nan, unless_uniform
+from livepca._stores.checks import other_table, rows_agree
+from livepca._stores.moments import Moments
+from livepca._stores.scatter import Scatter, squarable
 from livepca._types import Array, Indices, Matrix
 
 _MOST_SUBTRACTIONS = 8
 
 
-@dataclass(frozen=True, slots=True)
-class _Core:
-    """A summary of rows `start` to `stop`, whose weights have since faded by `decay`.
+class _Middle(NamedTuple):
+    """A summary of rows `start` to `stop`, whose weights have since faded by `factor`.
 
     It leaves out the oldest rows, so it stays true until those have left the window.
     """
 
-    history: IncompleteStore
+    summary: Summary
     start: int
     stop: int
-    decay: float = 1.0
+    factor: float = 1.0
     subtractions: int = 0
 
-    @property
-    def current(self) -> IncompleteStore:
-        return (
-            self.history if self.decay == 1 else self.history.faded(max(self.decay, LEAST_WEIGHT))
-        )
-
-    def holding(self, scatter: Scatter | None) -> "_Core | None":
-        if scatter is None:
-            return None
-        return replace(self, history=IncompleteStore.of(scatter), decay=1.0)
+    def faded(self) -> Summary:
+        factor = max(self.factor, LEAST_WEIGHT)
+        return self.summary if factor == 1 else self.summary.faded(factor)
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, eq=False)
 class Window:
-    """Offers the same operations as `IncompleteStore`, on the rows themselves."""
+    """A `Store` of the rows themselves, which hands them to an inner store when it is read."""
 
     policy: Policy
     size: int
+    with_unknown_cells: Callable[[Store], Store]
+    """Wraps the inner store if the rows hold NaN."""
     chunks: tuple[Matrix, ...]
     weights: Array
-    incomplete_until: int = 0
+    complete_from: int = 0
     """No row from this one on has an unknown cell."""
-    _core: _Core | None = None
-    _whole: IncompleteStore | None = field(default=None, init=False)
+    middle: _Middle | None = None
+    inner: Store | None = None
+    """The store of all the rows, once `for_reading` has made it."""
 
-    exact = True
+    exact = accepts_unknown = True
+    distributed = False
 
-    @classmethod
-    def holding(cls, policy: Policy, size: int, rows: Matrix, weights: Array) -> "Window":
-        return cls(policy, size, (rows,), weights, len(weights) if has_nan(rows) else 0)
+    def holding(self, rows: Matrix, weights: Array, middle: _Middle | None = None) -> "Window":
+        """Return a window of these rows. `middle`, if given, summarises some of them."""
+        complete_from = len(weights) if middle is None and has_nan(rows) else 0
+        return self._with((rows,), weights, complete_from, middle)
 
     @property
-    def count(self) -> int:
+    def n_samples(self) -> int:
         return len(self.weights)
 
     @property
-    def rows(self) -> Matrix:
-        self.chunks = (stack(self.chunks),)
-        return self.chunks[0]
+    def n_features(self) -> int:
+        return int(self.chunks[0].shape[1])
 
     @property
     def n_known(self) -> Indices:
-        return self._history().n_known
+        return self._inner.n_known
 
     @property
-    def estimate(self) -> Stage:
-        return self._history().estimate
+    def complete(self) -> bool:
+        return not self.complete_from
+
+    @property
+    def summary(self) -> Summary:
+        return self._inner.summary
+
+    @property
+    def summarised_features(self) -> Indices | None:
+        return self._inner.summarised_features
+
+    @cached_property
+    def rows(self) -> Matrix:
+        return stack(self.chunks)
+
+    def for_reading(self) -> "Window":
+        """Make the inner store, by adding the oldest and newest rows to the middle's summary."""
+        if self.inner is not None:
+            return self
+        if self.complete_from:
+            inner = self.with_unknown_cells(empty_summary(self.policy, self.n_features))
+            return replace(self, inner=inner.add_rows(self.rows, unless_uniform(self.weights)))
+        # This margin balances rebuilding the middle against adding the other rows at every read.
+        count, middle, chunks = self.n_samples, self.middle, self.chunks
+        margin = min(math.isqrt(count * chunks[-1].shape[0]), count // 8)
+        if middle is None or middle.start < 0 or middle.stop < count - 2 * margin:
+            rows, weights = self.rows[margin:], unless_uniform(self.weights[margin:])
+            summary = empty_summary(self.policy, self.n_features).add_rows(rows, weights)
+            middle, chunks = _Middle(summary, margin, count), (self.rows,)
+        inner = middle.faded()
+        if rest := [*_first(chunks, middle.start), *_without_first(chunks, middle.stop)]:
+            weights = np.concatenate([self.weights[: middle.start], self.weights[middle.stop :]])
+            inner = inner.add_rows(stack(rest), unless_uniform(weights))
+        return self._with(chunks, self.weights, 0, middle, inner.for_reading())
 
     def cells(self, samples: Indices) -> Array:
         return to_dense(self.rows[samples])
 
-    def add_rows(
-        self, values: Matrix, weights: Array | None, incomplete: bool, *, fitting: bool = False
-    ) -> "Window":
-        values = values[-self.size :].astype(np.float64)
-        count = values.shape[0]
-        weights = np.concatenate(
-            [self.weights, np.ones(count) if weights is None else weights[-count:]]
-        )
-        gone = max(0, len(weights) - self.size)
-        chunks = (*_without_first(self.chunks, gone), values)
-        until = len(weights) if incomplete else self.incomplete_until
-        core = self._core
-        if core is not None:
-            core = replace(core, start=core.start - gone, stop=core.stop - gone)
-        return Window(self.policy, self.size, chunks, weights[gone:], max(0, until - gone), core)
-
-    def add_columns(self, values: Matrix, incomplete: bool) -> "Window":
-        rows = side_by_side(self.rows, values)
-        if incomplete or type(rows) is not np.ndarray or not (held := self._scatter()):
-            return self._of(rows, self.weights)
-        core, scatter = held
-        parts = (part[core.start : core.stop] for part in (self.rows, values, self.weights))
-        return self._of(rows, self.weights, core.holding(scatter.with_columns(*parts)))
-
-    def add_constant_columns(self, count: int, known: bool) -> "Window":
-        shape = self.count, count
-        if known and is_sparse(self.rows):
-            return self.add_columns(type(self.rows)(shape), False)
-        return self.add_columns(np.full(shape, 0.0 if known else np.nan), not known)
-
-    def take_columns(self, features: Indices) -> "Window":
-        if not (held := self._scatter()):
-            return self._of(self.rows[:, features], self.weights)
-        (core, scatter), rows = held, self.rows.take(features, 1)
-        return self._of(rows, self.weights, core.holding(scatter.with_only(features)))
-
-    def take_rows(self, samples: Indices, removed: Array | None = None) -> "Window":
-        rows, weights, held = self.rows[samples], self.weights[samples], self._scatter()
-        if not held or held[0].subtractions == _MOST_SUBTRACTIONS:
-            return self._of(rows, weights)
-        (core, scatter), gone = held, np.delete(np.arange(self.count), samples)
-        gone = gone[(core.start <= gone) & (gone < core.stop)]
-        start, stop = samples.searchsorted([core.start, core.stop]).tolist()
-        core = replace(core, start=start, stop=stop, subtractions=core.subtractions + 1)
-        if not len(gone):
-            return self._of(rows, weights, core)
-        smaller = scatter.without_rows(self.rows[gone], self.weights[gone], weights[start:stop])
-        return self._of(rows, weights, core.holding(smaller))
-
-    def replace_rows(self, samples: Indices, values: Matrix, weights: Array) -> "Window":
-        order = np.arange(self.count)
-        order[samples] = self.count + np.arange(len(samples))
-        return self._of(
-            stack([self.rows, values])[order], np.concatenate([self.weights, weights])[order]
-        )
-
-    def refitted(self, values: Matrix, weights: Array | None) -> "Window":
-        window = self._of(self.rows, self.weights)
-        if not self.incomplete_until:
-            window._whole = self._history().refitted(self.rows, unless_uniform(self.weights))
-        return window
-
-    def faded(self, factor: float) -> "Window":
-        core = self._core and replace(self._core, decay=self._core.decay * factor)
-        return replace(self, weights=np.maximum(self.weights * factor, LEAST_WEIGHT), _core=core)
-
-    def with_policy(self, policy: Policy) -> "Window":
-        return replace(self, policy=policy, _core=None)
-
-    def _of(self, rows: Matrix, weights: Array, core: _Core | None = None) -> "Window":
-        if core is None:
-            return Window.holding(self.policy, self.size, rows, weights)
-        return Window(self.policy, self.size, (rows,), weights, 0, core)
-
-    def _scatter(self) -> tuple[_Core, Scatter] | None:
-        """Return the core and its scatter matrix, if a change can be made to those."""
-        core = self._core
-        if core is None or core.start < 0 or self.incomplete_until:
-            return None
-        summary = core.current.stages[0].summary
-        if isinstance(summary, Scatter) and not len(summary.rows) and type(self.rows) is np.ndarray:
-            return core, summary
+    def scores(self, count: int) -> None:
         return None
 
-    def _history(self) -> IncompleteStore:
-        if self._whole is None:
-            self._whole = self._summarise(0) if self.incomplete_until else self._around_core()
-        return self._whole
+    def add_rows(self, values: Matrix, weights: Array | None) -> "Window":
+        values = values[-self.size :].astype(np.float64)
+        count = values.shape[0]
+        added = np.ones(count) if weights is None else weights[-count:]
+        weights = np.concatenate([self.weights, added])
+        gone = max(0, len(weights) - self.size)
+        chunks = (*_without_first(self.chunks, gone), values)
+        complete_from = len(weights) if has_nan(values) else self.complete_from
+        if middle := self.middle:
+            middle = middle._replace(start=middle.start - gone, stop=middle.stop - gone)
+        return self._with(chunks, weights[gone:], max(0, complete_from - gone), middle)
 
-    def _around_core(self) -> IncompleteStore:
-        # This margin balances rebuilding the core against adding the other rows at every read.
-        margin = min(math.isqrt(self.count * self.chunks[-1].shape[0]), self.count // 8)
-        core = self._core
-        if core is None or core.start < 0 or core.stop < self.count - 2 * margin:
-            core = self._core = _Core(self._summarise(margin), margin, self.count)
-        history = core.current
-        rest = [*_first(self.chunks, core.start), *_without_first(self.chunks, core.stop)]
-        if not rest:
-            return history
-        weights = np.concatenate([self.weights[: core.start], self.weights[core.stop :]])
-        return history.add_rows(stack(rest), unless_uniform(weights), False)
+    fit = add_rows
 
-    def _summarise(self, start: int) -> IncompleteStore:
-        rows, weights = self.rows[start:], unless_uniform(self.weights[start:])
-        return IncompleteStore.learned(self.policy, rows, weights, self.incomplete_until > start)
+    def refit(self, values: Matrix, weights: Array | None) -> "Window":
+        window = self.for_reading()
+        if not rows_agree(window, np.arange(self.n_samples), values):
+            raise other_table("its rows differ, or are in another order")
+        if not self.complete:
+            return window
+        return replace(window, inner=window.summary.fit(self.rows, unless_uniform(self.weights)))
+
+    def add_columns(self, values: Matrix) -> "Window":
+        rows = side_by_side(self.rows, values)
+        if type(rows) is not np.ndarray or has_nan(values) or not (middle := self._editable()):
+            return self.holding(rows, self.weights)
+        summary, span = middle.summary, slice(middle.start, middle.stop)
+        added, block = Moments.of(values[span], self.weights[span])
+        centred = squarable(summary.moments.centred(self.rows[span]), summary.moments)
+        cross = (to_dense(block).T * np.sqrt(self.weights[span])) @ centred
+        scatter = np.block([[summary.scatter(), cross.T], [cross, gram(block.T)]])
+        return self._edited(rows, self.weights, middle, summary.moments.beside(added), scatter)
+
+    def add_constant_columns(self, count: int, value: float) -> "Window":
+        shape = self.n_samples, count
+        stays_sparse = value == 0 and is_sparse(self.rows)
+        return self.add_columns(type(self.rows)(shape) if stays_sparse else np.full(shape, value))
+
+    def take_columns(self, features: Indices) -> "Window":
+        if not (middle := self._editable()):
+            return self.holding(self.rows[:, features], self.weights)
+        rows, taken = self.rows.take(features, 1), middle.summary.take_columns(features)
+        return self._edited(rows, self.weights, middle, taken.moments, taken.scatter())
+
+    def take_rows(self, samples: Indices, removed: Matrix | None = None) -> "Window":
+        """Keep some rows. The others are subtracted from the middle while few digits cancel."""
+        rows, weights, middle = self.rows[samples], self.weights[samples], self._editable()
+        if not middle or middle.subtractions == _MOST_SUBTRACTIONS:
+            return self.holding(rows, weights)
+        gone = np.delete(np.arange(self.n_samples), samples)
+        gone = gone[(middle.start <= gone) & (gone < middle.stop)]
+        start, stop = samples.searchsorted([middle.start, middle.stop]).tolist()
+        middle = middle._replace(start=start, stop=stop, subtractions=middle.subtractions + 1)
+        if not len(gone):
+            return self.holding(rows, weights, middle)
+        before = middle.summary.moments
+        departing, block = Moments.of(self.rows[gone], self.weights[gone])
+        if departing.weight > 0.2 * before.weight:
+            return self.holding(rows, weights)
+        after = before.without(departing, weights[start:stop])
+        if (after.squares < 0.8 * before.squares).any():
+            return self.holding(rows, weights)
+        lost = np.vstack([to_dense(block), after.merge(departing)[1]])
+        return self._edited(rows, weights, middle, after, middle.summary.scatter() - gram(lost.T))
+
+    def replace_rows(self, samples: Indices, values: Matrix, weights: Array) -> "Window":
+        order = np.arange(self.n_samples)
+        order[samples] = self.n_samples + np.arange(len(samples))
+        rows, weights = stack([self.rows, values]), np.concatenate([self.weights, weights])
+        return self.holding(rows[order], weights[order])
+
+    def merge_rows(self, other: Store) -> Store:
+        raise ages_cannot_merge()
+
+    def merge_columns(self, other: Store, order: Indices) -> "Window":
+        return self.add_columns(other.cells(order))
+
+    def faded(self, factor: float) -> "Window":
+        middle = self.middle and self.middle._replace(factor=self.middle.factor * factor)
+        weights = np.maximum(self.weights * factor, LEAST_WEIGHT)
+        return self._with(self.chunks, weights, self.complete_from, middle)
+
+    def with_policy(self, policy: Policy) -> "Window":
+        return replace(self, policy=policy, middle=None, inner=None)
+
+    @cached_property
+    def _inner(self) -> Store:
+        return self.inner or self.for_reading()._inner
+
+    def _with(
+        self,
+        chunks: tuple[Matrix, ...],
+        weights: Array,
+        complete_from: int,
+        middle: _Middle | None,
+        inner: Store | None = None,
+    ) -> "Window":
+        settings = self.policy, self.size, self.with_unknown_cells
+        return Window(*settings, chunks, weights, complete_from, middle, inner)
+
+    def _editable(self) -> _Middle | None:
+        """Return the middle, faded, if editing its scatter matrix is quicker than a refit."""
+        middle, width = self.middle, self.n_features
+        if middle is None or middle.start < 0 or not self.complete:
+            return None
+        pays = self.policy.uses_scatter(width) and 2 * middle.summary.n_samples > width
+        if not (pays and type(self.rows) is np.ndarray):
+            return None
+        return middle._replace(summary=middle.faded(), factor=1.0)
+
+    def _edited(
+        self, rows: Matrix, weights: Array, middle: _Middle, moments: Moments, scatter: Array
+    ) -> "Window":
+        summary = Scatter.if_exact(self.policy, moments, scatter)
+        edited = None if summary is None else middle._replace(summary=summary)
+        return self.holding(rows, weights, edited)
+
+
+def ages_cannot_merge() -> RefusedError:
+    return RefusedError(
+        "Models with a halflife or a window cannot be merged by samples, since the ages of their "
+        "rows cannot be interleaved. Feed the rows to one model in order."
+    )
 
 
 def _first(chunks: tuple[Matrix, ...], count: int) -> Iterator[Matrix]:

@@ -7,29 +7,43 @@ import numpy as np
 
 from livepca._errors import listed
 from livepca._linalg.device import same_kind
+from livepca._tables.keys import as_keys
+from livepca._tables.table import Table
 from livepca._types import Array
 
+_NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
+"""What pandas' `infer_dtype` calls the columns that can be features."""
 
-def unpack_frame(X: Any) -> tuple[Array, Any, Any]:
-    """Return a frame's or a series' cells as floats, its names and its keys."""
+
+def unpack_frame(X: Any, keyed: bool) -> Table:
+    """Return a frame's or a series' cells as floats, its names and, if `keyed`, its index."""
     if not hasattr(X, "columns"):
-        values, _, keys = unpack_frame(X.to_frame())
-        return values[:, 0], None if X.name in (None, "") else [X.name], keys
+        table = unpack_frame(X.to_frame(), keyed)
+        table.values, table.names = table.values[:, 0], None if X.name in (None, "") else [X.name]  # type: ignore[assignment]
+        table.numbered_columns &= X.name is not None
+        return table
     if nw.dependencies.is_pandas_dataframe(X):
-        return _unpack_pandas(X)
+        return _unpack_pandas(X, keyed)
     if type(X).__name__ == "RecordBatch":
         X = nw.dependencies.get_pyarrow().Table.from_batches([X])
     frame = nw.from_native(X, eager_only=True)
-    schema = frame.schema
     _refuse_text(
         name
-        for name, dtype in schema.items()
+        for name, dtype in frame.schema.items()
         if not (dtype.is_numeric() or dtype in (nw.Boolean, nw.Unknown))
     )
-    dtypes = set(schema.values())
+    dtypes = set(frame.schema.values())
     if dtypes not in ({nw.Float32()}, {nw.Float64()}):
         frame = frame.with_columns(nw.all().cast(nw.Float64))
-    return frame.to_numpy() if dtypes else np.empty(frame.shape), frame.columns, None
+    values = frame.to_numpy() if dtypes else np.empty(frame.shape)
+    return Table(values, np.array(frame.columns, dtype=object))
+
+
+def index_keys(index: Any) -> tuple[Array | None, bool]:
+    """Return a pandas index as keys, and whether it is unnamed integers. 0, 1, … gives no keys."""
+    keys = as_keys(index)
+    numbered = index.name is None and keys.dtype.kind == "i"
+    return None if numbered and np.array_equal(keys, np.arange(len(keys))) else keys, numbered
 
 
 def like(X: Any, values: Array) -> Any:
@@ -42,26 +56,26 @@ def like(X: Any, values: Array) -> Any:
     return nw.from_numpy(values, frame.columns, backend=frame.implementation).to_native()
 
 
-def _unpack_pandas(frame: Any) -> tuple[Array, Any, Any]:
+def _unpack_pandas(frame: Any, keyed: bool) -> Table:
     dtypes = set(frame.dtypes.tolist())
+    dtype = np.float32 if all(dtype.type is np.float32 for dtype in dtypes) else np.float64
     if any(dtype.kind not in "biuf" for dtype in dtypes):
-        frame = frame.infer_objects()
+        infer = nw.dependencies.get_pandas().api.types.infer_dtype
         _refuse_text(
             name
             for name, column in frame.items()
-            if column.dtype.kind not in "biuf" and not column.isna().all()
+            if infer(column.dropna().tolist()) not in _NUMBERS
         )
-    single = all(dtype.type is np.float32 for dtype in dtypes)
-    plain = all(isinstance(dtype, np.dtype) and dtype.kind != "O" for dtype in dtypes)
-    options = {} if plain else {"na_value": np.nan}
-    values = frame.to_numpy(np.float32 if single else np.float64, **options)
-    names = None if _only_counts(frame.columns) else frame.columns.tolist()
-    return values, names, None if _only_counts(frame.index) else frame.index
-
-
-def _only_counts(index: Any) -> bool:
-    """Tell a default index, whose labels mean nothing, from one that was reordered."""
-    return type(index).__name__ == "RangeIndex" and index.step > 0
+        frame = frame.astype(object).where(frame.notna(), np.nan)
+    plain = all(isinstance(dtype, np.dtype) for dtype in dtypes)
+    table = Table(frame.to_numpy(dtype, **({} if plain else {"na_value": np.nan})))
+    labels = frame.columns.tolist()
+    table.numbered_columns = all(type(label) is int for label in labels)
+    if not (table.numbered_columns and labels == list(range(len(labels)))):
+        table.names = labels
+    if keyed:
+        table.keys, table.numbered_rows = index_keys(frame.index)
+    return table
 
 
 def _refuse_text(names: Any) -> None:

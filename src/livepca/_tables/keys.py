@@ -1,8 +1,12 @@
 """The samples' keys. A key that repeats is matched by order of occurrence."""
 
 import datetime
+import itertools
 from collections import Counter
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,16 +15,16 @@ from livepca._types import Array, Indices, Mask
 
 
 def as_keys(labels: Any, count: int | None = None) -> Array:
-    """Return a copy of the labels as numbers, UTC times, durations or plain objects."""
+    """Return a copy of the labels as int64, floats, UTC times, durations or plain objects."""
     if getattr(labels, "tz", None) is not None:
         labels = labels.tz_convert(None)
-    if isinstance(labels, list | tuple | set) and not all(type(key) is int for key in labels):
+    if isinstance(labels, list | tuple | set):
         keys = np.fromiter(labels, dtype=object, count=len(labels))
     else:
         keys = np.array(labels)
     if keys.ndim != 1 or count not in (None, len(keys)):
         raise ValueError(f"keys has shape {keys.shape}; give one key for each of the {count} rows.")
-    if keys.dtype.kind in "iufMm":
+    if keys.dtype.kind in "ifMm":
         return keys
     items = keys.tolist()
     kinds = set(map(type, items))
@@ -30,45 +34,71 @@ def as_keys(labels: Any, count: int | None = None) -> Array:
         return np.array([_as_time(item) for item in items])
     if kinds and all(issubclass(kind, datetime.timedelta | np.timedelta64) for kind in kinds):
         return np.array([np.timedelta64(getattr(item, "asm8", item)) for item in items])
-    items = [_as_primitive(item) for item in items]
-    if set(map(type, items)) in ({int}, {float}):
+    items = items if kinds == {int} else [_as_primitive(item) for item in items]
+    kinds = set(map(type, items))
+    if kinds == {float} or (kinds == {int} and min(items) >= -(2**63) and max(items) < 2**63):
         return np.array(items)
     return np.fromiter(items, dtype=object, count=len(items))
 
 
-class Keys:
-    """A sequence of keys that is quick to append to and to search."""
+@dataclass(frozen=True, eq=False)
+class _Run:
+    """Consecutive keys, of which the first is number `start` of all that were ever added."""
 
-    def __init__(self, keys: Array) -> None:
-        self._parts = [keys]
-        self._counts: Counter[Hashable] | None = None
+    array: Array
+    start: int
+
+    @cached_property
+    def latest(self) -> dict[Hashable, int]:
+        """The number of each key's last occurrence."""
+        return dict(zip(_hashable(self.array), itertools.count(self.start), strict=False))
+
+
+@dataclass(frozen=True, eq=False)
+class Keys:
+    """An immutable sequence of keys, which takes O(log n) steps to append one to or to search.
+
+    It is held as runs of falling length, merged as a binary counter carries (Bentley and Saxe).
+    """
+
+    runs: tuple[_Run, ...]
+    start: int = 0
+    """The keys numbered below this have left a window."""
+
+    @classmethod
+    def of(cls, keys: Array) -> "Keys":
+        return cls((_Run(keys, 0),))
+
+    def __reduce__(self) -> tuple[Any, tuple[Array]]:
+        return Keys.of, (self.array,)
+
+    @cached_property
+    def array(self) -> Array:
+        return _concatenated([run.array for run in self.runs])[self.start - self.runs[0].start :]
 
     @property
-    def array(self) -> Array:
-        if len(self._parts) > 1:
-            self._parts = [np.concatenate(self._parts)]
-        return self._parts[0]
+    def are_numbers(self) -> bool:
+        return self.array.dtype.kind in "iuf" or isinstance(self.array[0], int | float)
 
     def conform(self, keys: Array) -> Array:
         """Return `keys` in a form that can be compared with these."""
-        ours = self._parts[0].dtype.kind
-        if (ours == "M") == (keys.dtype.kind == "M"):
+        ours = self.runs[0].array
+        if (ours.dtype.kind == "M") == (keys.dtype.kind == "M"):
             return keys
-        if ours == "M" and all(isinstance(key, str) for key in keys):
-            try:
+        if ours.dtype.kind == "M" and all(isinstance(key, str) for key in keys):
+            with suppress(ValueError):
                 return keys.astype("datetime64")
-            except ValueError:
-                pass
         raise ValueError(
-            f"The model's keys look like {self._parts[0][0]!r}, but these look like {keys[0]!r}. "
+            f"The model's keys look like {ours[0]!r}, but these look like {keys[0]!r}. "
             "Give dates as dates in both."
         )
 
     def holds(self, keys: Array) -> Mask:
-        if self._counts is None:
-            self._counts = Counter(_hashable(self.array))
-        counts = self._counts
-        return np.array([counts[key] > 0 for key in _hashable(keys)], dtype=bool)
+        hashable, held = _hashable(keys), np.zeros(len(keys), dtype=bool)
+        for run in self.runs:
+            if not run.latest.keys().isdisjoint(hashable):
+                held |= np.array([run.latest.get(key, -1) for key in hashable]) >= self.start
+        return held
 
     def locate(self, keys: Array) -> Indices:
         """Return each key's position, or -1."""
@@ -77,23 +107,23 @@ class Keys:
         positions = dict(zip(_numbered(self.array), range(len(self.array)), strict=True))
         return np.array([positions.get(key, -1) for key in _numbered(keys)], dtype=np.intp)
 
-    def matching(self, keys: Array) -> Mask:
-        """Mark every sample that has one of these keys."""
-        wanted = set(_hashable(keys))
-        return np.array([key in wanted for key in _hashable(self.array)], dtype=bool)
+    def joined(self, keys: Array, most: int | None = None) -> "Keys":
+        """Return these keys and then others; with `most`, only the last of them."""
+        runs = list(self.runs)
+        first = runs[-1].start + len(runs[-1].array)
+        start = self.start if most is None else max(self.start, first + len(keys) - most)
+        while runs and len(runs[-1].array) <= 2 * len(keys):
+            earlier = runs.pop()
+            keys, first = _concatenated([earlier.array, keys]), earlier.start
+        runs.append(_Run(keys[max(0, start - first) :].copy(), max(start, first)))
+        return Keys(tuple(run for run in runs if run.start + len(run.array) > start), start)
 
-    def append(self, keys: Array, most: int | None = None) -> None:
-        """Add keys at the end, and keep only the last `most`."""
-        self._parts.append(keys)
-        if self._counts is not None:
-            self._counts.update(_hashable(keys))
-        if most is not None and len(self.array) > most:
-            if self._counts is not None:
-                for key in _hashable(self.array[:-most]):
-                    self._counts[key] -= 1
-                    if not self._counts[key]:
-                        del self._counts[key]
-            self._parts = [self.array[-most:].copy()]
+
+def _concatenated(parts: list[Array]) -> Array:
+    """Join keys. Of different kinds they become objects, since NumPy would round them to floats."""
+    if len({part.dtype.kind for part in parts}) > 1:
+        return as_keys(np.concatenate([part.astype(object) for part in parts]))
+    return np.concatenate(parts) if len(parts) > 1 else parts[0]
 
 
 def _hashable(keys: Array) -> list[Hashable]:

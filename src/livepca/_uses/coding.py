@@ -1,59 +1,58 @@
 """From patterns to hidden codes and back. Results are on the device that their table is on."""
 
-from copy import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from livepca._errors import require_memory
+from livepca._linalg import crossovers
 from livepca._linalg.blocks import is_sparse, materialised, to_dense
 from livepca._linalg.chunks import row_chunks
-from livepca._linalg.device import concatenate, device_of, empty, to_host
+from livepca._linalg.device import device_of, empty, to_host
 from livepca._missing.pattern import Pattern
-from livepca._model import Model, Table
+from livepca._model import State
 from livepca._model.spectrum import Spectrum
-from livepca._stores.window import Window
-from livepca._tables.table import has_nan
+from livepca._model.updates import add_samples, require_new
+from livepca._stores.cells import has_nan
+from livepca._tables import Table
 from livepca._types import Array, Matrix
 
-_PIECE_CELLS = 1 << 20
-_CACHE_CELLS = 1 << 17
-_DEVICE_CELLS = 1 << 27
 
-
-def transform(model: Model, table: Table) -> Array:
+def transform(state: State, table: Table) -> Array:
     """Return the rows' codes; those of a row with unknown cells are its completion's."""
-    table, spectrum = model.matched(table), model.spectrum
+    table, spectrum = state.matched(table), state.spectrum
     values = table.values
-    if type(values) is np.ndarray and not table.incomplete and values.size <= 1 << 14:
+    small = type(values) is np.ndarray and values.size <= crossovers.SMALL_TABLE_CELLS
+    if small and not table.incomplete:
         codes: Array = np.dot(values - spectrum.mean, spectrum.encoder.T)
         return codes if values.dtype == codes.dtype else codes.astype(values.dtype)
-    if not table.incomplete and (is_sparse(values) or _offsets_are_harmless(spectrum, values)):
-        return _encode_uncentred(spectrum, values)
-    device = device_of(values)
-    codes = empty((len(table), spectrum.count), device, values.dtype)
-    piece = _PIECE_CELLS if table.incomplete else _DEVICE_CELLS if device else _CACHE_CELLS
-    for rows in row_chunks(len(table), model.n_features, piece):
-        cells = completed(spectrum, to_dense(values[rows])) if table.incomplete else values[rows]
-        codes[rows] = (cells - spectrum.mean) @ spectrum.encoder.T
-    return codes
+    if is_sparse(values) or (not table.incomplete and _offsets_are_harmless(spectrum, values)):
+        codes = _encode_uncentred(spectrum, values)
+        if table.incomplete:
+            holed = np.flatnonzero(np.isnan(values.sum(axis=1)))
+            codes[holed] = _encode_in_chunks(spectrum, table.take_rows(holed))
+        return codes
+    return _encode_in_chunks(spectrum, table)
 
 
-def inverse_transform(model: Model, table: Table) -> Array:
+def inverse_transform(state: State, table: Table) -> Array:
     """Return the patterns that these codes stand for."""
-    spectrum, codes = model.spectrum, materialised(table.values)
+    spectrum, codes = state.spectrum, materialised(table.values)
     if codes.shape[1] != spectrum.count:
         raise ValueError(
             f"The codes have {codes.shape[1]} columns, but the model has {spectrum.count} "
             "components. Pass codes from this model's transform."
         )
+    require_cells(codes.shape[0], state.features.count)
     patterns: Array = codes @ spectrum.decoder.astype(_product_type(codes), copy=False)
     patterns += spectrum.mean
     return patterns.astype(codes.dtype, copy=False)
 
 
-def reconstruct(model: Model, table: Table) -> Array:
+def reconstruct(state: State, table: Table) -> Array:
     """Return the network's output, with the features in the model's order."""
-    return inverse_transform(model, Table(transform(model, table)))
+    return inverse_transform(state, Table(transform(state, table)))
 
 
 def completed(spectrum: Spectrum, values: Array, errors: Array | None = None) -> Array:
@@ -80,42 +79,63 @@ def completed(spectrum: Spectrum, values: Array, errors: Array | None = None) ->
     return filled
 
 
-def sample_codes(model: Model) -> Array:
-    """Return the code of every sample that the model holds."""
-    store, spectrum = model.store, model.spectrum
-    if isinstance(store, Window) or not store.complete:
-        parts = (
-            store.cells(np.arange(store.count)[rows])
-            for rows in row_chunks(store.count, model.n_features)
-        )
-        return np.concatenate([transform(model, Table(cells, incomplete=True)) for cells in parts])
-    factors = store.stages[0].factors
-    held = min(spectrum.count, len(factors.svd.values))
-    codes: Array = factors.held_codes(slice(None), held)
-    codes *= (spectrum.singular_values * spectrum.signs / spectrum.code_scale)[:held]
-    if held < spectrum.count:
-        codes = concatenate([codes, np.zeros((store.count, spectrum.count - held))], axis=1)
-    return codes
+def sample_codes(state: State) -> Matrix:
+    """Return the code of every sample that the model holds; a lazy array if they are on workers."""
+    spectrum = state.spectrum
+    store = spectrum.store
+    if (scores := store.scores(spectrum.count)) is not None:
+        scores *= spectrum.signs / spectrum.code_scale
+        return scores
+    samples = np.arange(store.n_samples)
+    chunks = (store.cells(samples[rows]) for rows in row_chunks(len(samples), store.n_features))
+    return np.concatenate([transform(state, Table(c, incomplete=has_nan(c))) for c in chunks])
 
 
-def walk_forward(model: Model, table: Table, step: int = 1) -> Array:
-    """Transform each `step` rows and then learn them. Codes that do not exist yet are NaN."""
+def walk_forward(state: State, table: Table, step: int = 1) -> tuple[State, Array]:
+    """Transform each `step` rows and then learn them; return the last state and all the codes.
+
+    Codes that do not exist yet are NaN.
+    """
     if not isinstance(step, int | np.integer) or step < 1:
         raise ValueError(f"step must be a positive integer; got {step!r}.")
-    model.require_new(table)
-    trial, parts = copy(model), []
-    for start in range(0, len(table), step):
-        rows = table.take_rows(slice(start, start + step))
-        by_position = trial.names is None or rows.names is None
-        is_wider = by_position and rows.values.shape[1] > trial.n_features
-        known = rows.leading_columns(trial.n_features) if is_wider else rows
-        parts.append(transform(trial, known) if trial.can_encode else np.empty((len(rows), 0)))
-        trial.add_samples(rows, known_new=True)
-    width = max(trial.spectrum.count, *(part.shape[1] for part in parts))
-    codes = np.full((len(table), width), np.nan, table.values.dtype)
-    for start, part in zip(range(0, len(table), step), parts, strict=True):
+    require_new(state, table)
+    starts, parts = range(0, table.n_rows, step), []
+    for start in starts:
+        rows = known = table.take_rows(slice(start, start + step))
+        width, by_position = (
+            state.features.count,
+            state.features.names is None or rows.names is None,
+        )
+        if by_position and rows.values.shape[1] > width:
+            known = replace(rows, values=rows.values[:, :width], names=None, numbered_columns=False)
+        if state.n_samples > state.settings.whiten:
+            parts.append(transform(state := state.solved(), known))
+        else:
+            parts.append(np.empty((rows.n_rows, 0)))
+        state = add_samples(state, rows, on_duplicate=None)
+    state = state.for_reading()
+    width = max(state.spectrum.count, *(part.shape[1] for part in parts))
+    codes = np.full((table.n_rows, width), np.nan, table.values.dtype)
+    for start, part in zip(starts, parts, strict=True):
         codes[start : start + step, : part.shape[1]] = to_host(part)
-    vars(model).update(vars(trial))
+    return state, codes
+
+
+def require_cells(n_rows: int, n_columns: int) -> None:
+    """Refuse a dense result that cannot fit in memory."""
+    work = f"A result of {n_rows:,} × {n_columns:,} cells"
+    require_memory(8 * n_rows * n_columns, work, "Pass fewer rows at a time.")
+
+
+def _encode_in_chunks(spectrum: Spectrum, table: Table) -> Array:
+    """Complete and centre a few rows at a time, so that their copies stay in the cache."""
+    values, device = table.values, device_of(table.values)
+    codes = empty((table.n_rows, spectrum.count), device, values.dtype)
+    size = crossovers.DEVICE_CELLS if device else 2 * crossovers.CACHED_CELLS
+    size = crossovers.CHUNK_CELLS if table.incomplete else size
+    for rows in row_chunks(table.n_rows, values.shape[1], size):
+        cells = completed(spectrum, to_dense(values[rows])) if table.incomplete else values[rows]
+        codes[rows] = (cells - spectrum.mean) @ spectrum.encoder.T
     return codes
 
 

@@ -5,11 +5,11 @@ import numpy as np
 from livepca._linalg.blocks import to_dense
 from livepca._linalg.chunks import row_chunks
 from livepca._missing.pattern import Pattern
-from livepca._model import Model, Table
+from livepca._model import State
 from livepca._model.spectrum import Spectrum
-from livepca._tables.matching import column_sources
+from livepca._tables import Table
 from livepca._types import Array, Indices, Mask
-from livepca._uses.coding import completed
+from livepca._uses.coding import completed, require_cells
 
 _GROSS = 4.0
 """A cell is grossly wrong when it lies this many standard errors from what the others imply."""
@@ -17,20 +17,20 @@ _GROSS = 4.0
 _MOST_ROUNDS = 30
 
 
-def complete(model: Model, table: Table, return_std: bool = False) -> Array | tuple[Array, Array]:
+def complete(state: State, table: Table, return_std: bool = False) -> Array | tuple[Array, Array]:
     """Return the table with its NaN filled, and perhaps each cell's standard error."""
-    spectrum, (ours, theirs) = model.spectrum, _shared_columns(model, table)
+    spectrum, (ours, theirs) = state.spectrum, _shared_columns(state, table)
     filled = np.empty(table.values.shape, table.values.dtype)
     errors = np.zeros(filled.shape, filled.dtype) if return_std else None
     # The model's own estimation error, from having fitted this many directions to this many rows.
     fitted = (len(spectrum.gaussian.loadings) + 1) / (spectrum.summary.moments.effective_count + 1)
     inflation = np.sqrt((1 + fitted) / (1 - min(fitted, 0.9)))
     for rows in row_chunks(*filled.shape):
-        piece = table.take_rows(rows)
-        values = to_dense(model.matched(piece).values)
+        chunk = table.take_rows(rows)
+        values = to_dense(state.matched(chunk).values)
         spread = None if errors is None else np.where(np.isnan(values), np.inf, 0.0)
         if not isinstance(theirs, slice):
-            filled[rows] = to_dense(piece.values)
+            filled[rows] = to_dense(chunk.values)
         filled[rows, theirs] = completed(spectrum, values, spread)[:, ours]
         if errors is not None and spread is not None:
             errors[rows][np.isnan(filled[rows])] = np.inf
@@ -38,31 +38,32 @@ def complete(model: Model, table: Table, return_std: bool = False) -> Array | tu
     return filled if errors is None else (filled, errors)
 
 
-def denoise(model: Model, table: Table) -> Array:
+def denoise(state: State, table: Table) -> Array:
     """Return the reconstruction of each row from those of its cells that agree with each other."""
-    spectrum, (ours, theirs) = model.spectrum, _shared_columns(model, table)
+    spectrum, (ours, theirs) = state.spectrum, _shared_columns(state, table)
     clean = np.empty(table.values.shape, table.values.dtype)
     for rows in row_chunks(*clean.shape):
-        piece = table.take_rows(rows)
-        values = to_dense(model.matched(piece).values).astype(np.float64)
+        chunk = table.take_rows(rows)
+        values = to_dense(state.matched(chunk).values).astype(np.float64)
         samples, columns = _gross_cells(spectrum, values).nonzero()
         values[samples, spectrum.columns[columns]] = np.nan
         holed = np.isnan(values).any(axis=1)
         values[holed] = completed(spectrum, values[holed])
         codes = (values - spectrum.mean) @ spectrum.encoder.T
         if not isinstance(theirs, slice):
-            clean[rows] = to_dense(piece.values)
+            clean[rows] = to_dense(chunk.values)
         clean[rows, theirs] = (codes @ spectrum.decoder + spectrum.mean)[:, ours]
     return clean
 
 
-def _shared_columns(model: Model, table: Table) -> tuple[Indices | slice, Indices | slice]:
+def _shared_columns(state: State, table: Table) -> tuple[Indices | slice, Indices | slice]:
     """Return where the model and the table have the features that both have."""
-    model.matched(table.take_rows(slice(1)))
-    sources = column_sources(table, model.names, model.n_features, model.settings.new_features)
+    require_cells(*table.values.shape)
+    state.matched(table.take_rows(slice(1)))
+    sources = state.features.sources(table, state.settings.new_features)
     if sources is None:
         return slice(None), slice(None)
-    ours = np.flatnonzero(sources[: model.n_features] >= 0)
+    ours = np.flatnonzero(sources[: state.features.count] >= 0)
     return ours, sources[ours]
 
 

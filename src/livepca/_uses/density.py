@@ -2,41 +2,46 @@
 
 import numpy as np
 
+from livepca._errors import require_memory
+from livepca._linalg import crossovers
 from livepca._linalg.blocks import to_dense
-from livepca._linalg.chunks import CACHED_CELLS, row_chunks
+from livepca._linalg.chunks import row_chunks
 from livepca._linalg.dense import squared_norms
-from livepca._model import Model, Table
+from livepca._model import State
 from livepca._model.spectrum import Spectrum
+from livepca._tables import Table
 from livepca._types import EPS, Array
 
-_MARGINAL_CELLS = 1 << 20
 
-
-def covariance(model: Model) -> Array:
+def covariance(state: State) -> Array:
     """Return the model's covariance, in the user's units."""
-    spectrum = model.spectrum
+    spectrum = state.spectrum
     noise = spectrum.noise_variance
     return _isotropic_but_for(
         spectrum, np.maximum(spectrum.variances, noise), noise, spectrum.scale
     )
 
 
-def precision(model: Model) -> Array:
+def precision(state: State) -> Array:
     """Return the inverse of the model's covariance."""
-    spectrum = model.spectrum
+    spectrum = state.spectrum
     variances, noise = _variances(spectrum)
-    across = 1 / noise if spectrum.count < model.n_features else 0.0
+    across = 1 / noise if spectrum.count < state.features.count else 0.0
     return _isotropic_but_for(spectrum, 1 / variances, across, 1 / spectrum.scale)
 
 
-def log_likelihood(model: Model, table: Table) -> Array:
+def log_likelihood(state: State, table: Table) -> Array:
     """Return the log-density of each row's known cells."""
-    table, spectrum = model.matched(table), model.spectrum
+    table, spectrum = state.matched(table), state.spectrum
     (variances, noise), columns = _variances(spectrum), spectrum.columns
     components, scale = spectrum.components[:, columns], spectrum.scale[columns]
-    scores, logs = np.empty(len(table), table.values.dtype), np.log(2 * np.pi * scale**2)
-    cells = _MARGINAL_CELLS // max(1, spectrum.count) if table.incomplete else CACHED_CELLS
-    for rows in row_chunks(len(table), len(columns), cells):
+    scores, logs = np.empty(table.n_rows, table.values.dtype), np.log(2 * np.pi * scale**2)
+    cells = (
+        crossovers.CHUNK_CELLS // max(1, spectrum.count)
+        if table.incomplete
+        else crossovers.CACHED_CELLS
+    )
+    for rows in row_chunks(table.n_rows, len(columns), cells):
         z = spectrum.deviations(to_dense(table.values[rows]))
         z = z if spectrum.in_order else z[:, columns]
         if not table.incomplete or (known := ~np.isnan(z)).all():
@@ -50,6 +55,11 @@ def log_likelihood(model: Model, table: Table) -> Array:
 
 def _isotropic_but_for(spectrum: Spectrum, along: Array, across: float, units: Array) -> Array:
     """Return the matrix with these eigenvalues along the components and across them."""
+    require_memory(
+        8 * len(units) ** 2,
+        f"A matrix of {len(units):,} × {len(units):,} features",
+        "Use components_, explained_variance_ and noise_variance_, which define it.",
+    )
     axes = spectrum.components * units
     matrix: Array = axes.T * (along - across) @ axes
     matrix[np.diag_indices_from(matrix)] += across * units**2

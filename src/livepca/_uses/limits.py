@@ -5,15 +5,19 @@ limits allow for that, and for training rows that are worth less because they re
 """
 
 import math
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from livepca._linalg.dense import squared_norms
-from livepca._model import Model
-from livepca._model.batch_means import RUN, RUNS
+from livepca._model import State
+from livepca._model.batch_means import BATCH, BATCHES
 from livepca._model.spectrum import Spectrum
 from livepca._types import Array
 from livepca._uses.coding import completed
+
+_LATEST: WeakKeyDictionary[Spectrum, tuple[float, tuple[float, float]]] = WeakKeyDictionary()
+"""For each spectrum in use, the last rate that was asked for and its limits."""
 
 
 def modelled_count(spectrum: Spectrum) -> int:
@@ -22,9 +26,16 @@ def modelled_count(spectrum: Spectrum) -> int:
     return int(np.count_nonzero(values > 1e-7 * values.max(initial=0.0)))
 
 
-def control_limits(model: Model, alpha: float) -> tuple[float, float]:
+def control_limits(state: State, alpha: float) -> tuple[float, float]:
     """Return the limits for T² and SPE; the second is infinite if there is no residual space."""
-    spectrum = model.spectrum
+    spectrum = state.spectrum
+    if (latest := _LATEST.get(spectrum)) is None or latest[0] != alpha:
+        latest = _LATEST[spectrum] = alpha, _worked_out(state, alpha)
+    return latest[1]
+
+
+def _worked_out(state: State, alpha: float) -> tuple[float, float]:
+    spectrum = state.spectrum
     count, moments = modelled_count(spectrum), spectrum.summary.moments
     leading, width = spectrum.variances[:count], len(spectrum.columns)
     samples = moments.effective_count
@@ -32,15 +43,17 @@ def control_limits(model: Model, alpha: float) -> tuple[float, float]:
         return _t2_limit(count, samples, alpha), math.inf
 
     rest = _residual_variances(spectrum, count)
-    repetition = _repetition(model, count)
-    # Repetition costs a covariance about half of what it costs a mean.
-    independent = max(2 * samples / (1 + repetition), min(samples, 2.0 * count + 2))
-    leaks = _leaks(leading, rest, independent, width - count)
-    # The components' variances are too high by the leaks, unless slow drifts have yet to show.
-    shrinkage = 1 - (leaks.sum(axis=1) / leading).sum() / max(count, 1) * max(0.0, 2 - repetition)
-    rest = (rest + leaks.sum(axis=0)) * (1 + (1 + 2 * model.settings.standardize) / independent)
+    autocorrelation = _autocorrelation_time(state, count)
+    # Autocorrelation costs a covariance about half of what it costs a mean.
+    independent = max(2 * samples / (1 + autocorrelation), min(samples, 2.0 * count + 2))
+    bias = _eigenvalue_bias(leading, rest, independent, width - count)
+    # The components' variances are too high by the bias, unless slow drifts have yet to show.
+    shrinkage = 1 - (bias.sum(axis=1) / leading).sum() / max(count, 1) * max(
+        0.0, 2 - autocorrelation
+    )
+    rest = (rest + bias.sum(axis=0)) * (1 + (1 + 2 * state.settings.standardize) / independent)
     # Rows that fit perfectly still leave rounding errors.
-    epsilon = np.finfo(np.float32 if model.single else np.float64).eps
+    epsilon = np.finfo(np.float32 if state.float32 else np.float64).eps
     rounding = 4 * float(epsilon) * spectrum.mean / spectrum.scale
     floor = float(1e-13 * leading.sum() + rounding @ rounding)
     spe_limit = _weighted_chi2_quantile(rest, samples, width - count, alpha) if rest.any() else 0.0
@@ -66,38 +79,40 @@ def _residual_variances(spectrum: Spectrum, count: int) -> Array:
     return rest / spectrum.degrees_of_freedom
 
 
-def _leaks(leading: Array, rest: Array, samples: float, width: int) -> Array:
+def _eigenvalue_bias(leading: Array, rest: Array, samples: float, width: int) -> Array:
     """Return the variance that each component wins by chance from each residual direction.
 
     It is the second-order shift of two eigenvalues, which saturates where they nearly meet.
     """
     coupling = np.outer(leading, rest) / samples
-    leaks = 2 * coupling / np.sqrt((leading[:, None] - rest) ** 2 + 4 * coupling + 1e-300)
+    bias = 2 * coupling / np.sqrt((leading[:, None] - rest) ** 2 + 4 * coupling + 1e-300)
     # No component's true variance is below that of an average residual direction.
     most = np.maximum(leading - rest.sum() / width, 0.0)
-    leaks *= np.minimum(1.0, most / (leaks.sum(axis=1) + 1e-300))[:, None]
-    return np.asarray(leaks)
+    bias *= np.minimum(1.0, most / (bias.sum(axis=1) + 1e-300))[:, None]
+    return np.asarray(bias)
 
 
-def _repetition(model: Model, count: int) -> float:
-    """Return how many consecutive rows are worth one, by how much the residuals' run means vary."""
-    spectrum, store = model.spectrum, model.store
+def _autocorrelation_time(state: State, count: int) -> float:
+    """Return how many consecutive rows are worth one, by how much the residuals' batch means vary."""
+    spectrum, store = state.spectrum, state.spectrum.store
     residual = spectrum.summary.svd.values[count:]
-    if model.settings.forgets_rows:
+    if state.settings.forgets_rows:
         energy = spectrum.energy - (spectrum.singular_values[:count] ** 2).sum()
-        means = np.full((len(model.run_means.finished), model.n_features), np.nan)
-        means[:, : model.run_means.means.shape[1]] = model.run_means.finished
+        means = np.full((len(state.batch_means.finished), state.features.count), np.nan)
+        means[:, : state.batch_means.means.shape[1]] = state.batch_means.finished
     else:
         energy = residual @ residual  # As much of it as the cells hold.
-        rows = np.arange(store.count - min(store.count // RUN, RUNS) * RUN, store.count)
+        rows = np.arange(
+            store.n_samples - min(store.n_samples // BATCH, BATCHES) * BATCH, store.n_samples
+        )
         cells = completed(spectrum, store.cells(rows))
-        means = cells.reshape(-1, RUN, model.n_features).mean(axis=1)
+        means = cells.reshape(-1, BATCH, state.features.count).mean(axis=1)
     if len(means) < 4 or energy <= 1e-13 * spectrum.energy:
         return 1.0
     steps = np.diff(completed(spectrum, means), axis=0) / spectrum.scale
     steps -= steps @ spectrum.components[:count].T @ spectrum.components[:count]
     return max(
-        1.0, float(RUN * squared_norms(steps).mean() * spectrum.degrees_of_freedom / (2 * energy))
+        1.0, float(BATCH * squared_norms(steps).mean() * spectrum.degrees_of_freedom / (2 * energy))
     )
 
 

@@ -7,9 +7,10 @@ import numpy as np
 from livepca._linalg.blocks import to_dense
 from livepca._linalg.chunks import cache_chunks, row_chunks
 from livepca._linalg.dense import squared_norms
-from livepca._model import Model, Table
+from livepca._model import State
+from livepca._tables import Table
 from livepca._types import Array, Mask
-from livepca._uses.coding import completed
+from livepca._uses.coding import completed, require_cells
 from livepca._uses.limits import control_limits, modelled_count
 
 
@@ -31,19 +32,23 @@ class Monitoring:
     spe_limit: float
 
 
-def monitor(model: Model, table: Table, alpha: float = 0.01) -> Monitoring:
+def monitor(state: State, table: Table, alpha: float = 0.01) -> Monitoring:
     """Score the rows. Each limit aims at a false-alarm rate `alpha` on new data."""
     if not 0 < alpha < 1:
         raise ValueError(f"alpha is a false-alarm rate between 0 and 1, such as 0.01; got {alpha}.")
-    table, spectrum = model.matched(table), model.spectrum
+    table, spectrum = state.matched(table), state.spectrum
     count, learned, dtype = modelled_count(spectrum), spectrum.columns, table.values.dtype
     components, variances = spectrum.components[:count], spectrum.variances[:count]
-    t2_limit, spe_limit = limits = spectrum.limits.get(alpha) or control_limits(model, alpha)
-    spectrum.limits = {alpha: limits}
+    t2_limit, spe_limit = control_limits(state, alpha)
+    require_cells(table.n_rows, 2 * state.features.count)
 
-    t2, spe, n_known = np.empty(len(table)), np.empty(len(table)), np.full(len(table), len(learned))
+    t2, spe, n_known = (
+        np.empty(table.n_rows),
+        np.empty(table.n_rows),
+        np.full(table.n_rows, len(learned)),
+    )
     parts, t2_parts = np.empty((2, *table.values.shape), dtype)
-    unlearned = np.delete(np.arange(model.n_features), learned)
+    unlearned = np.delete(np.arange(state.features.count), learned)
     for rows in (row_chunks if table.incomplete else cache_chunks)(*table.values.shape):
         values = to_dense(table.values[rows])
         z = spectrum.deviations(completed(spectrum, values) if table.incomplete else values)

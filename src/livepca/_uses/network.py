@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from livepca._linalg.device import to_numpy
-from livepca._model import Model
+from livepca._model import State
 from livepca._types import EPS, Array
 
 
@@ -43,15 +43,15 @@ class Network:
 
 
 def network(
-    model: Model, T: Any = None, w1: Any = None, align_to: Network | None = None
+    state: State, T: Any = None, w1: Any = None, align_to: Network | None = None
 ) -> Network:
     """Return the paper's equations 7 to 9. By default the hidden codes are `transform`'s."""
-    spectrum = model.spectrum
+    spectrum = state.spectrum
     encoder, decoder, centre = spectrum.encoder, spectrum.decoder, np.zeros(spectrum.count)
     if align_to is not None:
         if T is not None:
             raise ValueError("align_to chooses T; pass one or the other.")
-        T, centre = _alignment(model, align_to)
+        T, centre = _alignment(state, align_to)
     if T is not None:
         T = _as_mixing(T, spectrum.count)
         if T.ndim == 1:
@@ -61,8 +61,8 @@ def network(
     mean_code = encoder @ spectrum.mean
     bias = centre - mean_code if w1 is None else _as_bias(w1, spectrum.count)
     parts = encoder, bias, decoder.T, spectrum.mean - (mean_code + bias) @ decoder
-    W1, w1, W2, w2 = (part.astype(np.float32) if model.single else part for part in parts)
-    names = None if model.names is None else tuple(model.names)
+    W1, w1, W2, w2 = (part.astype(np.float32) if state.float32 else part for part in parts)
+    names = None if state.features.names is None else tuple(state.features.names)
     return Network(W1, w1, W2, w2, names, spectrum.mean.copy())
 
 
@@ -97,13 +97,13 @@ def _as_bias(w1: Any, count: int) -> Array:
     return bias
 
 
-def _alignment(model: Model, older: Network) -> tuple[Array, Array]:
+def _alignment(state: State, older: Network) -> tuple[Array, Array]:
     """Regress the older codes on today's over the model's table; return slopes and mean.
 
     Today's codes are uncorrelated with what they leave out, so the table itself is not needed.
     """
-    spectrum = model.spectrum
-    weights = _on_todays_features(model, older)
+    spectrum = state.spectrum
+    weights = _on_todays_features(state, older)
     count = min(len(weights), spectrum.count)
     if len(weights) > count:
         raise ValueError(
@@ -122,31 +122,33 @@ def _alignment(model: Model, older: Network) -> tuple[Array, Array]:
     others /= np.linalg.norm(others, axis=1, keepdims=True)
     mean = np.zeros(spectrum.count)
     mean[:count] = weights @ spectrum.mean + older.w1
-    if older.input_mean is not None and len(gone := _removed_features(model, older)):
+    if older.input_mean is not None and len(gone := _removed_features(state, older)):
         mean[:count] += older.W1[:, gone] @ older.input_mean[gone]
     return np.concatenate([slopes, others]), mean
 
 
-def _on_todays_features(model: Model, older: Network) -> Array:
+def _on_todays_features(state: State, older: Network) -> Array:
     """Return the older input weights, with zeros for the features added since."""
-    weights, width = np.zeros((len(older.W1), model.n_features)), older.W1.shape[1]
-    if model.names is not None and older.feature_names is not None:
+    weights, width = np.zeros((len(older.W1), state.features.count)), older.W1.shape[1]
+    if state.features.names is not None and older.feature_names is not None:
         positions = {name: index for index, name in enumerate(older.feature_names)}
-        sources = np.array([positions.get(name, -1) for name in model.names])
+        sources = np.array([positions.get(name, -1) for name in state.features.names])
         if (sources < 0).all():
             raise ValueError("align_to shares no feature name with this model.")
         weights[:, sources >= 0] = older.W1[:, sources[sources >= 0]]
-    elif width <= model.n_features:
+    elif width <= state.features.count:
         weights[:, :width] = older.W1
     else:
         raise ValueError(
-            f"align_to has {width} inputs and the model {model.n_features} features. Without "
+            f"align_to has {width} inputs and the model {state.features.count} features. Without "
             "feature names there is no telling which were removed."
         )
     return weights
 
 
-def _removed_features(model: Model, older: Network) -> Array:
-    if model.names is None or older.feature_names is None:
+def _removed_features(state: State, older: Network) -> Array:
+    if state.features.names is None or older.feature_names is None:
         return np.arange(0)
-    return np.flatnonzero(~np.isin(np.array(older.feature_names, dtype=object), model.names))
+    return np.flatnonzero(
+        ~np.isin(np.array(older.feature_names, dtype=object), state.features.names)
+    )

@@ -1,0 +1,83 @@
+"""Make a state from a whole table, or change its settings."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from livepca._linalg.device import device_of
+from livepca._missing import with_unknown_cells
+from livepca._model.batch_means import BatchMeans
+from livepca._model.buffer import faded_weights
+from livepca._model.settings import Settings
+from livepca._model.state import State
+from livepca._stores import Store, empty_summary
+from livepca._stores.cells import unless_uniform
+from livepca._stores.checks import other_table
+from livepca._stores.window import Window
+from livepca._tables import Features, Samples, Table
+from livepca._tables.keys import Keys
+
+
+def start(settings: Settings, table: Table, first_batch: int | None = None) -> State:
+    """Return the state of a model that has no rows yet, for tables labelled like this one.
+
+    As in scikit-learn, a stream with `n_components=None` takes its count from the first batch.
+    """
+    width, wanted = table.values.shape[1], settings.n_components
+    if wanted is None and settings.streaming:
+        wanted = min(first_batch or table.n_rows, width)
+        wanted = min(wanted, settings.rank) if isinstance(settings.rank, int) else wanted
+    policy = settings.policy(wanted)
+    store: Store = empty_summary(policy, width)
+    if settings.window is not None:
+        no_rows = np.empty((0, width))
+        store = Window(policy, settings.window, with_unknown_cells, (no_rows,), np.empty(0))
+    samples = Samples()
+    if not settings.streaming:
+        samples = Samples(
+            None if table.keys is None else Keys.of(table.keys[:0]), table.numbered_rows
+        )
+    batch_means = BatchMeans.empty(width if settings.forgets_rows else 0)
+    return State(settings, store, Features.of(table), samples, batch_means)
+
+
+def fit(settings: Settings, table: Table) -> State:
+    """Return the state of a table's batch PCA."""
+    count, weight = table.n_rows, table.total_weight
+    if weight is not None and settings.halflife is None and weight <= 1 + 1e-12:
+        raise ValueError(
+            f"The sum of weights is {weight:g}, but weights are frequencies and variances divide "
+            "by their sum minus 1. Pass larger, non-zero weights."
+        )
+    count = count if weight is None else settings.most_components(count, weight)
+    state = start(settings, table, min(settings.batch_size or count, count))
+    store = table.store_for(state.store).fit(table.values, faded_weights(table, settings.halflife))
+    samples = (
+        state.samples if settings.streaming else state.samples.joined(table, 0, settings.window)
+    )
+    return state.having_learned(table, store, None, state.features, samples)
+
+
+def refine(state: State, table: Table) -> State:
+    """Reach the batch result, given the model's table again."""
+    state, table = state.flushed(), state.matched(table)
+    store, settings = state.store, state.settings
+    if not table.lazy and table.n_rows != store.n_samples:
+        raise other_table(f"it has {table.n_rows} rows, not {store.n_samples}")
+    if settings.forgets_rows:
+        weights = faded_weights(table, settings.halflife)
+    else:
+        table = table if settings.streaming else state.samples.aligned(table, store.n_samples)
+        weights = None if store.distributed else unless_uniform(store.weights)
+    store = table.store_for(store).refit(table.values, weights)
+    return state.changed(store=store, device=device_of(table.values) or state.device)
+
+
+def reconfigure(state: State, **changes: Any) -> State:
+    """Change settings that do not alter what has been learned."""
+    settings = replace(state.settings, **changes)
+    if "n_components" in changes:
+        state = state.flushed()
+        state = state.changed(store=state.store.with_policy(settings.policy(settings.n_components)))
+    return state.changed(settings=settings)
