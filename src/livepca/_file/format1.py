@@ -27,31 +27,15 @@ from livepca._tables.keys import Keys, as_keys
 
 VERSION = 1
 
-# For these classes, the attribute that each key holds.
-_SETTINGS = {
-    "streaming": "streaming",
-    "n_components": "n_components",
-    "rank": "rank",
-    "standardize": "standardize",
-    "whiten": "whiten",
-    "new_features": "new_features",
-    "halflife": "halflife",
-    "window": "window",
-    "signs": "signs",
-    "batch_size": "batch_size",
-}
-_MOMENTS = {
-    "count": "count",
-    "weight": "weight",
-    "squared_weight": "squared_weight",
-    "mean": "mean",
-    "remainder": "remainder",
-    "squares": "squares",
-    "noise": "noise",
-    "grain": "smallest_step",
-}
-_BOUND = {"slack": "slack", "lost": "lost", "axis": "axis", "known": "known"}
-_BATCH_MEANS = {"means": "means", "count": "count"}
+_SETTINGS = (
+    *("streaming", "n_components", "rank", "standardize", "whiten", "new_features"),
+    *("halflife", "window", "signs", "batch_size"),
+)
+_MOMENTS = ("count", "weight", "squared_weight", "mean", "remainder", "squares", "noise", "grain")
+_BOUND = ("slack", "lost", "axis", "known")
+_BATCH_MEANS = ("means", "count")
+_ATTRIBUTES = {"grain": "smallest_step"}
+"""The attribute that one of those keys holds, where it has another name."""
 
 
 def encode(state: State) -> Tree:
@@ -169,12 +153,13 @@ def _with_tuples(item: Any) -> Any:
     return tuple(map(_with_tuples, item)) if isinstance(item, list) else item
 
 
-def _described(value: object, keys: dict[str, str]) -> Tree:
-    return {key: getattr(value, attribute) for key, attribute in keys.items()}
+def _described(value: object, keys: tuple[str, ...]) -> Tree:
+    return {key: getattr(value, _ATTRIBUTES.get(key, key)) for key in keys}
 
 
-def _built(kind: type[Any], tree: Tree, keys: dict[str, str]) -> Any:
-    return kind(**dict(zip(keys.values(), _values(tree, *keys), strict=True)))
+def _built(kind: type[Any], tree: Tree, keys: tuple[str, ...]) -> Any:
+    pairs = zip(keys, _values(tree, *keys), strict=True)
+    return kind(**{_ATTRIBUTES.get(key, key): value for key, value in pairs})
 
 
 def _values(tree: Tree, *keys: str) -> list[Any]:

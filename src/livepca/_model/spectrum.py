@@ -217,7 +217,7 @@ class Spectrum:
 
 
 def _signs(vectors: Array, before: Array | None) -> Array:
-    """Turn each vector toward the one that was last read, or else make its largest loading positive."""
+    """Turn each vector toward the one last read, or else make its largest loading positive."""
     if before is None:
         leaning: Array = vectors[np.arange(len(vectors)), np.abs(vectors).argmax(axis=1)]
         return np.sign(leaning)

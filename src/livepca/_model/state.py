@@ -76,7 +76,9 @@ class State(NamedTuple):
             store,
             features,
             samples,
-            self.batch_means if table.lazy else self.batch_means.add(values),
+            self.batch_means.add(values)
+            if self.settings.streaming and not table.lazy
+            else self.batch_means,
             self.float32 and values.dtype == np.float32,
             values.device if type(values) is DeviceArray else self.device,
             self.notes,

@@ -1,17 +1,19 @@
 """The `Store` protocol, the two summaries of a complete table, and the window."""
 
 from dataclasses import replace
+from typing import TypeAlias
 
 from livepca._stores.bound import Bound
 from livepca._stores.moments import Moments
 from livepca._stores.policy import Policy
 from livepca._stores.protocol import Store
 from livepca._stores.scatter import Scatter
-from livepca._stores.summary import Summary
 from livepca._stores.thin_svd import ThinSVD
 from livepca._types import Array
 
 __all__ = ["Policy", "Store", "Summary", "empty_summary", "summary_from_root"]
+
+Summary: TypeAlias = ThinSVD | Scatter
 
 
 def empty_summary(policy: Policy, n_features: int) -> Summary:

@@ -1,7 +1,7 @@
 """Tell whether a table that a user passes again is the one that a store holds."""
 
 import math
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,10 @@ from livepca._linalg.device import to_host
 from livepca._linalg.tolerances import SAME_TABLE
 from livepca._stores.moments import Moments
 from livepca._stores.protocol import Store
-from livepca._stores.summary import Summary
 from livepca._types import Array, Indices, Matrix
+
+if TYPE_CHECKING:
+    from livepca._stores import Summary
 
 _DIRECTIONS = 8
 _SAMPLED_ROWS = 1000
@@ -45,7 +47,7 @@ class Probe(NamedTuple):
     """How far ‖Zv‖ may lie from its singular value, by truncation and rounding."""
 
     @classmethod
-    def of(cls, summary: Summary) -> "Probe":
+    def of(cls, summary: "Summary") -> "Probe":
         moments, svd = summary.moments, summary.leading(_DIRECTIONS)
         multipliers = summary.policy.multipliers(moments)
         rounding = np.linalg.norm(_allowance(moments) * multipliers) * math.sqrt(moments.weight)
@@ -70,7 +72,7 @@ class Probe(NamedTuple):
             raise other_table("its rows differ, or are in another order")
 
 
-def require_same_table(summary: Summary, values: Matrix, weights: Array | None) -> None:
+def require_same_table(summary: "Summary", values: Matrix, weights: Array | None) -> None:
     """Refuse a table that differs from the summary's, in its cells or the order of its rows."""
     probe, held = Probe.of(summary), None
     if summary.policy.keeps_samples and (left := summary.svd.left) is not None:

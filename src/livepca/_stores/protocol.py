@@ -6,7 +6,7 @@ from livepca._stores.policy import Policy
 from livepca._types import Array, Indices, Matrix
 
 if TYPE_CHECKING:
-    from livepca._stores.summary import Summary
+    from livepca._stores import Summary
 
 
 class Store(Protocol):

@@ -24,7 +24,7 @@ from livepca._stores.checks import require_same_table
 from livepca._stores.moments import Moments
 from livepca._stores.policy import Policy
 from livepca._stores.protocol import Store
-from livepca._stores.summary import Summary, keeps_no_samples
+from livepca._stores.summary import CompleteStore, keeps_no_samples
 from livepca._stores.thin_svd import ThinSVD
 from livepca._types import EPS, Array, Indices, Matrix
 
@@ -35,7 +35,7 @@ _SAFETY = 10
 
 
 @dataclass(frozen=True, eq=False)
-class Scatter(Summary):
+class Scatter(CompleteStore):
     """The scatter matrix is `squared + rows.T @ rows`, in the user's units.
 
     Squaring is fastest but blurs singular values below 3e-5·σ₁, so rows join `squared` only while
@@ -52,6 +52,8 @@ class Scatter(Summary):
     """Whether `rows` are mixtures of samples, and not the samples themselves."""
     updated_svd: SVD | None = None
     """The last read's SVD, if it has been updated along with the matrix."""
+
+    cells = scores = add_columns = take_rows = replace_rows = merge_columns = keeps_no_samples
 
     @classmethod
     def of(cls, policy: Policy, moments: Moments, gram: Array | None, rows: Array) -> "Scatter":
@@ -77,7 +79,11 @@ class Scatter(Summary):
 
     @property
     def weights(self) -> Array:
-        raise keeps_no_samples()
+        keeps_no_samples()
+
+    @property
+    def exact(self) -> bool:
+        return self.bound.exact
 
     @cached_property
     def gram(self) -> Array | None:
@@ -117,6 +123,7 @@ class Scatter(Summary):
         return Bound(slack=math.sqrt(SUM_ROUNDING * np.trace(self._scaled(matrix))))
 
     def leading(self, count: int, earlier: SVD | None = None) -> SVD:
+        """Return an SVD of Z whose first `count` vectors are accurate; `earlier` is a guess."""
         found = None
         if self._known_svd is None and self.gram is None:
             found = leading_of_rows(self._scaled_rows(), count)
@@ -166,7 +173,7 @@ class Scatter(Summary):
         svd = svd and append(svd, Update(block), _KEEP_ALL)[0]
         return self._with_rows(moments, self.squared, squarable(block, moments), svd)
 
-    def merge_rows(self, other: Store) -> Summary:
+    def merge_rows(self, other: Store) -> "Scatter | ThinSVD":
         if not isinstance(theirs := other.summary, Scatter):
             return self.as_thin_svd().merge_rows(theirs)
         moments, gap = self.moments.merge(theirs.moments)
@@ -176,7 +183,7 @@ class Scatter(Summary):
         ours = self if theirs.exact else replace(self, safe_squares=None)
         return ours._with_rows(moments, squared, np.vstack([theirs.rows, gap]))
 
-    def add_constant_columns(self, count: int, value: float) -> Summary:
+    def add_constant_columns(self, count: int, value: float) -> "Scatter | ThinSVD":
         if not self.policy.uses_scatter(self.n_features + count):
             return self.as_thin_svd().add_constant_columns(count, value)
         padded = None if self.gram is None else Gram(np.pad(self.gram, (0, count)))

@@ -1,7 +1,7 @@
 """A table held as the thin SVD of its centred, weighted and perhaps standardised cells."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,19 +22,19 @@ from livepca._stores.checks import require_same_order, require_same_table
 from livepca._stores.moments import Moments
 from livepca._stores.policy import Policy
 from livepca._stores.protocol import Store
-from livepca._stores.summary import Summary, keeps_no_samples
+from livepca._stores.summary import CompleteStore, keeps_no_samples
 from livepca._types import Array, Indices, Mask, Matrix
 
 _NO_WEIGHTS = np.empty(0)
 
 
 @dataclass(frozen=True, eq=False)
-class ThinSVD(Summary):
-    """Z ≈ U S Vᵀ at rank r. U has a row for each sample; a stream keeps neither it nor `weights`."""
+class ThinSVD(CompleteStore):
+    """Z ≈ U S Vᵀ. U has a row for each sample; a stream keeps neither it nor `weights`."""
 
-    svd: SVD = field()
-    weights: Array = field()
-    bound: Bound = field()
+    svd: SVD
+    weights: Array
+    bound: Bound
     max_norm: Array
     """Shape (M,): the largest σ₁ so far, in each feature's units. Rounding is eps times that."""
     undetermined: Mask
@@ -67,6 +67,13 @@ class ThinSVD(Summary):
         """Return a stream's store of a table whose scatter matrix is `root.T @ root`."""
         empty = replace(cls.empty(policy, root.shape[1]), moments=moments, bound=bound)
         return empty._with_rows(moments, Update(root * policy.multipliers(moments)), _NO_WEIGHTS)
+
+    @property
+    def exact(self) -> bool:
+        return self.bound.exact
+
+    def leading(self, count: int, earlier: SVD | None = None) -> SVD:
+        return self.svd
 
     def as_thin_svd(self) -> "ThinSVD":
         return self
@@ -160,6 +167,8 @@ class ThinSVD(Summary):
 
     def add_columns(self, values: Matrix) -> "ThinSVD":
         """Append the centred columns to the SVD: the paper's Algorithm 2."""
+        if not self.policy.keeps_samples:
+            keeps_no_samples()
         unweighted = self.moments.weight == self.moments.squared_weight == self.moments.count
         weights = None if unweighted else self.weights
         added, block = self._prepared(*Moments.of(values, weights), values)
@@ -258,7 +267,7 @@ class ThinSVD(Summary):
     @property
     def _left(self) -> Basis:
         if self.svd.left is None:
-            raise keeps_no_samples()
+            keeps_no_samples()
         return self.svd.left
 
     def _with_rows(

@@ -109,6 +109,9 @@ class Samples:
 
     def aligned(self, table: Table, count: int) -> Table:
         """Return a row for each of the `count` samples; NaN for those that the table lacks."""
+        unlabelled = table.keys is None and not table.numbered_rows
+        if unlabelled and table.values.shape[0] == count:
+            return table
         positions = self.locate(table, count)
         return table if positions is None else table.placed(positions, count)
 

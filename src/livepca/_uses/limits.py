@@ -93,7 +93,7 @@ def _eigenvalue_bias(leading: Array, rest: Array, samples: float, width: int) ->
 
 
 def _autocorrelation_time(state: State, count: int) -> float:
-    """Return how many consecutive rows are worth one, by how much the residuals' batch means vary."""
+    """Return how many consecutive rows are worth one, from the residuals' batch means."""
     spectrum, store = state.spectrum, state.spectrum.store
     residual = spectrum.summary.svd.values[count:]
     if state.settings.forgets_rows:
