@@ -3,6 +3,7 @@
 import glob
 import os
 import secrets
+import shutil
 import stat
 import sys
 from collections.abc import Iterator, Sequence
@@ -15,15 +16,20 @@ from pathlib import Path
 def replacing(path: str | os.PathLike[str], sources: Sequence[Path] = ()) -> Iterator[Path]:
     """Yield an empty file that takes the place, owner and permissions of `path` in the end.
 
-    It allows nobody more than all of the `sources` do.
+    It allows nobody more than all of the `sources` do. Anything whose name starts with the draft's
+    is deleted with it by a later call, if this process is killed.
     """
     target = require_replaceable(path)
     prefix = f".{target.name[:50]}."
     draft = target.with_name(f"{prefix}{secrets.token_hex(4)}.tmp")
     models = [model.stat() for model in (target, *sources) if model.exists()]
     opener = partial(os.open, mode=0o600 if models else 0o666)
-    with _writing_in(target.parent, f"{glob.escape(prefix)}{'[0-9a-f]' * 8}.tmp"):
+    with _writing_in(target.parent, f"{glob.escape(prefix)}{'[0-9a-f]' * 8}.tmp*"):
         try:
+            if models and not target.exists():
+                draft.touch(exist_ok=False)  # Shows what the umask allows a new file.
+                models.append(draft.stat())
+                draft.unlink()
             with open(draft, "xb", opener=opener) as file:
                 if models:
                     _restrict(draft, models, keep_owner=target.exists())
@@ -77,7 +83,7 @@ def _writing_in(folder: Path, drafts: str) -> Iterator[None]:
         with suppress(OSError):
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             for abandoned in folder.glob(drafts):
-                abandoned.unlink()
+                (shutil.rmtree if abandoned.is_dir() else Path.unlink)(abandoned)
         with suppress(OSError):
             fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
         yield

@@ -33,9 +33,11 @@ def _by_samples(state: State, other: State) -> State:
     if any(side.settings.halflife or side.settings.window for side in (state, other)):
         raise ages_cannot_merge()
     if other.settings.streaming and not state.settings.streaming:
-        raise ValueError(
-            "An AutoAssociator cannot take in an IncrementalPCA, which has no codes for its "
-            "samples. Merge them the other way round."
+        fault = "which has no codes for its samples. Merge them the other way round."
+        raise RefusedError(
+            "",
+            f"An AutoAssociator cannot take in an IncrementalPCA, {fault}",
+            f"A model fitted without --streaming cannot take in one fitted with it, {fault}",
         )
     theirs, rows = other.store, other.samples.outline(other.n_samples)
     if state.settings.streaming:
@@ -64,9 +66,11 @@ def _by_samples(state: State, other: State) -> State:
 
 def _by_features(state: State, other: State) -> State:
     if state.settings.streaming or other.settings.streaming:
-        raise ValueError(
-            "A merge by features needs two AutoAssociators: an IncrementalPCA keeps nothing of "
-            "each sample, so it cannot tell how the two sets of columns vary together."
+        raise RefusedError(
+            "A streaming model keeps nothing of each sample, so it cannot tell how two sets of "
+            "columns vary together. A merge by features needs two",
+            "AutoAssociators.",
+            "models fitted without --streaming.",
         )
     ours, theirs = state.store, other.store
     rows, columns = other.samples.outline(other.n_samples), other.features.outline()

@@ -85,7 +85,9 @@ class Settings:
 
     def _require(self, name: str, holds: bool, expected: str) -> None:
         if not holds:
-            raise ValueError(f"{name} must be {expected}; got {getattr(self, name)!r}.")
+            got, option = f"got {getattr(self, name)!r}.", name.replace("_", "-")
+            command = f"--{option} must be {expected.removesuffix(', or None')}; {got}"
+            raise RefusedError("", f"{name} must be {expected}; {got}", command)
 
 
 def _is_count(value: Any, least: int = 1) -> bool:

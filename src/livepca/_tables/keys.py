@@ -74,7 +74,7 @@ class Keys:
 
     @cached_property
     def array(self) -> Array:
-        return _concatenated([run.array for run in self.runs])[self.start - self.runs[0].start :]
+        return concatenated([run.array for run in self.runs])[self.start - self.runs[0].start :]
 
     @property
     def are_numbers(self) -> bool:
@@ -114,15 +114,23 @@ class Keys:
         start = self.start if most is None else max(self.start, first + len(keys) - most)
         while runs and len(runs[-1].array) <= 2 * len(keys):
             earlier = runs.pop()
-            keys, first = _concatenated([earlier.array, keys]), earlier.start
+            keys, first = concatenated([earlier.array, keys]), earlier.start
         runs.append(_Run(keys[max(0, start - first) :].copy(), max(start, first)))
         return Keys(tuple(run for run in runs if run.start + len(run.array) > start), start)
 
 
-def _concatenated(parts: list[Array]) -> Array:
+def concatenated(parts: list[Array]) -> Array:
     """Join keys. Of different kinds they become objects, since NumPy would round them to floats."""
     if len({part.dtype.kind for part in parts}) > 1:
         return as_keys(np.concatenate([part.astype(object) for part in parts]))
+    if parts[0].dtype.kind == "M" and len({part.dtype for part in parts}) > 1:
+        # NumPy would choose the finest unit, and nanoseconds reach only the years 1678 to 2261.
+        times = [time for part in parts for time in _hashable(part)]
+        for unit in ("ns", "us"):
+            with suppress(OverflowError):
+                if _hashable(keys := np.concatenate(parts, dtype=f"M8[{unit}]")) == times:
+                    return keys
+        raise ValueError("Keys with nanoseconds cannot join keys outside the years 1678 to 2261.")
     return np.concatenate(parts) if len(parts) > 1 else parts[0]
 
 
