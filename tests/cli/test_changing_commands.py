@@ -1,6 +1,8 @@
 """Commands that make or change a model reach the batch PCA of the table that they describe."""
 
 import json
+import re
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -228,6 +230,11 @@ def test_warnings_of_a_dominant_column_and_of_a_code(run, plant):
         ("transform m good.csv stray.csv -o old.csv", "stray.csv"),
         ("transform m old.csv --walk-forward 5", "would look ahead"),
         ("merge m m -o both", "each named once"),
+        ("add-samples m old.csv", "Pass --on-duplicate skip"),
+        ("fit old.csv -o new --window 1", "--window must be at least 2; got 1."),
+        ("fit old.csv -o new --halflife 0", "--halflife must be a positive number of samples; got"),
+        ("fit old.csv -o new -k 3 --rank 2", "Raise --rank."),
+        ("refine m good.csv", "run fit to start afresh"),
     ],
 )
 def test_a_mistake_is_named_and_changes_no_file(run, plant, command, message):
@@ -245,6 +252,45 @@ def test_a_mistake_is_named_and_changes_no_file(run, plant, command, message):
     before = files()
     assert message in run(command, status=1).err
     assert files() == before
+
+
+@pytest.mark.parametrize(
+    ("options", "command", "remedy"),
+    [
+        ("--key day --rank 3", "add-samples m all.csv --on-duplicate replace", "with --data and"),
+        ("--key day --rank 3", "remove-samples m 2024-01-01", "Pass them with --data."),
+        ("", "add-samples m all.csv --on-duplicate replace", "fitted with --key"),
+        ("--streaming", "add-features m more.csv", "without --streaming"),
+        ("--streaming --window 50", "remove-samples m 0", "without --streaming"),
+        ("", "merge m stream -o both", "without --streaming"),
+        ("", "merge m stream -o both --axis features", "without --streaming"),
+        ("--standardize", "merge m stream -o both", "the same --standardize"),
+        ("-k 0.5", "add-features m more.csv --grow", "Leave --grow out"),
+    ],
+)
+def test_a_refusal_of_the_model_is_in_the_words_of_the_command(
+    run, plant, options, command, remedy
+):
+    plant.to_csv("all.csv")
+    (plant**2).add_prefix("squared_").to_csv("more.csv")
+    run("fit more.csv -o stream -k 2 --streaming")
+    run(f"fit all.csv -o m {options}", *([] if "-k " in options else ["-k", 2]))
+    message = run(command, status=1).err.splitlines()[-1]
+    assert remedy in message
+    assert not re.search(r"[=(_]|AutoAssociator|IncrementalPCA", message)
+
+
+def test_a_warning_of_the_model_is_in_the_words_of_the_command(run, plant):
+    plant.to_csv("all.csv")
+    with warnings.catch_warnings(action="always"):
+        assert run("fit all.csv -o m -k 0.99999 --rank 2").err.count("a larger --rank") == 1
+
+
+def test_features_whose_names_are_numbers_are_removed_by_name(run, plant, assert_is_pca_of):
+    plant.set_axis(list("531420"), axis=1).to_csv("all.csv")
+    run("fit all.csv -o m -k 2 --header 1")
+    run("remove-features m 5")
+    assert_is_pca_of("m", plant.drop(columns="a"))
 
 
 def test_a_model_that_has_learned_since_is_not_overwritten(run, plant):

@@ -1,8 +1,9 @@
 """Keys mean the same however they are spelled, and a doubtful date is never guessed."""
 
-from datetime import timedelta
+from datetime import time, timedelta
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 
@@ -98,3 +99,57 @@ def test_a_key_named_twice_counts_once(run, plant):
     plant.to_csv("all.csv")
     run("fit all.csv -o m --key day --key day")
     np.testing.assert_array_equal(livepca.load("m").sample_keys_, plant.index)
+
+
+STEPS = np.arange(60)
+INDEXES = {
+    "nanoseconds": np.datetime64("2024-01-01", "ns") + 1_000_000_007 * STEPS,
+    "within a microsecond": np.datetime64("2024-01-01", "ns") + STEPS,
+    "with a zone": pd.date_range("2024-01-01", periods=60, freq="7ns", tz="Asia/Tokyo"),
+    "milliseconds": np.datetime64("2024-01-01", "ms") + STEPS,
+    "before nanoseconds reach": np.datetime64("1500-01-01", "us") + STEPS,
+    "near 2**62": STEPS.astype(np.uint64) + np.uint64(2**62),
+    "across 2**63": STEPS.astype(np.uint64) + np.uint64(2**63 - 50),
+    "beyond 2**63": STEPS.astype(np.uint64) + np.uint64(2**64 - 100),
+    "a range": range(1, 61),
+}
+
+
+@pytest.mark.parametrize("name", INDEXES)
+@pytest.mark.parametrize("suffix", ["parquet", "csv"])
+def test_keys_from_python_match_those_in_a_file(run, plant, name, suffix, assert_is_pca_of):
+    table = plant[:60].set_axis(pd.Index(INDEXES[name], name="id"))
+    livepca.AutoAssociator(2).fit(table[:40]).save("m")
+    getattr(table, f"to_{suffix}")(f"all.{suffix}")
+    run(f"add-samples m all.{suffix} --key id --on-duplicate skip")
+    assert_is_pca_of("m", table)
+    run("remove-samples m", table.index[5])
+    assert_is_pca_of("m", table.drop(table.index[5]))
+    assert livepca.load("m").partial_fit(table[6:], on_duplicate="skip").n_samples_seen_ == 59
+
+
+@pytest.mark.parametrize("mode", ["", "--key day"])
+def test_the_unit_of_times_makes_no_difference(run, plant, mode, assert_is_pca_of):
+    for unit in ("ms", "us", "ns"):
+        plant.set_axis(plant.index.as_unit(unit)).to_parquet(f"{unit}.parquet")
+    run(f"fit ns.parquet -o m -k 2 --exclude f {mode}")
+    run("add-samples m ms.parquet us.parquet --on-duplicate skip")
+    run("add-features m ms.parquet --include f", *(f"--exclude={name}" for name in "abcde"))
+    assert_is_pca_of("m", plant)
+
+
+def test_early_dates_join_keys_that_are_stored_as_nanoseconds(run, plant):
+    early = pd.Index(np.datetime64("1500-01-01", "us") + np.arange(20), name="day")
+    plant[100:].set_axis(early).to_parquet("early.parquet")
+    late = plant[:100].set_axis(plant.index[:100].as_unit("ns"))
+    livepca.AutoAssociator(2).fit(late).save("m")
+    run("add-samples m early.parquet --key day")
+    np.testing.assert_array_equal(livepca.load("m").sample_keys_[100:], early)
+    livepca.AutoAssociator(2).fit(late.shift(1, "ns")).save("m")
+    assert "1678 to 2261" in run("add-samples m early.parquet --key day", status=1).err
+    with pytest.raises(ValueError, match="row 3"):
+        parse(["2024-01-01 00:00:00.123456789", "1500-01-01 00:00:00.000000000"])
+
+
+def test_a_time_of_day_keeps_its_fraction():
+    assert parse(["2024-03-13"], [time(1, 2, 3, 4)]) == np.datetime64("2024-03-13T01:02:03.000004")

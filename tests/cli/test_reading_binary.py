@@ -1,11 +1,13 @@
 """Workbooks, Parquet and matrices give the numbers that were written."""
 
 import datetime
+import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
 import xlsxwriter
+from pyarrow import parquet
 from scipy import io, sparse
 
 from livepca._cli.options import Reading
@@ -67,6 +69,37 @@ def test_an_absurd_sparse_shape_is_refused(tmp_path):
 def test_the_index_that_pandas_stored_is_no_feature(tmp_path):
     pd.DataFrame(TABLE, [7, 3, 9, 4], list("abc")).to_parquet(tmp_path / "t.parquet")
     assert read(tmp_path / "t.parquet").features == list("abc")
+
+
+@pytest.mark.parametrize("ids", [range(1, 5), range(30, -10, -10)])
+def test_a_named_range_index_is_a_label(tmp_path, monkeypatch, ids):
+    monkeypatch.setattr(batch_module, "CELLS_PER_BATCH", 4)
+    frame = pd.DataFrame(TABLE, pd.RangeIndex(ids, name="id"), list("abc"))
+    frame.to_parquet(tmp_path / "t.parquet")
+    batch = read(tmp_path / "t.parquet")
+    assert batch.labels["id"].to_list() == list(ids)
+    np.testing.assert_array_equal(batch.values, TABLE)
+    # Arrow keeps the description of the index when it drops rows.
+    parquet.write_table(parquet.read_table(tmp_path / "t.parquet")[1:], tmp_path / "cut.parquet")
+    assert read(tmp_path / "cut.parquet").order == list("abc")
+
+
+def mmread_of_scipy_1_14(source):
+    return sparse.coo_matrix(TABLE)
+
+
+def mmread_of_scipy_1_18(source, *, spmatrix=None):
+    if spmatrix is None:
+        warnings.warn("The default of spmatrix is changing.", DeprecationWarning, stacklevel=2)
+    return sparse.coo_array(TABLE)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("mmread", [mmread_of_scipy_1_14, mmread_of_scipy_1_18])
+def test_matrix_market_is_read_quietly_by_old_and_new_scipy(tmp_path, monkeypatch, mmread):
+    (tmp_path / "t.mtx").touch()
+    monkeypatch.setattr(io, "mmread", mmread)
+    np.testing.assert_array_equal(dense(read(tmp_path / "t.mtx")), TABLE)
 
 
 @pytest.mark.parametrize("transpose", [False, True])

@@ -66,6 +66,21 @@ def test_each_form_gives_the_clean_table(read, form):
     np.testing.assert_array_equal(batch.values, VALUES)
 
 
+@pytest.mark.parametrize(
+    ("option", "separator"), [(":", ":"), ("tab", "\t"), ("\\t", "\t"), ("space", " ")]
+)
+def test_a_named_separator(run, plant, option, separator, assert_is_pca_of):
+    plant.to_csv("all.txt", sep=separator)
+    run("fit all.txt -o m -k 2 --separator", option)
+    assert_is_pca_of("m", plant)
+
+
+@pytest.mark.parametrize("separator", ["::", "§", '"'])
+def test_a_separator_is_one_plain_character(read, separator):
+    with pytest.raises(ValueError, match="--separator takes one character"):
+        read(CLEAN, separator=separator)
+
+
 def test_gzip_and_a_named_encoding(read):
     content = gzip.compress(CLEAN.replace("heat", "°C").encode("cp1252"))
     assert read(content, name="t.csv.gz", encoding="cp1252").features == ["flow", "°C", "load"]

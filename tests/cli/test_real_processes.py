@@ -145,3 +145,25 @@ def test_neither_scikit_learn_nor_pandas_is_imported(command):
     assert status == 0
     assert "polars" in err.split()
     assert not {"sklearn", "pandas", "matplotlib"} & set(err.split())
+
+
+@pytest.mark.parametrize("killer", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize(
+    ("command", "last_step"),
+    [
+        ("add-samples m 1.csv", "os.fsync"),
+        ("transform m 1.csv -o codes.csv", "os.fsync"),
+        ("transform m 1.csv -o codes.parquet", "polars.LazyFrame.sink_parquet"),
+    ],
+)
+def test_what_a_killed_command_leaves_is_gone_after_the_next(run, command, last_step, killer):
+    def hidden():
+        return [path for path in Path().glob(".*") if path.suffix != ".lock"]
+
+    prelude = f"import os, polars\n{last_step} = lambda *_, **__: os.kill(os.getpid(), {killer:d})"
+    visible = set(Path().glob("[!.]*"))
+    assert finish(start(command, prelude))[0] == -killer
+    assert hidden()
+    assert set(Path().glob("[!.]*")) == visible
+    run(command)
+    assert not hidden()

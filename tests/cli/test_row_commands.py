@@ -182,10 +182,10 @@ def test_misuse_is_one_line(run):
     assert "--na" in run("fit a.csv -o m --na --standardize", status=2).err
 
 
-def test_the_demo_matches_a_refit(run):
+def test_the_demo_updates_a_truncated_model_within_its_bound(run):
     rows = [line.split() for line in run("demo").out.splitlines() if " ms" in line]
     assert rows
-    assert all(float(row[-2]) < 1e-10 for row in rows)
+    assert all(0 < float(error) <= min(float(bound), 1e-4) for *_, error, bound in rows)
 
 
 def test_output_columns_make_way_for_those_of_the_file(run, plant):

@@ -3,10 +3,10 @@
 import numpy as np
 
 from livepca._cli.console import say, warn
-from livepca._cli.feed import Feed, feature_names
 from livepca._cli.reading.batch import Batch
+from livepca._cli.table_reader import TableReader
 from livepca._errors import listed
-from livepca._model import Model
+from livepca._model import State
 from livepca._types import Array
 
 _NEARLY_ALL = 0.9
@@ -21,26 +21,27 @@ def announce_empty(empty: list[str], n_features: int) -> list[str]:
     return empty
 
 
-def warn_of_dominant_feature(model: Model) -> None:
-    if model.settings.standardize or model.n_features < 2:
+def warn_of_dominant_feature(state: State) -> None:
+    if state.settings.standardize or state.features.count < 2:
         return
-    variances = np.nan_to_num(model.spectrum.var)
+    variances = np.nan_to_num(state.spectrum.var)
     largest = int(np.argmax(variances))
     if variances[largest] > _NEARLY_ALL * variances.sum():
         warn(
-            f"{feature_names(model)[largest]!r} holds {variances[largest] / variances.sum():.1%} "
+            f"{state.features.display_names[largest]!r} holds "
+            f"{variances[largest] / variances.sum():.1%} "
             "of the variance, so the first component is little more than that column. "
             "If the columns have different units, fit with --standardize."
         )
 
 
-def warn_of_missing_value_code(batch: Batch, feed: Feed) -> None:
+def warn_of_missing_value_code(batch: Batch, reader: TableReader) -> None:
     if batch.is_sparse:
         return
     for extreme in (np.fmin, np.fmax):
         code = _shared_outlier(batch.values, extreme.reduce(batch.values, axis=0))
         if code is not None:
-            feed.say_once(
+            reader.say_once(
                 f"Warning: {code:.10g} stands far from all other values in several columns, as a "
                 f"code for a missing value would. If it is one, pass --na {code:.10g}."
             )

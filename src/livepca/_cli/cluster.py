@@ -13,14 +13,14 @@ from distributed import Client, KilledWorker, LocalCluster
 
 from livepca._cli.advice import announce_empty, warn_of_missing_value_code
 from livepca._cli.digest import RowsDigest
-from livepca._cli.feed import Feed
 from livepca._cli.gathering import joined, require_new
 from livepca._cli.learner import REMEMBERED_FILES
 from livepca._cli.matching import Features
+from livepca._cli.model_file import OpenModel
 from livepca._cli.notes import Notes
 from livepca._cli.options import STDIN
 from livepca._cli.reading.batch import Batch
-from livepca._cli.store import Draft
+from livepca._cli.table_reader import TableReader
 from livepca._dask import learning
 from livepca._dask.graphs import computed, shared, task
 from livepca._dask.rows import Rows
@@ -30,7 +30,7 @@ from livepca._types import Array, Matrix
 
 @dataclass(frozen=True)
 class _Reader:
-    feed: Feed
+    reader: TableReader
     features: Features
     keeps_keys: bool
 
@@ -74,26 +74,26 @@ def local_cluster(**options: Any) -> Any:
     )
 
 
-def fit_files(settings: Settings, feed: Feed, paths: Sequence[Path]) -> Draft:
-    """Fit the rows of all files. `feed` is for the first, which sets the columns."""
+def fit_files(settings: Settings, reader: TableReader, paths: Sequence[Path]) -> OpenModel:
+    """Fit the rows of all files. `reader` is for the first, which sets the columns."""
     if STDIN in paths:
         raise ValueError("--scheduler needs files that the workers can open, not standard input.")
-    first = next(feed.batches(paths[0]))
-    feed.features = first.features
+    first = next(reader.batches(paths[0]))
+    reader.features = first.features
     features = Features(first.features, first.named, settings.new_features)
-    reader = _Reader(feed, features, bool(feed.options.key) and not settings.streaming)
+    reader = _Reader(reader, features, bool(reader.options.key) and not settings.streaming)
     places, job = [path.resolve() for path in paths], shared(reader)
     surveys: list[_Survey] = computed([task(_survey, job, place) for place in places])
     digests: list[str] = []
     for path, survey in zip(paths, surveys, strict=True):
         digests.append(require_new(survey.digest, str(path), digests))
         for message in survey.messages:
-            feed.say_once(message)
+            reader.say_once(message)
     rows = _rows(reader, places, surveys)
     if reader.keeps_keys:
-        keys = [feed.keys(survey.labels) for survey in surveys if survey.labels is not None]
+        keys = [reader.keys(survey.labels) for survey in surveys if survey.labels is not None]
         rows = rows.with_keys(joined(keys))
-    return Draft(learning.fit(settings, rows), Notes(learned=digests[-REMEMBERED_FILES:]))
+    return OpenModel(learning.fit(settings, rows), Notes(learned=digests[-REMEMBERED_FILES:]))
 
 
 def _rows(reader: _Reader, paths: Sequence[Path], surveys: Sequence[_Survey]) -> Rows:
@@ -110,31 +110,31 @@ def _rows(reader: _Reader, paths: Sequence[Path], surveys: Sequence[_Survey]) ->
         Table(np.empty((0, len(names)), dtype), labels),
         [content[0] for content in contents],
         [survey.n_rows for survey in surveys],
-        [content[1] for content in contents] if reader.feed.options.weights else None,
+        [content[1] for content in contents] if reader.reader.options.weights else None,
     )
 
 
 def _survey(reader: _Reader, path: Path) -> _Survey:
-    feed, digest = _silenced(reader.feed), RowsDigest()
-    digest.update(batch := feed.whole(path))
-    warn_of_missing_value_code(batch, feed)
-    feed.weights(batch)
-    batch, labels = reader.features.to_learn(batch, feed), None
+    reader, digest = _silenced(reader.reader), RowsDigest()
+    digest.update(batch := reader.whole(path))
+    warn_of_missing_value_code(batch, reader)
+    reader.weights(batch)
+    batch, labels = reader.features.to_learn(batch, reader), None
     if reader.keeps_keys:
-        others = set(batch.labels.columns).difference(feed.options.key)
+        others = set(batch.labels.columns).difference(reader.options.key)
         labels = replace(batch, values=None, labels=batch.labels.drop(others))
     columns = batch.features, batch.empty_features(), batch.values.dtype
-    return _Survey(batch.n_rows, digest.hex(), *columns, sorted(feed.said), labels)
+    return _Survey(batch.n_rows, digest.hex(), *columns, sorted(reader.said), labels)
 
 
 def _contents(job: tuple[_Reader, list[str]], path: Path) -> tuple[Matrix, Array | None]:
     reader, names = job
-    feed = _silenced(reader.feed)
-    batch = reader.features.to_learn(feed.whole(path), feed)
-    return batch.with_features(names, reader.features.fill).values, feed.weights(batch)
+    reader = _silenced(reader.reader)
+    batch = reader.features.to_learn(reader.whole(path), reader)
+    return batch.with_features(names, reader.features.fill).values, reader.weights(batch)
 
 
-def _silenced(feed: Feed) -> Feed:
-    feed = deepcopy(feed)
-    feed.silent = True
-    return feed
+def _silenced(reader: TableReader) -> TableReader:
+    reader = deepcopy(reader)
+    reader.silent = True
+    return reader

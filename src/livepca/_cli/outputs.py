@@ -1,10 +1,14 @@
-"""Putting result files in place: whole or not at all, and never over an input or a model."""
+"""Put files in place: whole or not at all, one command at a time, and never over an input."""
 
+import sys
 import zipfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
+from livepca._cli.console import say
 from livepca._file import atomic
 
 # Were the second taken for a file, a log that the shell is appending to would be replaced.
@@ -14,8 +18,6 @@ STANDARD_OUTPUT = (Path("-"), Path("/dev/stdout"))
 def check_destination(path: Path, inputs: Sequence[Path]) -> None:
     if path in STANDARD_OUTPUT:
         raise ValueError("This result cannot go to standard output; give -o a file name.")
-    if not path.resolve().parent.is_dir():
-        raise ValueError(f"Cannot write {path}: there is no folder {path.parent}.")
     if path.is_dir():
         raise ValueError(f"{path} is a folder; give -o a file name.")
     if path.exists() and any(other.exists() and path.samefile(other) for other in inputs):
@@ -33,3 +35,31 @@ def result_file(path: Path, inputs: Sequence[Path]) -> Iterator[Path]:
         raise ValueError(f"{path} holds a model, a workbook or an archive; give -o another name.")
     with atomic.replacing(path) as draft:
         yield draft
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Wait until no other command is writing `path`. Refuse at once if it cannot be written."""
+    # The file itself is replaced on each save, so it cannot carry the lock.
+    real = atomic.require_replaceable(path)
+    lock_file = real.with_name(f".{real.name}.lock")
+    with ExitStack() as stack:
+        try:
+            _acquire(lock_file, stack, wait=False)
+        except (Timeout, BlockingIOError):
+            say(f"Waiting for another command to finish with {path}.")
+            _acquire(lock_file, stack, wait=True)
+        yield
+
+
+def _acquire(lock_file: Path, stack: ExitStack, wait: bool) -> None:
+    try:
+        stack.enter_context(FileLock(lock_file, timeout=-1 if wait else 1, mode=0o664))
+    except PermissionError:
+        if sys.platform == "win32" or not lock_file.exists():
+            raise
+        import fcntl
+
+        # FileLock opens the file for writing. Another user's can be locked by reading it.
+        file = stack.enter_context(lock_file.open("rb"))
+        fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))

@@ -118,7 +118,8 @@ def _as_inert_text(cells: pl.Series, for_terminal: bool) -> pl.Series:
 
 def _write_parquet(frames: Iterable[pl.DataFrame], path: Path) -> None:
     """Polars cannot append, so each batch gets a file and they are joined as a stream."""
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+    # Named after the draft, the folder is deleted with it if this process is killed.
+    with tempfile.TemporaryDirectory(prefix=path.name, dir=path.parent) as folder:
         parts = []
         for number, frame in enumerate(frames):
             part = Path(folder, f"{number}.parquet")

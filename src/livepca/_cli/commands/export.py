@@ -6,9 +6,9 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from livepca._cli.console import say
+from livepca._cli.model_file import open_model
 from livepca._cli.options import ModelFile
 from livepca._cli.outputs import result_file
-from livepca._dask.files import load
 from livepca._uses.export import to_onnx
 from livepca._uses.network import network
 
@@ -31,7 +31,7 @@ def export(
     """
     if output.suffix.lower() != ".onnx":
         raise ValueError(f"export writes ONNX, so the name must end in .onnx, unlike {output}.")
-    older = None if align_to is None else network(load(align_to))
+    older = None if align_to is None else network(open_model(align_to).state)
     with result_file(output, [model]) as scratch:
-        to_onnx(network(load(model), align_to=older), scratch)
+        to_onnx(network(open_model(model).state, align_to=older), scratch)
     say(f"Wrote {output}.")

@@ -1,21 +1,22 @@
 """`livepca add-features` and `livepca remove-features`."""
 
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
 from livepca._cli.advice import warn_of_dominant_feature, warn_of_missing_value_code
 from livepca._cli.console import counted, say, warn
 from livepca._cli.digest import label_digests
-from livepca._cli.feed import Feed, feature_names, table_of
-from livepca._cli.gathering import gather
-from livepca._cli.notes import Notes
+from livepca._cli.ingestion import gather
+from livepca._cli.model_file import OpenModel, updating
 from livepca._cli.options import DEFAULT_READING, DataFiles, Force, ModelFile, NewModel, Reading
 from livepca._cli.reading.batch import Batch
 from livepca._cli.reading.names import respelled
-from livepca._cli.store import Draft, updating
+from livepca._cli.table_reader import TableReader
 from livepca._errors import listed
+from livepca._model import updates
+from livepca._stores.summary import keeps_no_samples
 
 
 def add_features(
@@ -37,19 +38,17 @@ def add_features(
     grow
         Add one component for each column.
     """
-    with updating(model, output, force, data) as draft:
-        if draft.model.settings.streaming:
-            raise ValueError(
-                "A --streaming model keeps nothing per sample, so it cannot add columns to them. "
-                "Bring the new columns in with new rows: add-samples --new-features unknown."
-            )
-        feed = Feed(data, reading, _notes_for_new_columns(draft), draft.model)
-        for files in _by_columns([feed.whole(path) for path in data], draft.model.n_samples):
-            _add_block(draft, files, feed, grow)
-        feed.remember(draft.notes)
-        if draft.model.names is None:
-            draft.notes.exclude = []  # Positions in one part say nothing of the joined table.
-        warn_of_dominant_feature(draft.model)
+    with updating(model, output, force, data) as opened:
+        if opened.state.settings.streaming:
+            keeps_no_samples()
+        reader = TableReader(data, reading, _for_new_columns(opened))
+        for files in _by_columns([reader.whole(path) for path in data], opened.state.n_samples):
+            _add_block(opened, files, reader, grow)
+        reader.remember(opened.notes)
+        if opened.state.features.names is None:
+            opened.notes.exclude = []  # Positions in one part say nothing of the joined table.
+        opened.state = opened.state.solved()
+        warn_of_dominant_feature(opened.state)
 
 
 def remove_features(
@@ -64,12 +63,14 @@ def remove_features(
 
     Example: `livepca remove-features plant.pca Pressure`
     """
-    with updating(model, output, force) as draft:
-        known = feature_names(draft.model)
-        positions = [_position(name, known) for name in respelled(names, known)]
-        draft.model.remove_features(positions)
-        if draft.model.names is not None:
-            draft.notes.removed += [known[position] for position in positions]
+    with updating(model, output, force) as opened:
+        features = opened.state.features
+        known = features.display_names
+        which: list[Any] = [_position(name, known) for name in respelled(names, known)]
+        if features.names is not None:
+            which = [known[position] for position in which]
+            opened.notes.removed += which
+        opened.state = updates.remove_features(opened.state, which)
 
 
 def _position(name: str, known: list[str]) -> int:
@@ -81,12 +82,16 @@ def _position(name: str, known: list[str]) -> int:
     raise ValueError(f"The model has no feature {name!r}; it has {listed(known)}.")
 
 
-def _notes_for_new_columns(draft: Draft) -> Notes:
-    """The samples keep their weights, removed features may return, and x3 was another file's."""
-    notes = draft.notes
+def _for_new_columns(opened: OpenModel) -> OpenModel:
+    """Return the model without the notes that do not apply to a file of further columns.
+
+    Removed features may return, the samples keep their weights, and an excluded position such as
+    x3 was one in another file.
+    """
+    notes = opened.notes
     exclude = [*notes.exclude, *filter(None, [notes.weights])]
-    is_named = draft.model.names is not None
-    return replace(notes, exclude=exclude if is_named else [], removed=[], weights=None)
+    exclude = [] if opened.state.features.names is None else exclude
+    return OpenModel(opened.state, replace(notes, exclude=exclude, removed=[], weights=None))
 
 
 def _by_columns(files: list[Batch], n_samples: int) -> list[list[Batch]]:
@@ -98,40 +103,35 @@ def _by_columns(files: list[Batch], n_samples: int) -> list[list[Batch]]:
     return list(blocks.values())
 
 
-def _add_block(draft: Draft, files: list[Batch], feed: Feed, grow: bool) -> None:
-    model = draft.model
-    if model.keys is None and feed.options.key:
+def _add_block(opened: OpenModel, files: list[Batch], reader: TableReader, grow: bool) -> None:
+    state = opened.state
+    if state.samples.keys is None and reader.options.key:
         raise ValueError(
             "The model was fitted without --key, so it has no keys to match. "
             "Fit it again with --key, or leave the option out to match rows by position."
         )
-    rows = gather(files, feed)
+    rows = gather(files, reader)
     batch = rows.batch
-    held = sorted(set(batch.features).intersection(feature_names(model)))
-    if batch.named and held:
-        raise ValueError(
-            f"The model already has {listed(held)}. Leave them out of {batch.source} with "
-            "--exclude, or use remove-features first."
-        )
     if rows.keys is None:
-        _check_row_order(draft, batch)
-    elif (lacking := model.n_samples - batch.n_rows) > 0:
+        _check_row_order(opened, batch)
+    elif (lacking := state.n_samples - batch.n_rows) > 0:
         say(f"{batch.source} lacks {counted(lacking, 'sample')}, whose new values are unknown.")
-    warn_of_missing_value_code(batch, feed)
-    model.add_features(table_of(batch, rows.keys), grow=grow)
+    warn_of_missing_value_code(batch, reader)
+    opened.state = updates.add_features(state, batch.table(rows.keys), grow)
 
 
-def _check_row_order(draft: Draft, batch: Batch) -> None:
+def _check_row_order(opened: OpenModel, batch: Batch) -> None:
     """Rows matched by position are wrong without a trace, so use what evidence there is."""
-    if batch.n_rows != draft.model.n_samples:
+    if batch.n_rows != opened.state.n_samples:
         return  # The model's own refusal says more.
-    fitted, given = draft.notes.row_order, label_digests(batch)
+    fitted, given = opened.notes.row_order, label_digests(batch)
     shared = [name for name in given if name in fitted]
-    if differing := [name for name in shared if given[name] != fitted[name]]:
+    as_stored = label_digests(batch, as_stored=True)
+    if differing := [n for n in shared if fitted[n] not in (given[n], as_stored.get(n))]:
         raise ValueError(
             f"{batch.source}: column {differing[0]!r} differs from the one in the fitted table, "
             "and without a key rows go by position. Put them in the same order, or fit again "
             f"with --key {differing[0]!r}."
         )
-    if not shared and (given or draft.model.keys is not None):
+    if not shared and (given or opened.state.samples.keys is not None):
         warn(f"{batch.source} has no key; its {counted(batch.n_rows, 'row')} go by position.")

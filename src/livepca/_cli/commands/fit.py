@@ -10,10 +10,8 @@ from cyclopts import Parameter
 from livepca._cli.advice import announce_empty, warn_of_dominant_feature, warn_of_missing_value_code
 from livepca._cli.console import counted, say, warn
 from livepca._cli.digest import label_digests
-from livepca._cli.feed import Feed, feature_names, table_of
-from livepca._cli.gathering import gather
-from livepca._cli.learner import Lesson
-from livepca._cli.notes import Notes
+from livepca._cli.ingestion import Ingestion, gather
+from livepca._cli.model_file import OpenModel, creating
 from livepca._cli.options import (
     DEFAULT_READING,
     CreatedModel,
@@ -23,9 +21,9 @@ from livepca._cli.options import (
     Reading,
 )
 from livepca._cli.patterns import expanded
-from livepca._cli.store import Draft, creating
+from livepca._cli.table_reader import TableReader
 from livepca._extras import needs_extra
-from livepca._model import Model, Settings
+from livepca._model import Settings, State, fitting, updates
 
 DEFAULT_SHARE = 0.95
 
@@ -84,19 +82,20 @@ def fit(
     )
     data = expanded(data)
     with creating(output, force, data, "fit"), ExitStack() as stack:
-        feed = Feed(data if scheduler is None else data[:1], reading, Notes())
+        reader = TableReader(data if scheduler is None else data[:1], reading)
         if scheduler is None:
-            draft = _fit_stream(settings, feed) if streaming else _fit_whole(settings, feed)
+            opened = _fit_stream(settings, reader) if streaming else _fit_whole(settings, reader)
         else:
             with needs_extra("dask", "--scheduler"):
                 from livepca._cli import cluster
             stack.enter_context(cluster.connected(scheduler))
-            draft = cluster.fit_files(settings, feed, data)
+            opened = cluster.fit_files(settings, reader, data)
         if components is None:
-            _pin_count(draft.model)
-        warn_of_dominant_feature(draft.model)
-        feed.remember(draft.notes)
-        draft.save(output, "fit")
+            opened.state = _with_fixed_count(opened.state)
+        opened.state = opened.state.solved()
+        warn_of_dominant_feature(opened.state)
+        reader.remember(opened.notes)
+        opened.save(output, "fit")
 
 
 def _count_or_share(components: float | None) -> int | float:
@@ -109,39 +108,40 @@ def _count_or_share(components: float | None) -> int | float:
     raise ValueError(f"-k takes a count, or a share between 0 and 1, not {components:g}.")
 
 
-def _fit_whole(settings: Settings, feed: Feed) -> Draft:
-    rows = gather(map(feed.whole, feed.paths), feed, settings.new_features)
+def _fit_whole(settings: Settings, reader: TableReader) -> OpenModel:
+    rows = gather(map(reader.whole, reader.paths), reader, settings.new_features)
     batch = rows.batch
-    warn_of_missing_value_code(batch, feed)
+    warn_of_missing_value_code(batch, reader)
     if batch.named and settings.new_features == "error":
         batch = batch.setting_aside(announce_empty(batch.empty_features(), len(batch.features)))
     if rows.keys is not None and (repeats := len(rows.keys) - len(np.unique(rows.keys))):
         warn(f"the key of {counted(repeats, 'row')} repeats an earlier one; all are kept.")
-    model = Model.fit(settings, table_of(batch, rows.keys), rows.weights)
-    row_order = label_digests(rows.batch) if rows.keys is None else {}
-    return Draft(model, Notes(learned=rows.digests, row_order=row_order))
+    opened = OpenModel(fitting.fit(settings, batch.table(rows.keys, rows.weights)))
+    opened.notes.record_files(rows.digests)
+    if rows.keys is None:
+        opened.notes.row_order = label_digests(rows.batch)
+    return opened
 
 
-def _fit_stream(settings: Settings, feed: Feed) -> Draft:
-    batches = feed.batches(feed.paths[0])
-    first = next(batches)
-    draft = Draft(Model.fit(settings, table_of(first), feed.weights(first)), Notes())
-    feed.features = feature_names(draft.model)
-    for number, rest in enumerate(chain([batches], map(feed.batches, feed.paths[1:]))):
-        lesson = Lesson(draft, feed, "error")
-        if number == 0:
-            lesson.note(first)
-        for batch in rest:
-            lesson.take(batch)
-        lesson.finish(check_digest=True)
-    model = draft.model
-    if model.names is not None and settings.new_features == "error" and not model.n_known.all():
-        empty = model.names[model.n_known == 0].tolist()
-        model.remove_features(announce_empty(empty, model.n_features))
-    return draft
+def _fit_stream(settings: Settings, reader: TableReader) -> OpenModel:
+    files = map(reader.batches, reader.paths)
+    first = next(batches := next(files))
+    opened = OpenModel(fitting.fit(settings, first.table(weights=reader.weights(first))))
+    reader.features = opened.state.features.display_names
+    for file in chain([chain([first], batches)], files):
+        ingestion = Ingestion(opened, reader, "error")
+        for batch in file:
+            ingestion.add(batch, wanted=batch is not first)
+        ingestion.finish()
+    state = opened.state = opened.state.flushed()
+    if state.features.names is not None and settings.new_features == "error":
+        empty = state.features.names[state.store.n_known == 0].tolist()
+        if announce_empty(empty, state.features.count):
+            opened.state = updates.remove_features(state, empty)
+    return opened
 
 
-def _pin_count(model: Model) -> None:
-    count = max(1, len(model.spectrum.ratios))
-    model.reconfigure(n_components=count)
+def _with_fixed_count(state: State) -> State:
+    count = max(1, state.spectrum.count)
     say(f"Keeping {counted(count, 'component')}, to explain {DEFAULT_SHARE:.0%} of the variance.")
+    return fitting.reconfigure(state, n_components=count)

@@ -5,9 +5,8 @@ from dataclasses import asdict
 from typing import Any
 
 from livepca._cli.console import printable
-from livepca._cli.feed import feature_names
+from livepca._cli.model_file import OpenModel, open_model, summary
 from livepca._cli.options import ModelFile
-from livepca._cli.store import Draft, open_draft, summary
 from livepca._errors import listed
 
 _COMPONENTS_SHOWN = 30
@@ -23,13 +22,13 @@ def info(model: ModelFile, /, *, json: bool = False) -> None:
     json
         Print everything as JSON, for a program to read.
     """
-    draft = open_draft(model)
-    facts = _facts(draft)
+    opened = open_model(model)
+    facts = _facts(opened)
     if json:
         print(json_module.dumps(facts, indent=2))
         return
     options = facts["settings"] | facts["reading"]
-    print(f"{facts['estimator']}: {summary(draft.model)}")
+    print(f"{facts['estimator']}: {summary(opened.state)}")
     print(printable(f"features: {listed(facts['feature_names'], most=20)}"))
     for name, value in options.items():
         if value:
@@ -37,15 +36,15 @@ def info(model: ModelFile, /, *, json: bool = False) -> None:
     _print_components(facts)
 
 
-def _facts(draft: Draft) -> dict[str, Any]:
-    model, notes, spectrum = draft.model, asdict(draft.notes), draft.model.spectrum
+def _facts(opened: OpenModel) -> dict[str, Any]:
+    state, notes, spectrum = opened.state, asdict(opened.notes), opened.state.spectrum
     return {
-        "estimator": "IncrementalPCA" if model.settings.streaming else "AutoAssociator",
-        "n_samples": int(model.n_samples),
-        "n_features": int(model.n_features),
+        "estimator": "IncrementalPCA" if state.settings.streaming else "AutoAssociator",
+        "n_samples": int(state.n_samples),
+        "n_features": state.features.count,
         "n_components": len(spectrum.ratios),
-        "feature_names": feature_names(model),
-        "settings": asdict(model.settings),
+        "feature_names": state.features.display_names,
+        "settings": asdict(state.settings),
         "reading": {
             name: notes[name] for name in ("key", "exclude", "na", "weights", "date_format")
         },

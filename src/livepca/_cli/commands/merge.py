@@ -5,10 +5,9 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from livepca._cli.learner import REMEMBERED_FILES
-from livepca._cli.notes import Notes
+from livepca._cli.model_file import Notes, OpenModel, open_model, updating
 from livepca._cli.options import CreatedModel, Force
-from livepca._cli.store import Draft, open_draft, updating
+from livepca._model import merging
 
 
 def merge(
@@ -31,15 +30,15 @@ def merge(
     first, *others = models
     if not others or len({path.resolve() for path in models}) < len(models):
         raise ValueError("merge takes two or more models, each named once.")
-    with updating(first, output, force, others) as draft:
+    with updating(first, output, force, other_models=others) as opened:
         for path in others:
-            other = open_draft(path, to_change=True)
+            other = open_model(path, to_change=True)
             if axis == "samples":
-                _join_histories(draft, other, path)
+                _join_histories(opened, other, path)
             else:
-                _compare_row_orders(draft, other, path)
-            draft.model.merge(other.model, axis=axis)
-            _pool_options(draft.notes, other.notes)
+                _compare_row_orders(opened, other, path)
+            opened.state = merging.merge(opened.state, other.state, axis)
+            _pool_options(opened.notes, other.notes)
 
 
 def _pool_options(ours: Notes, theirs: Notes) -> None:
@@ -48,18 +47,17 @@ def _pool_options(ours: Notes, theirs: Notes) -> None:
     ours.na = sorted({*ours.na, *theirs.na})
 
 
-def _join_histories(draft: Draft, other: Draft, path: Path) -> None:
-    if draft.model.keys is None and set(draft.notes.learned) & set(other.notes.learned):
+def _join_histories(opened: OpenModel, other: OpenModel, path: Path) -> None:
+    if opened.state.samples.keys is None and set(opened.notes.learned) & set(other.notes.learned):
         raise ValueError(
             f"{path} has learned a file that an earlier model has too; its rows would count twice."
         )
-    draft.notes.learned = [*draft.notes.learned, *other.notes.learned][-REMEMBERED_FILES:]
-    draft.notes.row_order = {}
+    opened.notes.record_files(other.notes.learned)
 
 
-def _compare_row_orders(draft: Draft, other: Draft, path: Path) -> None:
+def _compare_row_orders(opened: OpenModel, other: OpenModel, path: Path) -> None:
     for name, digest in other.notes.row_order.items():
-        if draft.notes.row_order.get(name, digest) != digest:
+        if opened.notes.row_order.get(name, digest) != digest:
             raise ValueError(
                 f"{path} was fitted to rows with another {name!r} column, and without a key "
                 f"rows go by position. Fit both models with --key {name!r}."

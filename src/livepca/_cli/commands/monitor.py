@@ -2,19 +2,18 @@
 
 from collections.abc import Iterator
 from contextlib import nullcontext
-from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from livepca._cli.console import counted, say, warn
-from livepca._cli.feed import Feed, table_of
-from livepca._cli.learner import Lesson
-from livepca._cli.matching import Features
+from livepca._cli.ingestion import Ingestion
+from livepca._cli.matching import for_reading
+from livepca._cli.model_file import OpenModel, open_model, updating
 from livepca._cli.options import DEFAULT_READING, Alpha, DataFiles, ModelFile, Reading, Results
-from livepca._cli.reading.batch import dense_pieces
-from livepca._cli.store import Draft, open_draft, updating
+from livepca._cli.reading.batch import dense_chunks
+from livepca._cli.table_reader import TableReader
 from livepca._cli.writing import Result, write_results
 from livepca._report.alarms import blame
 from livepca._uses import monitoring
@@ -53,31 +52,32 @@ def monitor(
         Exit with status 3 if any row raises an alarm.
     """
     tally = _Tally()
-    with updating(model) if learn else nullcontext(open_draft(model)) as draft:
-        feed = Feed(data, reading, draft.notes, draft.model, learning=learn)
-        write_results(_scored(draft, feed, alpha, learn, tally), output, [model, *data])
+    with updating(model) if learn else nullcontext(open_model(model)) as opened:
+        reader = TableReader(data, reading, opened, learning=learn)
+        write_results(_scored(opened, reader, alpha, learn, tally), output, [model, *data])
         say(f"{counted(tally.alarms, 'alarm')} in {counted(tally.rows, 'row')}.")
         if learn:
             _report_learning(tally)
     return ALARM_STATUS if fail_on_alarm and tally.alarms else 0
 
 
-def _scored(draft: Draft, feed: Feed, alpha: float, learn: bool, tally: _Tally) -> Iterator[Result]:
-    judge = copy(draft.model)
-    features = Features.of(judge)
-    for path in feed.paths:
-        lesson = Lesson(draft, feed, "skip") if learn else None
-        for batch in dense_pieces(feed.batches(path, live=True)):
-            matched = features.to_read(batch, feed)
-            scores = monitoring.monitor(judge, table_of(matched), alpha)
+def _scored(
+    opened: OpenModel, reader: TableReader, alpha: float, learn: bool, tally: _Tally
+) -> Iterator[Result]:
+    state = opened.state.solved()  # Every row is scored by the model as it is now.
+    for path in reader.paths:
+        ingestion = Ingestion(opened, reader, "skip") if learn else None
+        for batch in dense_chunks(reader.batches(path, live=True)):
+            matched = for_reading(batch, state, reader)
+            scores = monitoring.monitor(state, matched.table(), alpha)
             tally.rows += batch.n_rows
             tally.alarms += int(scores.alarm.sum())
-            if lesson:
-                lesson.take(batch, wanted=~scores.alarm & (scores.n_known > 0))
+            if ingestion:
+                ingestion.add(batch, wanted=~scores.alarm & (scores.n_known > 0))
             yield Result(matched, _columns(scores, matched.features))
-        if lesson:
-            lesson.finish(check_digest=True)
-            tally.learned += lesson.n_learned
+        if ingestion:
+            ingestion.finish()
+            tally.learned += ingestion.n_learned
 
 
 def _columns(scores: monitoring.Monitoring, names: list[str]) -> pl.DataFrame:

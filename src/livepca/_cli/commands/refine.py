@@ -1,10 +1,10 @@
 """`livepca refine`."""
 
-from livepca._cli.feed import Feed, table_of
-from livepca._cli.gathering import gather
-from livepca._cli.matching import Features
+from livepca._cli.ingestion import whole_table
+from livepca._cli.model_file import updating
 from livepca._cli.options import DEFAULT_READING, DataFiles, Force, ModelFile, NewModel, Reading
-from livepca._cli.store import updating
+from livepca._cli.table_reader import TableReader
+from livepca._model import fitting
 
 
 def refine(
@@ -20,9 +20,6 @@ def refine(
 
     Example: `livepca refine plant.pca everything.csv`
     """
-    with updating(model, output, force, data) as draft:
-        feed = Feed(data, reading, draft.notes, draft.model)
-        rows = gather(map(feed.whole, data), feed, draft.model.settings.new_features)
-        batch = Features.of(draft.model).to_read(rows.batch, feed)
-        keys = None if draft.model.keys is None else rows.keys
-        draft.model.refine(table_of(batch, keys), rows.weights)
+    with updating(model, output, force, data) as opened:
+        table = whole_table(opened.state, TableReader(data, reading, opened))
+        opened.state = fitting.refine(opened.state, table)

@@ -7,15 +7,15 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from livepca._cli.console import say
-from livepca._cli.feed import Feed, table_of
-from livepca._cli.matching import Features
+from livepca._cli.matching import for_reading
+from livepca._cli.model_file import open_model, summary
 from livepca._cli.options import DEFAULT_READING, Alpha, ModelFile, Reading
 from livepca._cli.outputs import result_file
-from livepca._cli.reading.batch import Batch, as_text, dense_pieces
+from livepca._cli.reading.batch import Batch, as_text, dense_chunks
 from livepca._cli.reading.numbers import looks_numeric
-from livepca._cli.store import open_draft, summary
+from livepca._cli.table_reader import TableReader
 from livepca._errors import listed
-from livepca._model import Model
+from livepca._model import State
 from livepca._report.findings import Findings
 
 _LONGEST_LABEL = 120
@@ -40,20 +40,19 @@ def report(
     if output.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"report writes HTML, so the name must end in .html, unlike {output}.")
     with result_file(output, [model, *data]) as scratch:
-        draft = open_draft(model)
-        feed = Feed(data, reading, draft.notes, draft.model, learning=False)
-        findings = _examined(draft.model, feed, alpha) if data else None
-        text = page(draft.model, model.name, f"{summary(draft.model)}.", findings)
+        opened = open_model(model)
+        reader = TableReader(data, reading, opened, learning=False)
+        findings = _examined(opened.state, reader, alpha) if data else None
+        text = page(opened.state, model.name, f"{summary(opened.state)}.", findings)
         scratch.write_text(text, encoding="utf-8", errors="replace")
     say(f"Wrote {output}.")
 
 
-def _examined(model: Model, feed: Feed, alpha: float) -> Findings:
-    features = Features.of(model)
-    findings = Findings(model, listed([path.name for path in feed.paths]), alpha)
-    for batch in dense_pieces(feed.all_batches()):
-        label_of = partial(_label, batch, with_source=len(feed.paths) > 1)
-        findings.examine(table_of(features.to_read(batch, feed)), label_of)
+def _examined(state: State, reader: TableReader, alpha: float) -> Findings:
+    findings = Findings(state, listed([path.name for path in reader.paths]), alpha)
+    for batch in dense_chunks(reader.all_batches()):
+        label_of = partial(_label, batch, with_source=len(reader.paths) > 1)
+        findings.examine(for_reading(batch, state, reader).table(), label_of)
     return findings
 
 

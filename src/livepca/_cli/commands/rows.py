@@ -6,16 +6,15 @@ from pathlib import Path
 import numpy as np
 
 from livepca._cli.console import counted, warn
-from livepca._cli.feed import Feed, table_of
-from livepca._cli.learner import count_held
-from livepca._cli.matching import Features
-from livepca._cli.notes import Notes
+from livepca._cli.ingestion import count_held
+from livepca._cli.matching import for_learning, for_reading
+from livepca._cli.model_file import open_model
 from livepca._cli.options import DEFAULT_READING, DataFiles, ModelFile, Reading, Results
-from livepca._cli.reading.batch import Batch, dense_pieces, stacked
+from livepca._cli.reading.batch import Batch, dense_chunks, stacked
 from livepca._cli.reading.names import unused
+from livepca._cli.table_reader import TableReader
 from livepca._cli.writing import Result, named_columns, write_results
-from livepca._dask.files import load
-from livepca._model import Model
+from livepca._model import State, fitting
 from livepca._types import Array
 from livepca._uses import coding, completion
 
@@ -39,15 +38,15 @@ def transform(
         Code this many rows, learn them, and go on: no code looks ahead. The model file is not
         changed.
     """
-    fitted, feed = _opened(model, data, reading, learning=walk_forward is not None)
+    state, reader = _opened(model, data, reading, learning=walk_forward is not None)
     results: Iterable[Result]
     if walk_forward is None:
-        batches = _matched(fitted, feed)
-        results = (_coded(b, coding.transform(fitted, table_of(b))) for b in batches)
+        batches = _matched(state, reader)
+        results = (_coded(b, coding.transform(state, b.table())) for b in batches)
     elif walk_forward < 1:
         raise ValueError(f"--walk-forward takes a number of rows, 1 or more, not {walk_forward}.")
     else:
-        results = _walked(fitted, feed, walk_forward)
+        results = _walked(state, reader, walk_forward)
     write_results(results, output, [model, *data])
 
 
@@ -69,9 +68,9 @@ def complete(
     std
         Add a column NAME_std with the standard error of each cell.
     """
-    fitted, feed = _opened(model, data, reading)
-    batches = dense_pieces(_matched(fitted, feed, may_lack=True))
-    write_results((_completed(fitted, batch, std) for batch in batches), output, [model, *data])
+    state, reader = _opened(model, data, reading)
+    batches = dense_chunks(_matched(state, reader, may_lack=True))
+    write_results((_completed(state, batch, std) for batch in batches), output, [model, *data])
 
 
 def denoise(
@@ -86,22 +85,21 @@ def denoise(
 
     Example: `livepca denoise plant.pca spiky.csv -o clean.csv`
     """
-    fitted, feed = _opened(model, data, reading)
-    batches = dense_pieces(_matched(fitted, feed))
-    results = (_patterns(b, completion.denoise(fitted, table_of(b)), b.features) for b in batches)
+    state, reader = _opened(model, data, reading)
+    batches = dense_chunks(_matched(state, reader))
+    results = (_patterns(b, completion.denoise(state, b.table()), b.features) for b in batches)
     write_results(results, output, [model, *data])
 
 
 def _opened(
     path: Path, data: list[Path], reading: Reading, learning: bool = False
-) -> tuple[Model, Feed]:
-    model = load(path)
-    return model, Feed(data, reading, Notes.of(model), model, learning)
+) -> tuple[State, TableReader]:
+    opened = open_model(path)
+    return opened.state, TableReader(data, reading, opened, learning)
 
 
-def _matched(model: Model, feed: Feed, may_lack: bool = False) -> Iterator[Batch]:
-    features = Features.of(model)
-    return (features.to_read(batch, feed, may_lack) for batch in feed.all_batches(live=True))
+def _matched(state: State, reader: TableReader, may_lack: bool = False) -> Iterator[Batch]:
+    return (for_reading(batch, state, reader, may_lack) for batch in reader.all_batches(live=True))
 
 
 def _coded(batch: Batch, codes: Array) -> Result:
@@ -112,8 +110,8 @@ def _patterns(batch: Batch, values: Array, names: list[str]) -> Result:
     return Result(batch, named_columns(values, names), in_file_order=True)
 
 
-def _completed(model: Model, batch: Batch, with_std: bool) -> Result:
-    filled = completion.complete(model, table_of(batch), return_std=with_std)
+def _completed(state: State, batch: Batch, with_std: bool) -> Result:
+    filled = completion.complete(state, batch.table(), return_std=with_std)
     if not isinstance(filled, tuple):
         return _patterns(batch, filled, batch.features)
     taken = set(batch.features)
@@ -121,23 +119,25 @@ def _completed(model: Model, batch: Batch, with_std: bool) -> Result:
     return _patterns(batch, np.hstack(filled), names)
 
 
-def _walked(model: Model, feed: Feed, step: int) -> Iterator[Result]:
-    if feed.options.weights:
-        warn(f"--walk-forward counts each row once, whatever its {feed.options.weights!r} says.")
-    if isinstance(model.settings.n_components, float):
+def _walked(state: State, reader: TableReader, step: int) -> Iterator[Result]:
+    if reader.options.weights:
+        warn(f"--walk-forward counts each row once, whatever its {reader.options.weights!r} says.")
+    if isinstance(state.settings.n_components, float):
         # The output needs the same columns from its first row to its last.
-        model.reconfigure(n_components=len(model.spectrum.ratios))
-    for path in feed.paths:
-        has_keys = model.keys is not None
-        for batch in [feed.whole(path)] if has_keys else _in_steps(feed.batches(path, True), step):
-            keys = feed.keys(batch) if has_keys else None
-            if held := count_held(model, keys):
+        state = fitting.reconfigure(state, n_components=state.spectrum.count)
+    has_keys, new_features = state.samples.keys is not None, state.settings.new_features
+    for path in reader.paths:
+        batches = [reader.whole(path)] if has_keys else _in_steps(reader.batches(path, True), step)
+        for batch in batches:
+            keys = reader.keys(batch) if has_keys else None
+            if held := count_held(state, keys):
                 raise ValueError(
                     f"The model has learned {counted(held, 'row')} of {batch.source}, so their "
                     "codes would look ahead. Start from a model of the earlier rows alone."
                 )
-            table = table_of(Features.of(model).to_learn(batch, feed), keys)
-            yield _coded(batch, coding.walk_forward(model, table, step))
+            table = for_learning(batch, state.features, new_features, reader).table(keys)
+            state, codes = coding.walk_forward(state, table, step)
+            yield _coded(batch, codes)
 
 
 def _in_steps(batches: Iterable[Batch], step: int) -> Iterator[Batch]:

@@ -7,10 +7,8 @@ import numpy as np
 import polars as pl
 from cyclopts import Parameter
 
-from livepca._cli.feed import Feed, table_of
-from livepca._cli.gathering import gather
-from livepca._cli.learner import Lesson, OnDuplicate
-from livepca._cli.matching import Features
+from livepca._cli.ingestion import Ingestion, OnDuplicate, whole_table
+from livepca._cli.model_file import updating
 from livepca._cli.options import (
     DEFAULT_READING,
     DataFiles,
@@ -20,8 +18,9 @@ from livepca._cli.options import (
     NewModel,
     Reading,
 )
-from livepca._cli.store import updating
-from livepca._model import Model, Table
+from livepca._cli.table_reader import TableReader
+from livepca._model import State, fitting, updates
+from livepca._stores.summary import keeps_no_samples
 from livepca._types import Array
 
 
@@ -48,24 +47,20 @@ def add_samples(
     again
         Learn a file even if the model has learned the same rows lately.
     """
-    with updating(model, output, force, data) as draft:
-        has_keys = draft.model.keys is not None
-        if on_duplicate == "replace" and not has_keys:
-            raise ValueError("--on-duplicate replace needs a model that was fitted with --key.")
+    with updating(model, output, force, data) as opened:
         if new_features is not None:
-            draft.model.reconfigure(new_features=new_features)
+            opened.state = fitting.reconfigure(opened.state, new_features=new_features)
+        has_keys, window = opened.state.samples.keys is not None, opened.state.settings.window
         # Keys catch a repeated file row by row, unless a window has let them go.
-        keys_suffice = has_keys and (
-            draft.model.settings.window is None or on_duplicate == "replace"
-        )
-        feed = Feed(data, reading, draft.notes, draft.model)
+        keys_suffice = has_keys and (window is None or on_duplicate == "replace")
+        reader = TableReader(data, reading, opened)
         for path in data:
-            lesson = Lesson(draft, feed, on_duplicate)
-            for batch in feed.batches(path):
-                lesson.take(batch)
-            lesson.finish(check_digest=not (again or keys_suffice))
-        if has_keys and not draft.notes.key:
-            draft.notes.key = list(reading.key)  # A model from Python had no column to remember.
+            ingestion = Ingestion(opened, reader, on_duplicate)
+            for batch in reader.batches(path):
+                ingestion.add(batch)
+            ingestion.finish(check_digest=not (again or keys_suffice))
+        if has_keys and not opened.notes.key:
+            opened.notes.key = list(reading.key)  # A model from Python had no column to remember.
 
 
 def remove_samples(
@@ -90,27 +85,20 @@ def remove_samples(
         A table with the values of those rows, which a model that is not exact needs.
     """
     paths = [] if data is None else [data]
-    with updating(model, output, force, paths) as draft:
-        feed = Feed(paths, reading, draft.notes, draft.model)
-        which = _samples_named(names, draft.model, feed)
-        draft.model.remove_samples(which, _values_of(which, draft.model, feed) if paths else None)
-        draft.notes.row_order = {}
+    with updating(model, output, force, paths) as opened:
+        if opened.state.settings.streaming:
+            keeps_no_samples()
+        reader = TableReader(paths, reading, opened)
+        which = _samples_named(names, opened.state, reader)
+        table = whole_table(opened.state, reader) if paths else None
+        opened.state = updates.remove_samples(opened.state, which, table)
+        opened.notes.row_order = {}
 
 
-def _samples_named(names: list[str], model: Model, feed: Feed) -> Array:
-    if model.keys is not None:
+def _samples_named(names: list[str], state: State, reader: TableReader) -> Array:
+    if state.samples.keys is not None:
         places = 1 + np.arange(len(names))
-        return feed.key_parser.parse(pl.DataFrame({"NAMES": names}), places, "the command line")
+        return reader.key_parser.parse(pl.DataFrame({"NAMES": names}), places, "the command line")
     if not all(map(str.isdecimal, names)):
         raise ValueError("The model has no keys, so name its samples by position, from 0.")
     return np.array([int(name) for name in names])
-
-
-def _values_of(which: Array, model: Model, feed: Feed) -> Table:
-    """With keys the table may hold other rows too; without, just these, in this order."""
-    rows = gather(map(feed.whole, feed.paths), feed)
-    batch = Features.of(model).to_read(rows.batch, feed)
-    if rows.keys is None:
-        return table_of(batch)
-    wanted = np.isin(rows.keys, which)
-    return table_of(batch.where(wanted), rows.keys[wanted])

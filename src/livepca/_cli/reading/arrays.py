@@ -3,13 +3,15 @@
 import gzip
 import zipfile
 from collections.abc import Iterator
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from livepca._cli.reading.batch import Batch, positional_names, rows_per_batch
+from livepca._cli.reading.batch import Batch, rows_per_batch
+from livepca._tables.features import positional_names
 
 # A sparse file of a few bytes can declare any shape, and each side costs memory.
 MOST_ROWS = 100_000_000
@@ -44,8 +46,10 @@ def read_npz(path: Path, source: str, transpose: bool) -> Iterator[Batch]:
 def read_matrix_market(path: Path, source: str, transpose: bool) -> Iterator[Batch]:
     from scipy.io import mmread
 
+    # SciPy 1.14 lacks this argument, and 1.18 warns if it is left out.
+    options = {"spmatrix": False} if "spmatrix" in signature(mmread).parameters else {}
     try:
-        matrix = mmread(path)
+        matrix = mmread(path, **options)
     except (ValueError, OverflowError, RuntimeError) as error:
         raise ValueError(f"{source} is not a MatrixMarket file: {error}") from error
     genes, barcodes = _names_beside(path, "features", "genes"), _names_beside(path, "barcodes")

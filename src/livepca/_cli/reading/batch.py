@@ -7,9 +7,10 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from livepca._linalg.blocks import is_sparse, side_by_side, stack, to_dense
+from livepca._linalg.blocks import is_sparse, stack, to_dense
 from livepca._linalg.chunks import row_chunks
-from livepca._types import Indices, Mask
+from livepca._tables import Features, Table, as_table
+from livepca._types import Array, Indices, Mask
 
 # Readers of binary files cut them into batches of about this many cells.
 CELLS_PER_BATCH = 2_000_000
@@ -26,6 +27,7 @@ class Batch:
     labels: pl.DataFrame  # the columns that are carried along but not learned
     order: list[str]  # features and labels as the file arranges them
     named: bool = True  # False if the features' names are only their positions
+    from_metadata: tuple[str, ...] = ()  # labels that the file describes but has no column for
 
     @property
     def n_rows(self) -> int:
@@ -34,6 +36,12 @@ class Batch:
     @property
     def is_sparse(self) -> bool:
         return is_sparse(self.values)
+
+    def table(self, keys: Array | None = None, weights: Array | None = None) -> Table:
+        return as_table(self.values, self.features if self.named else None, keys, weights)
+
+    def as_features(self) -> Features:
+        return Features(len(self.features), np.array(self.features, object) if self.named else None)
 
     def where(self, keep: Mask) -> Self:
         if keep.all():
@@ -51,16 +59,14 @@ class Batch:
         suspects = np.flatnonzero(np.isnan(self.values[:1]).all(axis=0))
         return [self.features[i] for i in suspects[np.isnan(self.values[:, suspects]).all(axis=0)]]
 
-    def with_features(self, features: Sequence[str], fill: float = np.nan) -> Self:
-        """These features in this order, with `fill` in those that the batch lacks."""
+    def with_features(self, features: Sequence[str], new_features: str = "unknown") -> Self:
+        """Return these features in this order; `new_features` says what an absent one holds."""
         if list(features) == self.features:
             return self
-        position = {name: i for i, name in enumerate(self.features)}
-        values = self.values
-        if not position.keys() >= set(features):
-            values = side_by_side(values, np.full((self.n_rows, 1), fill, values.dtype))
-        chosen = [position.get(name, len(self.features)) for name in features]
-        return replace(self, values=values[:, chosen], features=list(features))
+        wanted = Features(len(features), np.array(features, object))
+        table = Table(self.values, np.array(self.features, object))
+        values = wanted.matched(table, "zero" if new_features == "zero" else "unknown").values
+        return replace(self, values=values, features=list(features))
 
     def setting_aside(self, names: Sequence[str]) -> Self:
         """The batch with the features among `names` turned into labels."""
@@ -74,10 +80,6 @@ class Batch:
         ]
         kept = self.with_features([name for name in self.features if name not in aside])
         return replace(kept, labels=pl.DataFrame([*self.labels, *moved]))
-
-
-def positional_names(count: int) -> list[str]:
-    return [f"x{position}" for position in range(count)]
 
 
 def rows_per_batch(width: int) -> int:
@@ -101,7 +103,7 @@ def stacked(batches: Sequence[Batch]) -> Batch:
     )
 
 
-def dense_pieces(batches: Iterable[Batch]) -> Iterator[Batch]:
+def dense_chunks(batches: Iterable[Batch]) -> Iterator[Batch]:
     """Sparse batches cut small enough to be made dense, for results that have every cell."""
     for batch in batches:
         if not batch.is_sparse:

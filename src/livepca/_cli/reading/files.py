@@ -12,12 +12,13 @@ import polars as pl
 
 from livepca._cli.options import STDIN, Reading
 from livepca._cli.reading import arrays
-from livepca._cli.reading.batch import Batch, positional_names, stacked
+from livepca._cli.reading.batch import Batch, stacked
 from livepca._cli.reading.grid import ROW_NAMES
 from livepca._cli.reading.names import Expected, refuse_repeats, respelled, unused
 from livepca._cli.reading.numbers import missing_numbers
 from livepca._cli.reading.parquet import read_parquet
 from livepca._cli.reading.text import read_text
+from livepca._tables.features import positional_names
 
 _MATRIX_READERS = {
     ".npy": arrays.read_npy,

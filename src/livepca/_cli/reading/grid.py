@@ -9,10 +9,11 @@ import polars as pl
 
 from livepca._cli.console import say
 from livepca._cli.options import Reading
-from livepca._cli.reading.batch import Batch, positional_names
+from livepca._cli.reading.batch import Batch
 from livepca._cli.reading.header import Header
 from livepca._cli.reading.names import Expected, refuse_repeats, respelled, unused
 from livepca._cli.reading.numbers import decimal_mark, looks_numeric, parse_numbers
+from livepca._tables.features import positional_names
 from livepca._types import Array, Indices, Mask
 
 ROW_NAMES = "sample"

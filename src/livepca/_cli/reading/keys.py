@@ -6,6 +6,7 @@ from itertools import product
 import polars as pl
 
 from livepca._cli.reading.batch import column_as_text
+from livepca._tables.keys import as_keys
 from livepca._types import Array, Indices
 
 _DAYS = [
@@ -21,14 +22,22 @@ _TIMES = [
     *(" %H:%M:%S%.f%#z", " %H:%M%#z"),
 ]
 _USUAL_FORMATS = {day + time for day, time in product(_DAYS, _TIMES)}
-_INTEGER = r"^(0|-?[1-9]\d{0,17})(\.0*)?$"
+_INTEGER = r"^(0|-?[1-9]\d{0,19})(\.0*)?$"
+_NANOSECONDS = r"\.\d{6,8}[1-9]"
+
+
+def key_kind(keys: Array) -> str:
+    """Return M for times, i for integers, U for text, and O for what only Python can make."""
+    if keys.dtype.kind in "Mi":
+        return keys.dtype.kind
+    return "U" if isinstance(keys[0], str) else "i" if isinstance(keys[0], int) else "O"
 
 
 @dataclass
 class KeyParser:
     """Reads keys alike from file to file, remembering how their dates were written."""
 
-    kind: str | None = None  # NumPy's letter for the type of the keys seen so far
+    kind: str | None = None  # the `key_kind` of the keys seen so far
     date_format: str | None = None
     insist: bool = False  # the user gave the format, so no other may be tried
 
@@ -42,7 +51,7 @@ class KeyParser:
         for part in parts:
             part.refuse(part.cells.fill_null("") == "", "is empty; every sample needs a key")
         keys = self._single(parts[0]) if len(parts) == 1 else self._joined(parts)
-        self.kind = keys.dtype.kind
+        self.kind = key_kind(keys)
         return keys
 
     def _single(self, column: "_Column") -> Array:
@@ -50,7 +59,9 @@ class KeyParser:
         if self.kind == "i":
             column.refuse(~is_integer, "is not a whole number, as the model's keys are")
         if self.kind == "i" or (self.kind is None and is_integer.all() and not self.insist):
-            return column.cells.str.replace(r"\.0*$", "").cast(pl.Int64).to_numpy()
+            numbers = column.cells.str.replace(r"\.0*$", "").cast(pl.Int128)
+            small = numbers.cast(pl.Int64, strict=False)
+            return as_keys(numbers.to_list()) if small.has_nulls() else small.to_numpy()
         if self.kind in (None, "M") and (dates := self._dates(column)) is not None:
             return dates.to_numpy()
         if self.kind == "M" or self.insist:
@@ -125,6 +136,7 @@ class _Column:
 
 def _as_text(column: pl.Series) -> pl.Series:
     """Without padding, and without the apostrophe that guards a formula in our own output."""
+    column = column.dt.to_string("%H:%M:%S%.f") if column.dtype == pl.Time else column
     return column_as_text(column).str.strip_chars().str.replace(r"^'([-=+@])", "$1")
 
 
@@ -152,9 +164,13 @@ def _parsed(cells: pl.Series, form: str, exact: bool = True) -> pl.Series:
         dates = cells.str.to_datetime(form, time_unit="us", strict=False, exact=exact)
     except pl.exceptions.PolarsError:
         dates = pl.Series(dtype=pl.Datetime).extend_constant(None, len(cells))
-    dates = dates.dt.replace_time_zone(None)
-    # %Y would take the 04 of 10/03/04 for the year 4.
-    return dates.set((dates.dt.year() < 1000).fill_null(False), None)
+    years = dates.dt.year()
+    fits = years >= 1000  # %Y would take the 04 of 10/03/04 for the year 4.
+    if dates.count() and cells.str.contains(_NANOSECONDS).any():
+        # Nanoseconds are used only where needed, as they overflow outside the years 1678 to 2261.
+        dates = cells.str.to_datetime(form, time_unit="ns", strict=False, exact=exact)
+        fits &= dates.dt.year() == years
+    return dates.dt.replace_time_zone(None).set(~fits.fill_null(False), None)
 
 
 def _day_first(form: str) -> bool | None:

@@ -12,12 +12,13 @@ from livepca._cli.reading.names import Expected, refuse_repeats, respelled
 
 
 def read_parquet(path: Path, source: str, expected: Expected) -> Iterator[Batch]:
-    scan = pl.scan_parquet(path.resolve(), glob=False)
+    scan, index, n_added = _scan_with_index(path.resolve())
     schema = scan.collect_schema()
     names = respelled([name.strip() for name in schema], expected.names)
     refuse_repeats(names, source)
     types = dict(zip(names, schema.dtypes(), strict=True))
-    labels = {*expected.labels_among(names), *_pandas_index(path)}
+    row_names = (name for name, given in zip(names, schema, strict=True) if given in index)
+    labels = {*expected.labels_among(names), *row_names}
     # A column with no value at all may have no type either.
     numeric = [name for name in names if types[name].is_numeric() or types[name] == pl.Null]
     features = [name for name in numeric if name not in labels]
@@ -25,17 +26,28 @@ def read_parquet(path: Path, source: str, expected: Expected) -> Iterator[Batch]
         name = min(texts)
         raise ValueError(f"{source}: column {name!r} holds {types[name]}, not numbers.")
     is_single = all(types[name] in (pl.Float32, pl.Null) for name in features)
-    done = 0
+    done, added = 0, tuple(names[:n_added])
     for frame in scan.collect_batches(chunk_size=rows_per_batch(len(names))):
         frame.columns = names
         numbers = frame[features].cast(pl.Float32 if is_single else pl.Float64)
         rows = done + 1 + np.arange(frame.height)
         values = numbers.to_numpy(order="c").reshape(frame.height, len(features))
-        yield Batch(source, rows, values, features, frame.drop(features), names)
+        yield Batch(source, rows, values, features, frame.drop(features), names, True, added)
         done += frame.height
 
 
-def _pandas_index(path: Path) -> list[str]:
-    """The columns in which pandas stored its index: row names, even if they are numbers."""
-    description = json.loads(pl.read_parquet_metadata(path.resolve()).get("pandas", "{}"))
-    return [name for name in description.get("index_columns", []) if isinstance(name, str)]
+def _scan_with_index(path: Path) -> tuple[pl.LazyFrame, list[object], int]:
+    """Return the table, the columns of pandas' index, and how many columns were put in front.
+
+    pandas stores an index of evenly spaced integers only as its start, stop and step.
+    """
+    scan = pl.scan_parquet(path, glob=False)
+    index = json.loads(pl.read_parquet_metadata(path).get("pandas", "{}")).get("index_columns", [])
+    match index:
+        case [{"name": str(name), "start": int(start), "stop": int(stop), "step": int(step)}]:
+            # A program that drops rows or adds columns may leave the description as it was.
+            is_current = len(range(start, stop, step)) == scan.select(pl.len()).collect().item()
+            if is_current and name not in scan.collect_schema():
+                numbers = pl.first().cast(pl.Int64) * step + start
+                return scan.with_row_index(name).with_columns(numbers), [name], 1
+    return scan, index, 0

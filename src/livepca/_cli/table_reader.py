@@ -1,4 +1,4 @@
-"""Reading files for one model, with the options that it remembers."""
+"""Read data files for one model, with the options that it remembers."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -8,40 +8,44 @@ import numpy as np
 import polars as pl
 
 from livepca._cli.console import say, with_progress
-from livepca._cli.notes import Notes
+from livepca._cli.model_file import Notes, OpenModel
 from livepca._cli.options import STDIN, Reading
-from livepca._cli.reading.batch import Batch, positional_names, stacked
+from livepca._cli.reading.batch import Batch, stacked
 from livepca._cli.reading.files import read_file
-from livepca._cli.reading.keys import KeyParser
+from livepca._cli.reading.keys import KeyParser, key_kind
 from livepca._cli.reading.names import Expected, folded
 from livepca._cli.reading.numbers import decimal_mark, parse_numbers
 from livepca._errors import listed
-from livepca._model import Model, Table, as_table
 from livepca._types import Array
 
 
-class Feed:
+class TableReader:
     """Gives batches whose keys, weights and excluded columns are apart from the features."""
 
     def __init__(
         self,
         paths: Sequence[Path],
         given: Reading,
-        notes: Notes,
-        model: Model | None = None,
+        model: OpenModel | None = None,
         learning: bool = True,
     ) -> None:
+        """Unless `learning`, a named column that the model lacks is a label, whatever it holds."""
+        notes = Notes() if model is None else model.notes
         self.paths, self.given = paths, given
         self.options = _with_remembered(given, notes)
-        self.features = [] if model is None else feature_names(model)
-        kind = None if model is None or model.keys is None else _key_kind(model.keys)
         date_format = given.date_format or notes.date_format
-        self.key_parser = KeyParser(kind, date_format, insist=given.date_format is not None)
-        self._closed = not learning and model is not None and model.names is not None
+        self.key_parser = KeyParser(None, date_format, insist=given.date_format is not None)
+        self.features: list[str] = []
+        self._closed = False
+        if model is not None:
+            features, keys = model.state.features, model.state.samples.keys
+            self.features = features.display_names
+            self._closed = not learning and features.names is not None
+            self.key_parser.kind = None if keys is None else key_kind(keys.array)
         self._unseen = {*given.exclude, *given.include}
         self._files_left = len(paths)
         self.said: set[str] = set()
-        self.silent = False  # A worker's feed only gathers its messages, for the client to say.
+        self.silent = False  # A worker's reader only gathers its messages, for the client to say.
 
     def batches(self, path: Path, live: bool = False) -> Iterator[Batch]:
         """With `live`, rows from a pipe come as they arrive."""
@@ -140,23 +144,6 @@ class Feed:
                 self.say_once(
                     f"Warning: {batch.source} seems to have no header; if it has, pass --header 1."
                 )
-
-
-def feature_names(model: Model) -> list[str]:
-    if model.names is None:
-        return positional_names(model.n_features)
-    return [str(name) for name in model.names]
-
-
-def table_of(batch: Batch, keys: Array | None = None) -> Table:
-    return as_table(batch.values, batch.features if batch.named else None, keys)
-
-
-def _key_kind(keys: Array) -> str:
-    """As `KeyParser` names them, and O for what only Python can make, such as tuples."""
-    if keys.dtype.kind in "Miu":
-        return keys.dtype.kind.replace("u", "i")
-    return "U" if isinstance(keys[0], str) else "O"
 
 
 def _with_remembered(given: Reading, notes: Notes) -> Reading:

@@ -1,0 +1,116 @@
+"""Open and write model files: under a lock, and never over something that would be missed."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Literal
+
+from livepca import _file
+from livepca._cli.console import counted, say
+from livepca._cli.outputs import check_destination, locked
+from livepca._model import State
+
+Origin = Literal["fit", "update"]
+
+_SECTION = "command_line"
+_REMEMBERED_FILES = 1000
+
+
+@dataclass
+class Notes:
+    """What the commands keep in a model file. The fields' names are keys of the file format."""
+
+    key: list[str] = field(default_factory=list)
+    exclude: list[str] = field(default_factory=list)
+    na: list[str] = field(default_factory=list)
+    weights: str | None = None
+    date_format: str | None = None
+    removed: list[str] = field(default_factory=list)
+    """Features that were taken out. Files may still have them, and add-features may use them."""
+    learned: list[str] = field(default_factory=list)
+    """Digests of the files learned lately, oldest first."""
+    row_order: dict[str, str] = field(default_factory=dict)
+    """For a model without keys, a digest of each label column: a check on the order of its rows."""
+
+    def record_files(self, digests: Sequence[str]) -> None:
+        """Note that the model has learned the rows of further files."""
+        self.learned, self.row_order = [*self.learned, *digests][-_REMEMBERED_FILES:], {}
+
+
+@dataclass
+class OpenModel:
+    """A model file while a command works on it. An update assigns a new `state`."""
+
+    state: State
+    notes: Notes = field(default_factory=Notes)
+
+    def save(self, path: Path, origin: Origin | None, sources: Sequence[Path] = ()) -> None:
+        """Write the file, which nobody may read who cannot read the models at `sources`."""
+        state, notes = self.state.solved(), self.notes
+        # A column that was left out of one file or model may have come in through another.
+        features = set(() if state.features.names is None else state.features.names)
+        notes.exclude = [name for name in notes.exclude if name not in features]
+        notes.removed = [name for name in notes.removed if name not in features]
+        entries = {**state.notes, _file.ORIGIN: origin, _SECTION: asdict(notes)}
+        self.state = _file.save(state._replace(notes=entries), path, sources)
+        say(f"Wrote {path}: {summary(state)}.")
+
+
+def open_model(path: Path, *, to_change: bool = False) -> OpenModel:
+    """Load a model: with its components worked out or, `to_change` it, with its codes in memory."""
+    state = _file.load(path)
+    if to_change and state.store.distributed:
+        from livepca._dask import in_memory
+
+        state = in_memory(state)
+    stored = state.notes.get(_SECTION, {})
+    notes = Notes(**{f.name: stored[f.name] for f in fields(Notes) if f.name in stored})
+    return OpenModel(state if to_change else state.solved(), notes)
+
+
+@contextmanager
+def updating(
+    path: Path,
+    output: Path | None = None,
+    force: bool = False,
+    data: Sequence[Path] = (),
+    other_models: Sequence[Path] = (),
+) -> Iterator[OpenModel]:
+    """Load a model, and save it if the block succeeds, holding the lock throughout."""
+    path.stat()  # A mistyped name should leave no lock file behind.
+    target = output or path
+    in_place = target.exists() and target.samefile(path)
+    with locked(target) if in_place else creating(target, force, [*data, *other_models], "update"):
+        model = open_model(path, to_change=True)
+        yield model
+        model.save(target, None if in_place else "update", [path, *other_models])
+
+
+@contextmanager
+def creating(path: Path, force: bool, inputs: Sequence[Path], origin: Origin) -> Iterator[None]:
+    """Hold the lock of a model file that is about to be written afresh."""
+    check_destination(path, inputs)
+    with locked(path):
+        if not force and path.exists() and path.stat().st_size:
+            _refuse_to_lose_updates(path, origin)
+        yield
+
+
+def summary(state: State) -> str:
+    ratios = state.spectrum.ratios
+    return (
+        f"{counted(state.n_samples, 'sample')}, {counted(state.features.count, 'feature')}, "
+        f"{counted(len(ratios), 'component')} with {ratios.sum():.1%} of the variance"
+    )
+
+
+def _refuse_to_lose_updates(path: Path, origin: Origin) -> None:
+    """A fit can be made again, and an update may be run again; other history may be gone."""
+    remedy = "Choose another name, or pass --force to replace it."
+    try:
+        replaceable = _file.origin_of(path) in ("fit", origin)
+    except ValueError:
+        raise ValueError(f"{path} exists and is not a readable model. {remedy}") from None
+    if not replaceable:
+        raise ValueError(f"{path} holds a model that was updated, or saved by Python. {remedy}")
