@@ -93,6 +93,14 @@ def test_arrays_go_by_position(run, plant, assert_is_pca_of):
     assert_is_pca_of("m", np.delete(values[1:-1], [1, 4], axis=1))
 
 
+@pytest.mark.parametrize("mode", ["", "--streaming"])
+def test_files_without_a_header_may_start_with_a_label(run, plant, mode, assert_is_pca_of):
+    plant[:60].to_csv("1.csv", header=False)
+    plant[60:].to_csv("2.csv", header=False)
+    run(f"fit 1.csv 2.csv -o m -k 2 {mode}")
+    assert_is_pca_of("m", plant)
+
+
 def test_removal_by_name_and_key(run, plant, assert_is_pca_of):
     plant[:100].to_csv("old.csv")
     plant[100:].to_csv("new.csv")

@@ -40,6 +40,9 @@ def gather(files: Iterable[Batch], reader: TableReader, new_features: str = "err
         weights.append(reader.weights(batch))
         if batches:
             batch = for_learning(batch, batches[-1].as_features(), new_features, reader)
+        elif not batch.named:
+            # As in later files, positions count the features alone, and not the labels.
+            batch = replace(batch, features=batch.as_features().display_names)
         reader.features = batch.features
         batches.append(batch)
     sources = [batch.source for batch in batches]
