@@ -194,7 +194,7 @@ def test_samples_are_matched_by_key(frame):
 
 
 def test_too_many_keys_are_refused(frame, monkeypatch):
-    monkeypatch.setattr("livepca._dask.rows.MOST_KEYS", 100)
+    monkeypatch.setattr("livepca._dask.table.MOST_LABELS", 100)
     keyed = dd.from_pandas(frame.set_axis(np.arange(120) * 2), 3)
     with pytest.raises(ValueError, match="reset_index"):
         AutoAssociator(2).fit(keyed)
@@ -245,7 +245,7 @@ def test_codes_on_workers_take_unknown_cells(rng, tmp_path, standardize):
     model = load(tmp_path / "model").add_features(chunked(holed[:, 12:], 700))
     assert_near_one_machine(model, holed)
     assert_near_one_machine(model.remove_features(0), holed[:, 1:])
-    with pytest.raises(ValueError, match="their order"):
+    with pytest.raises(ValueError, match="another order"):
         model.refine(chunked(holed[::-1, 1:], 1200))
     assert_near_one_machine(model.refine(chunked(holed[:, 1:], 1200)), holed[:, 1:])
     assert model.monitor(holed[:, 1:]).alarm.mean() < 0.05
@@ -320,7 +320,7 @@ REFUSED = {
     "each of the 120": lambda m, X: m.fit(chunked(X), sample_weight=da.ones(7)),
     "sum of weights": lambda m, X: m.fit(chunked(X), sample_weight=1e-3),
     "means differ": lambda m, X: m.refine(chunked(X + 1)),
-    "their order": lambda m, X: m.refine(chunked(X[::-1])),
+    "another order": lambda m, X: m.refine(chunked(X[::-1])),
     "remove_samples": lambda m, X: m.remove_samples([0]),
     "walk_forward": lambda m, X: m.walk_forward(chunked(X)),
     "halflife": lambda m, X: IncrementalPCA(halflife=9).fit(chunked(X)),

@@ -1,18 +1,24 @@
 """The samples' weights and codes, in blocks that stay on the workers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import dask.array as da
 import numpy as np
 
-from livepca._dask.graphs import DaskArray, Lazy, assembled, blocks_of, persisted, shared, task
-from livepca._dask.rows import Place, Rows, changed, read_filled, read_weights
-from livepca._dask.store import RECENT
-from livepca._dask.summarising import Receipt
-from livepca._model import Table
+from livepca._dask.chunks import Chunk, Chunks
+from livepca._dask.graphs import (
+    DaskArray,
+    Lazy,
+    assembled,
+    blocks_of,
+    have_ended,
+    persisted,
+    shared,
+    task,
+)
+from livepca._dask.summarising import Fingerprint
 from livepca._stores.moments import Moments
 from livepca._stores.thin_svd import ThinSVD
 from livepca._types import Array
@@ -23,51 +29,64 @@ _SHORT = 4096
 
 @dataclass(frozen=True)
 class Codes:
-    """Each row of `array` is a sample's weight, and then its multiples of the right vectors.
+    """Shape (N, 1 + r): each sample's weight, and then its coordinates on the r right vectors.
 
-    Unlike left singular vectors, a sample's code does not depend on the other samples: when the
-    right vectors turn or the mean moves, every block takes the same small affine map.
+    Unlike a row of U, a code does not depend on the other samples: when the right vectors turn or
+    the mean moves, every block takes the same small affine map. A weight of exactly 0 marks a sample
+    that is `ThinSVD.undetermined`.
     """
 
-    array: DaskArray
+    _array: DaskArray
+    files: frozenset[Path] = frozenset()
+    """Model files from which a lost worker's blocks would be read again."""
 
     @classmethod
-    def of_blocks(cls, blocks: Sequence[Lazy], lengths: Sequence[int], rank: int) -> "Codes":
-        return cls(assembled(blocks, lengths, (1 + rank,), np.float64))
+    def of_blocks(
+        cls,
+        blocks: Sequence[Lazy],
+        lengths: Sequence[int],
+        rank: int,
+        files: frozenset[Path] = frozenset(),
+    ) -> "Codes":
+        return cls(assembled(blocks, lengths, (1 + rank,), np.float64), files)
 
     @classmethod
-    def of_rows(cls, rows: Rows, factors: ThinSVD, receipts: Sequence[Receipt]) -> "Codes":
-        """Project the rows, which must still be what the `receipts` say, on the right vectors."""
+    def of_chunks(
+        cls, chunks: Chunks, factors: ThinSVD, fingerprints: Sequence[Fingerprint]
+    ) -> "Codes":
+        """Project the rows, which must still have these fingerprints, on the right vectors."""
         # A vector of zeros leaves room for the weights.
         vectors = np.pad(factors.svd.right.vectors() / factors.scale, ((1, 0), (0, 0)))
-        encoder = shared((factors.moments, vectors))
-        pairs = [pair for pair in zip(receipts, rows, strict=True) if pair[0].extent[0]]
-        blocks = [task(_project, encoder, receipt, *chunk) for receipt, chunk in pairs]
-        lengths = [receipt.extent[0] for receipt, _ in pairs]
-        return cls.of_blocks(blocks, lengths, len(factors.svd.values))
+        chunks, filled = chunks.without_empty(), [one for one in fingerprints if one.extent.length]
+        blocks = chunks.map(_project, shared((factors.moments, vectors)), each=filled)
+        return cls.of_blocks(blocks, chunks.lengths, len(factors.svd.values))
 
     @property
-    def lengths(self) -> Sequence[int]:
-        lengths: Sequence[int] = self.array.chunks[0]
-        return lengths
+    def array(self) -> DaskArray:
+        if have_ended(self._array):
+            raise ValueError(
+                "The samples' codes ended with the cluster that held them. Load a model that was "
+                "saved before then, or fit again."
+            )
+        return self._array
+
+    @property
+    def lengths(self) -> list[int]:
+        return list(map(int, self._array.chunks[0]))
 
     @property
     def rank(self) -> int:
-        return int(self.array.shape[1]) - 1
+        return int(self._array.shape[1]) - 1
 
-    @property
-    def weights(self) -> list[Lazy]:
-        return blocks_of(self.array[:, 0])
+    def aligned(self, chunks: Chunks) -> Chunks:
+        """Return a table of the same samples, cut as the blocks are and with their weights."""
+        return replace(chunks.rechunked(self.lengths), weights=blocks_of(self.array[:, 0]))
 
-    @cached_property
-    def recent(self) -> Array:
-        """The last samples' codes, fetched."""
-        return np.array(self.array[-RECENT:, 1:].compute(optimize_graph=False))
-
-    def rows(self) -> Rows:
-        """Return the codes as a weighted table."""
-        header = Table(np.empty((0, self.rank)))
-        return Rows(header, blocks_of(self.array[:, 1:]), self.lengths, self.weights)
+    def as_chunks(self) -> Chunks:
+        """Return the codes as a weighted table of r features."""
+        return self.aligned(
+            Chunks.of_lengths(blocks_of(self.array[:, 1:]), self.lengths, self.rank)
+        )
 
     def mapped(self, matrix: Array, shift: Array | float = 0.0) -> "Codes":
         """Return `codes @ matrix + shift`."""
@@ -75,34 +94,40 @@ class Codes:
         whole[0, 0] = 1.0
         affine = shared((whole, np.append(0.0, np.broadcast_to(shift, matrix.shape[1]))))
         blocks = [task(_recode, affine, block) for block in blocks_of(self.array)]
-        return Codes.of_blocks(blocks, self.lengths, matrix.shape[1])
+        return Codes.of_blocks(blocks, self.lengths, matrix.shape[1], self.files)
+
+    def marked(self, least_weight: float) -> "Codes":
+        """Mark the samples that weigh less than this as undetermined."""
+        if not least_weight:
+            return self
+        weights = self.array[:, :1]
+        marked = da.hstack([weights * (weights >= least_weight), self.array[:, 1:]])
+        return Codes(marked.rechunk({1: -1}), self.files)
 
     def beside(self, other: "Codes") -> "Codes":
-        """Return longer codes for the same samples."""
-        joined = da.hstack([self.array, other.array[:, 1:].rechunk({0: self.lengths})])
-        return Codes(joined.rechunk({1: -1}))
+        """Return longer codes, given others for the same samples in the same blocks."""
+        pairs = zip(blocks_of(self.array), blocks_of(other.array), strict=True)
+        blocks = [task(_beside, *pair) for pair in pairs]
+        return Codes.of_blocks(blocks, self.lengths, self.rank + other.rank, self.files)
 
     def above(self, other: "Codes") -> "Codes":
         """Return the codes of these samples and then of others."""
         joined = da.concatenate([self.array, other.array])
         if (seam := self.lengths[-1] + other.lengths[0]) <= _SHORT:
             joined = joined.rechunk({0: (*self.lengths[:-1], seam, *other.lengths[1:])})
-        return Codes(joined)
+        return Codes(joined, self.files | other.files)
 
-    def kept(self) -> "Codes":
-        return Codes(persisted(self.array))
+    def persisted(self) -> "Codes":
+        return Codes(persisted(self.array), self.files)
 
 
-def _project(
-    encoder: tuple[Moments, Array], receipt: Receipt, chunk: Any, weights: Any, place: Place
-) -> Array:
-    (moments, vectors), table = encoder, read_filled(chunk, place)
+def _project(chunk: Chunk, encoder: tuple[Moments, Array], fingerprint: Fingerprint) -> Array:
+    (moments, vectors), table = encoder, chunk.table()
     # This runs again whenever a worker is lost, perhaps long after the fit.
-    if not receipt.agrees(Receipt.of(chunk, table.values)):
-        raise changed(place)
-    weights = read_weights(weights, len(table))
+    if not fingerprint.agrees(Fingerprint.of(chunk, table.values)):
+        raise chunk.changed()
     codes: Array = moments.centred(table.values) @ vectors.T
-    codes[:, 0] = 1.0 if weights is None else weights
+    codes[:, 0] = 1.0 if table.weights is None else table.weights
     return codes
 
 
@@ -110,3 +135,9 @@ def _recode(affine: tuple[Array, Array], block: Array) -> Array:
     recoded: Array = block @ affine[0]
     recoded += affine[1]
     return recoded
+
+
+def _beside(first: Array, second: Array) -> Array:
+    joined = np.hstack([first, second[:, 1:]])
+    joined[second[:, 0] == 0, 0] = 0.0
+    return joined

@@ -1,4 +1,4 @@
-"""Small pieces of task graphs."""
+"""Build and run Dask's task graphs. Nothing here knows of PCA."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -9,6 +9,7 @@ from uuid import uuid4
 import dask
 import dask.array as da
 import numpy as np
+from dask.base import get_scheduler
 from dask.highlevelgraph import HighLevelGraph
 
 Lazy: TypeAlias = Any
@@ -25,6 +26,7 @@ def shared(value: object) -> Lazy:
 
 
 def task(function: Callable[..., Any], *arguments: Any, name: str | None = None) -> Lazy:
+    """Return the delayed call, under a key that no other task has."""
     label = (name or function.__name__).strip("_").replace("_", "-")
     return dask.delayed(function, name=label, pure=False)(
         *arguments, dask_key_name=_private_name(label)
@@ -73,8 +75,12 @@ def blocks_of(array: DaskArray) -> list[Lazy]:
 
 
 def has_cluster() -> bool:
-    """A client registers itself as Dask's scheduler."""
-    return bool(dask.config.get("scheduler", None) == "dask.distributed")
+    """Tell whether Dask's scheduler is a client's, by default or through `dask.config`."""
+    if "distributed" not in sys.modules:
+        return False
+    from distributed import Client
+
+    return isinstance(getattr(get_scheduler(), "__self__", None), Client)
 
 
 def persisted(array: DaskArray) -> DaskArray:
@@ -83,7 +89,9 @@ def persisted(array: DaskArray) -> DaskArray:
     if has_cluster():
         from distributed import futures_of, wait
 
-        wait(futures := futures_of(array))
+        futures = futures_of(array)
+        with futures[0].client.as_current():
+            wait(futures)
         for future in futures:
             if future.status == "error":
                 future.result()

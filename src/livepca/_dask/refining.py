@@ -1,76 +1,57 @@
-"""Reach the batch result from a model, given its table again."""
+"""Check that chunks are a store's table, and iterate from the store to their batch SVD."""
 
 from dataclasses import replace
 from functools import partial, reduce
-from typing import Any, NamedTuple
 
 import numpy as np
 
+from livepca._dask.chunks import Chunk, Chunks
 from livepca._dask.codes import Codes
-from livepca._dask.graphs import blocks_of, shared, task, tree
-from livepca._dask.rows import Place, Rows, read_filled, read_weights
-from livepca._dask.spread import leading_factors
-from livepca._dask.store import factors_of, is_complete
-from livepca._dask.summarising import Receipt
+from livepca._dask.graphs import blocks_of, shared, tree
+from livepca._dask.summarising import Fingerprint, right_factors
 from livepca._linalg.blocks import to_dense
+from livepca._linalg.crossovers import SCATTER_FEATURES
 from livepca._linalg.subspace import subspace_iteration
-from livepca._missing.store import REFINE_TOLERANCE
-from livepca._model import Model
-from livepca._model.checks import (
-    DIRECTIONS_CHECKED,
-    checked_svd,
-    moments_difference,
-    other_table,
-    slack_of,
-)
+from livepca._linalg.tolerances import REFINE_TOLERANCE
+from livepca._stores import Store, Summary
+from livepca._stores.checks import Evidence, Probe, other_table, require_same_moments
 from livepca._stores.moments import Moments
-from livepca._stores.policy import SCATTER_FEATURES
-from livepca._stores.summary import Summary
 from livepca._stores.thin_svd import ThinSVD
 from livepca._types import Array
 
-
-class _Probes(NamedTuple):
-    moments: Moments
-    scale: Array
-    vectors: Array
-    count_checked: int
+_Findings = tuple[list[Fingerprint], Evidence]
 
 
-class _Evidence(NamedTuple):
-    receipts: list[Receipt]
-    moments: Moments
-    squares: Array
-    """Along each leading component: the rows' sum of squares, less any codes held for them."""
+def verified(
+    store: Store, chunks: Chunks, filled: Summary | None, codes: Codes | None = None
+) -> list[Fingerprint]:
+    """Refuse chunks that are not the store's table, and return their fingerprints.
+
+    `filled` is the summary of the table without holes, if there is one, and `codes` its samples'.
+    """
+    probe, patterns = None if filled is None else Probe.of(filled), None
+    if filled is not None and not store.complete:
+        patterns = filled.svd.right.vectors() * filled.scale
+    blocks = [None] * len(chunks.cells) if codes is None else blocks_of(codes.array)
+    leaves = chunks.map(_examine, shared(probe), shared(patterns), each=blocks)
+    fingerprints, evidence = tree(_pool, leaves).compute()
+    if not store.complete:
+        _require_same_complete_features(store, evidence.moments)
+    if probe is not None:
+        if not store.complete:  # Holes were filled from the codes, so only the misfits can tell.
+            evidence = Evidence(probe.moments, probe.singular_values**2, evidence.misfits)
+        probe.require_same_table(evidence)
+    return list(fingerprints)
 
 
-def verified(model: Model, rows: Rows, codes: Codes | None = None) -> list[Receipt]:
-    """Refuse rows that are not the model's table. No chunk may be empty."""
-    summary = model.store.estimate.in_order().summary if codes is None else factors_of(model)
-    complete, probes, expected = is_complete(model), None, np.empty(0)
-    # Holes hide the rows' images, unless there are codes to fill them from.
-    if (complete or codes is not None) and len((svd := checked_svd(summary)).values):
-        count = min(len(svd.values), DIRECTIONS_CHECKED)
-        vectors = svd.right.vectors(count if complete else None)
-        probes = shared(_Probes(summary.moments, summary.scale, vectors, count))
-        expected = svd.values[:count] if codes is None else np.zeros(count)
-    held = [None] * len(rows.chunks) if codes is None else blocks_of(codes.array)
-    leaves = [task(_examine, probes, own, *chunk) for own, chunk in zip(held, rows, strict=True)]
-    evidence: _Evidence = tree(_pool, leaves).compute()
-    if cause := _difference(model, summary, evidence, expected):
-        raise other_table(cause)
-    return evidence.receipts
-
-
-def refined(factors: ThinSVD, rows: Rows) -> ThinSVD:
-    """Return the feature side of the rows' batch SVD."""
-    moments = factors.moments
-    truncation = factors.policy.truncation(moments.count, rows.width)
-    if rows.width <= SCATTER_FEATURES or not truncation.truncates:
-        return leading_factors(factors.policy, rows)[0] or factors
-    energy = factors.policy.energy(moments)
-    outline = np.broadcast_to(0.0, (moments.count, rows.width))
-    narrow = partial(_narrowed, factors, rows)
+def refined(factors: ThinSVD, chunks: Chunks) -> ThinSVD:
+    """Return S and V of the batch SVD: directly if the table is narrow, or else by iteration."""
+    moments, policy = factors.moments, factors.policy
+    truncation = policy.truncation(moments.count, chunks.width)
+    if chunks.width <= SCATTER_FEATURES or not truncation.truncates:
+        return right_factors(policy, chunks)[0] or factors
+    energy, outline = policy.energy(moments), np.broadcast_to(0.0, chunks.shape)
+    narrow = partial(_compressed, factors, chunks)
     svd, lost = subspace_iteration(
         factors.svd, outline, energy, truncation, REFINE_TOLERANCE, narrow
     )
@@ -78,67 +59,58 @@ def refined(factors: ThinSVD, rows: Rows) -> ThinSVD:
     return replace(factors, svd=svd, bound=bound)
 
 
-def _difference(model: Model, summary: Summary, evidence: _Evidence, expected: Array) -> str | None:
-    theirs = evidence.moments
-    if theirs.count != model.n_samples:
-        return f"it has {theirs.count} rows, not {model.n_samples}"
-    if (np.isnan(theirs.mean) != (model.n_known < model.n_samples)).any():
-        return "its unknown cells differ"
-    if cause := moments_difference(summary.moments, theirs.take(np.flatnonzero(model.n_known))):
-        return cause
-    if (np.abs(np.sqrt(evidence.squares) - expected) > slack_of(summary)).any():
-        return "its correlations differ" if expected.any() else "its rows differ, or their order"
-    return None
+def _require_same_complete_features(store: Store, theirs: Moments) -> None:
+    order, complete = store.summarised_features, store.n_known == store.n_samples
+    order = np.arange(store.n_features) if order is None else order
+    ours = store.summary.moments.take(np.flatnonzero(complete[order]))
+    require_same_moments(ours, theirs.take(order[complete[order]]))
+    if (np.isnan(theirs.mean) == complete).any():
+        raise other_table("its unknown cells differ")
 
 
 def _examine(
-    probes: _Probes | None, codes: Array | None, chunk: Any, weights: Any, at: Place
-) -> _Evidence:
-    table = read_filled(chunk, at)
-    weights, images = read_weights(weights, len(table)), np.empty((len(table), 0))
-    if probes is not None:
-        values, (moments, scale, vectors, count) = table.values, probes
-        if table.incomplete and codes is not None:
-            held = codes[:, 1 : 1 + len(vectors)] @ vectors * scale + moments.mean
-            values = np.where(np.isnan(to_dense(values)), held, to_dense(values))
-        images = moments.centred(values) @ (vectors[:count] / scale).T
-    if codes is not None:
-        images -= codes[:, 1 : 1 + images.shape[1]]
-    squares = (images**2).sum(axis=0) if weights is None else weights @ images**2
-    return _Evidence(
-        [Receipt.of(chunk, table.values)], Moments.of(table.values, weights)[0], squares
-    )
+    chunk: Chunk, probe: Probe | None, patterns: Array | None, block: Array | None
+) -> _Findings:
+    table, held = chunk.table(), None
+    values, weights = table.values, table.weights
+    fingerprints = [Fingerprint.of(chunk, values)]
+    if probe is None:
+        return fingerprints, Evidence(Moments.of(values, weights)[0], np.empty(0), np.empty(0))
+    if block is not None:
+        held = block[:, 1 : 1 + len(probe.directions)].T * np.sqrt(block[:, 0])
+    if block is None or patterns is None or not table.incomplete:
+        return fingerprints, probe.examine(values, weights, held)
+    cells = to_dense(values)
+    cells = np.where(np.isnan(cells), block[:, 1:] @ patterns + probe.moments.mean, cells)
+    evidence = probe.examine(cells, weights, held)
+    return fingerprints, evidence._replace(moments=Moments.of(values, weights)[0])
 
 
-def _pool(*parts: _Evidence) -> _Evidence:
-    receipts, moments, squares = zip(*parts, strict=True)
-    pooled = reduce(lambda first, second: first.merge(second)[0], moments)
-    return _Evidence([one for some in receipts for one in some], pooled, np.sum(squares, axis=0))
+def _pool(*parts: _Findings) -> _Findings:
+    fingerprints, evidence = zip(*parts, strict=True)
+    return [one for some in fingerprints for one in some], reduce(Evidence.pooled, evidence)
 
 
-def _narrowed(factors: ThinSVD, rows: Rows, vectors: Array) -> Array:
-    """Return as many mixtures of the rows as there are `vectors`, spanning all of their images.
+def _compressed(factors: ThinSVD, chunks: Chunks, vectors: Array) -> Array:
+    """Return QᵀZ, where Q spans Z·vectorsᵀ, by a tree of QR factorisations (TSQR).
 
-    A sweep of subspace iteration from `vectors` cannot tell these few rows from the table.
+    A sweep of subspace iteration from `vectors` cannot tell these few rows from the table Z.
     """
     start, units = shared(vectors), shared((factors.moments, factors.scale))
-    leaves = [task(_narrow_chunk, start, units, *chunk) for chunk in rows]
-    narrowed: Array = tree(_narrow_parts, leaves, start).compute()
-    return narrowed
+    rows: Array = tree(_compress_parts, chunks.map(_compress, start, units), start).compute()
+    return rows
 
 
-def _narrow_chunk(
-    vectors: Array, units: tuple[Moments, Array], chunk: Any, weights: Any, place: Place
-) -> Array:
-    (moments, scale), table = units, read_filled(chunk, place)
-    weights, block = read_weights(weights, len(table)), moments.centred(table.values)
-    roots = np.ones(len(table)) if weights is None else np.sqrt(weights)
+def _compress(chunk: Chunk, vectors: Array, units: tuple[Moments, Array]) -> Array:
+    (moments, scale), table = units, chunk.table()
+    block = moments.centred(table.values)
+    roots = np.ones(table.n_rows) if table.weights is None else np.sqrt(table.weights)
     span = np.linalg.qr(block @ (vectors / scale).T * roots[:, None])[0]
-    mixtures: Array = (span.T * roots) @ block / scale
-    return mixtures
+    rows: Array = (span.T * roots) @ block / scale
+    return rows
 
 
-def _narrow_parts(vectors: Array, *parts: Array) -> Array:
+def _compress_parts(vectors: Array, *parts: Array) -> Array:
     block = np.vstack(parts)
-    mixtures: Array = np.linalg.qr(block @ vectors.T)[0].T @ block
-    return mixtures
+    rows: Array = np.linalg.qr(block @ vectors.T)[0].T @ block
+    return rows

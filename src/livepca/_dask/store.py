@@ -1,125 +1,298 @@
-"""What the client holds of a table whose codes are on the workers."""
+"""A store whose samples' codes stay on Dask's workers."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, NoReturn
+from functools import cached_property, partial
+from typing import cast
 
 import numpy as np
 
+from livepca._dask.chunks import Chunks
+from livepca._dask.codes import Codes
+from livepca._dask.filling import (
+    Imputation,
+    filled_columns,
+    filled_rows,
+    late_features,
+    with_imputation,
+    without_imputation,
+)
+from livepca._dask.graphs import DaskArray, shared
+from livepca._dask.refining import refined, verified
+from livepca._dask.summarising import Fingerprint, learned, merged, right_factors, truncated
+from livepca._errors import RefusedError
 from livepca._linalg.basis import Basis
-from livepca._missing.stage import Stage, doubt_beside
-from livepca._missing.store import IncompleteStore
-from livepca._model import Model
-from livepca._model.batch_means import RUN, RUNS
+from livepca._linalg.device import to_host
+from livepca._linalg.svd import SVD
+from livepca._linalg.tolerances import LEAST_WEIGHT
+from livepca._stores import Policy, Store, Summary, empty_summary
+from livepca._stores.bound import Bound
+from livepca._stores.centring import take_samples
 from livepca._stores.thin_svd import ThinSVD
-from livepca._types import Array, Indices
+from livepca._types import Array, Indices, Matrix
 
-RECENT = RUN * RUNS
+RECENT = 512
 """How many of the last samples the control limits read."""
 
-_NOT_HERE = (
-    "This needs every sample's code in memory, but the model keeps them on Dask's workers. In a "
-    "merge by samples, put this model first; by features, pass its table to add_features."
-)
+_Filler = Callable[[Chunks], tuple[Chunks, Imputation]]
 
 
-class Gaps(NamedTuple):
-    """What is left of a table's unknown cells once they are filled; see `Stage.doubt`."""
+@dataclass(frozen=True, eq=False)
+class DistributedStore:
+    """The table, with its holes filled, is `mean + codes @ Vᵀ * scale`.
 
-    doubt: Array | None
-    n_known: Indices
+    The client holds the feature side: `factors`, which have no U, and the `imputation`. An update
+    changes that side as it would a stream's, and the codes then follow it. `values` may be in memory
+    or be `Chunks`.
+    """
+
+    factors: ThinSVD
+    imputation: Imputation
+    codes: Codes
+    recent: Array | None = None
+    """The last `RECENT` codes, fetched so that they outlast the cluster."""
+
+    accepts_unknown = distributed = True
+    summarised_features = None
 
     @classmethod
-    def none(cls, factors: ThinSVD) -> "Gaps":
-        return cls(None, np.full(len(factors.peak), factors.moments.count))
+    def of(cls, store: Store) -> "DistributedStore":
+        """Return a distributed store as it is, and send any other's codes to the workers."""
+        if store.distributed:
+            return cast(DistributedStore, store)
+        factors, imputation = (
+            ThinSVD.empty(store.policy, store.n_features),
+            Imputation(store.n_known),
+        )
+        if store.n_samples:
+            factors, imputation = without_imputation(store)
+        rank = len(factors.svd.values)
+        scores = np.nan_to_num(to_host(factors.scores(rank)))
+        block = np.column_stack([factors.weights * ~factors.undetermined, scores])
+        factors = factors.with_policy(_without_samples(store.policy)).with_policy(store.policy)
+        return cls(factors, imputation, Codes.of_blocks([shared(block)], [len(block)], rank))
 
-    def beside(self, other: "Gaps") -> "Gaps":
-        doubt = doubt_beside(self.doubt, other.doubt, len(self.n_known), len(other.n_known))
-        return Gaps(doubt, np.concatenate([self.n_known, other.n_known]))
+    @cached_property
+    def feature_side(self) -> Store:
+        return with_imputation(self.factors, self.imputation)
 
+    @property
+    def policy(self) -> Policy:
+        return self.factors.policy
 
-class _OnWorkers(Basis):
-    """Stands for the left vectors, so that code which needs them fails and says why."""
+    @property
+    def n_samples(self) -> int:
+        return self.factors.n_samples
 
-    def __init__(self) -> None:
-        pass
+    @property
+    def n_features(self) -> int:
+        return self.factors.n_features
 
-    def __reduce__(self) -> Any:
-        return _OnWorkers, ()
+    @property
+    def n_known(self) -> Indices:
+        return self.imputation.n_known
 
-    def __getattr__(self, name: str) -> NoReturn:
-        if name.startswith("__"):
-            raise AttributeError(name)
-        raise ValueError(_NOT_HERE)
+    @property
+    def complete(self) -> bool:
+        return self.feature_side.complete
 
+    @property
+    def exact(self) -> bool:
+        return self.factors.exact
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class _Guarded(IncompleteStore):
-    recent: Array
-    """The last samples' codes, from which control limits judge how far rows repeat each other."""
+    @property
+    def summary(self) -> Summary:
+        summary = self.feature_side.summary
+        summary.svd  # noqa: B018  Once known, it gives the components, and so `scores` must use it.
+        return summary
 
     @property
     def weights(self) -> Array:
-        raise ValueError(_NOT_HERE)
+        raise _not_in_memory()
+
+    def for_reading(self) -> "DistributedStore":
+        factors = self.factors.for_reading()
+        return self if factors is self.factors else replace(self, factors=factors)
+
+    def with_recent(self) -> "DistributedStore":
+        last = self.codes.array[-RECENT:, 1:].compute(optimize_graph=False)
+        return replace(self, recent=np.array(last))
 
     def cells(self, samples: Indices) -> Array:
-        rows, factors = samples - (self.count - len(self.recent)), self.stages[0].factors
-        if (rows < 0).any():
-            return factors.cells(samples)
-        cells: Array = factors.svd.right.combine(self.recent[rows]) * factors.scale
-        return np.add(cells, factors.moments.mean, out=cells)
+        """Return some of the last `RECENT` rows, with their holes filled."""
+        if self.recent is None or (samples < self.n_samples - RECENT).any():
+            raise _not_in_memory()
+        cells: Array = self.recent[samples - self.n_samples] @ self._patterns()
+        return np.add(cells, self.factors.moments.mean, out=cells)
 
+    def scores(self, count: int) -> DaskArray:
+        summary, rotation = self.summary, np.eye(self.codes.rank)
+        if summary is not self.factors:
+            rotation = self._patterns() @ (summary.svd.right.vectors() / summary.scale).T
+        rotation = rotation[:, :count]
+        padded = np.pad(rotation, ((0, 0), (0, count - rotation.shape[1])))
+        blank = partial(_nan_if_undetermined, rotation.shape[1], self.factors.least_held_weight)
+        blocks = self.codes.mapped(padded).array
+        return blocks.map_blocks(blank, chunks=(blocks.chunks[0], (count,)), meta=blocks._meta)
 
-def bare_store(factors: ThinSVD, gaps: Gaps | None = None) -> IncompleteStore:
-    """Return a store that the engine changes as it would a stream's, passing over the samples."""
-    return IncompleteStore(*_contents(factors, gaps, None))
+    def in_memory(self) -> Store:
+        """Fetch the codes. A store with unknown cells stays: it has not kept where they are."""
+        if not self.complete:
+            return self
+        block, factors = self.codes.array.compute(), self.factors
+        weights, undetermined = np.maximum(block[:, 0], LEAST_WEIGHT), block[:, 0] == 0
+        left = Basis((block[:, 1:] * np.sqrt(weights)[:, None] / factors.svd.values).T)
+        # Codes from a projection are orthogonal only to within the rounding of the largest.
+        svd = take_samples(factors.svd._replace(left=left), weights, np.arange(len(weights)))[0]
+        return replace(factors, svd=svd, weights=weights, undetermined=undetermined)
 
+    def fit(self, values: Matrix, weights: Array | None) -> "DistributedStore":
+        past = empty_summary(_without_samples(self.policy), self.n_features)
+        fill = partial(filled_rows, past=past)
+        return _fitted(self.policy, Chunks.of(values, weights), fill).with_recent()
 
-def guarded_store(factors: ThinSVD, recent: Array, gaps: Gaps | None = None) -> IncompleteStore:
-    """Return a store that can be read, and refuses whatever would need all of the samples."""
-    return _Guarded(*_contents(factors, gaps, _OnWorkers()), recent=recent)
+    def refit(self, values: Matrix, weights: Array | None) -> "DistributedStore":
+        chunks = self.codes.aligned(Chunks.of(values))
+        fingerprints = verified(self, chunks, self.factors, self.codes)
+        if not self.complete:
+            return self.fit(chunks, None)
+        return _projected(refined(self.factors, chunks), chunks, fingerprints).with_recent()
 
+    def add_rows(self, values: Matrix, weights: Array | None) -> "DistributedStore":
+        if not self.n_samples:
+            return self.fit(values, weights)
+        fill = partial(filled_rows, past=self.with_policy(_without_samples(self.policy)))
+        return self.merge_rows(_fitted(self.policy, Chunks.of(values, weights), fill))
 
-def is_complete(model: Model) -> bool:
-    return isinstance(store := model.store, IncompleteStore) and store.complete
+    def merge_rows(self, other: Store) -> "DistributedStore":
+        theirs = DistributedStore.of(other)
+        factors, imputation = without_imputation(merged(self.feature_side, theirs.feature_side))
+        codes = self._codes_in(factors).above(theirs._codes_in(factors))
+        return DistributedStore(factors, imputation, codes.persisted()).with_recent()
 
+    def add_columns(self, values: Matrix) -> "DistributedStore":
+        """Fit the new columns alone, and put both sets of codes side by side: Algorithm 2."""
+        fill = partial(filled_columns, codes=self.codes)
+        other = _fitted(self.policy, self.codes.aligned(Chunks.of(values)), fill)
+        ours, theirs = self.factors, other.factors
+        first = np.pad(ours.svd.right.vectors(), ((0, 0), (0, theirs.n_features)))
+        second = np.pad(theirs.svd.right.vectors(), ((0, 0), (ours.n_features, 0)))
+        values = np.append(ours.svd.values, theirs.svd.values)
+        factors = replace(
+            ours,
+            moments=ours.moments.beside(theirs.moments),
+            svd=SVD(None, values, Basis(np.vstack([first, second]))),
+            bound=ours.bound.joined(theirs.bound, "columns"),
+            max_norm=np.append(ours.max_norm, theirs.max_norm),
+        )
+        codes = self._codes_to_change().beside(other._codes_to_change())
+        joined = DistributedStore(factors, self.imputation.beside(other.imputation), codes)
+        return joined._rediagonalised().with_recent()
 
-def factors_of(model: Model) -> ThinSVD:
-    """Return the factors, with the features in the model's order."""
-    return _only_stage(model).factors
+    def add_constant_columns(self, count: int, value: float) -> "DistributedStore":
+        if value != 0:
+            raise late_features()
+        imputation = self.imputation.beside(Imputation(np.full(count, self.n_samples)))
+        factors = self.factors.add_constant_columns(count, value)
+        return replace(self, factors=factors, imputation=imputation)
 
+    def take_columns(self, features: Indices) -> "DistributedStore":
+        factors, imputation = without_imputation(self.feature_side.take_columns(features))
+        codes = self._codes_in(factors, features)
+        return DistributedStore(factors, imputation, codes.persisted()).with_recent()
 
-def gaps_of(model: Model) -> Gaps:
-    return Gaps(_only_stage(model).doubt, model.n_known)
+    def with_policy(self, policy: Policy) -> Store:
+        if not policy.keeps_samples:
+            return self.feature_side.with_policy(policy)
+        return replace(self, factors=self.factors.with_policy(policy))
 
-
-def refuse_late_features(late: bool) -> None:
-    if late:
-        raise ValueError(
-            "While the codes are on Dask's workers, a feature cannot start later than the others. "
-            "Fit the whole table, or use add_features, with NaN for the earlier rows."
+    def take_rows(self, samples: Indices, removed: Matrix | None = None) -> Store:
+        raise RefusedError(
+            "Samples cannot be removed while the codes are on Dask's workers.",
+            "In place of remove_samples, fit the table without those rows.",
+            "Fit the table without those rows.",
         )
 
+    def replace_rows(self, samples: Indices, values: Matrix, weights: Array) -> Store:
+        raise _not_in_memory()
 
-def codes_of(factors: ThinSVD, samples: slice) -> Array:
-    """Return some samples' multiples of the right vectors."""
-    codes: Array = factors.codes(samples) * factors.svd.values
-    return codes
+    def merge_columns(self, other: Store, order: Indices) -> Store:
+        raise _not_in_memory()
+
+    def faded(self, factor: float) -> Store:
+        raise _not_in_memory()
+
+    def _patterns(self) -> Array:
+        """Return the (r, M) right vectors in the user's units."""
+        factors = self.factors
+        patterns: Array = factors.svd.right.vectors() * (factors.scale * factors.moments.varies)
+        return patterns
+
+    def _codes_to_change(self) -> Codes:
+        return self.codes.marked(self.factors.least_held_weight)
+
+    def _codes_in(self, other: ThinSVD, features: Indices | None = None) -> Codes:
+        """Return the codes on the mean and vectors of other factors, of all or some `features`."""
+        patterns, moments = self._patterns(), self.factors.moments
+        if features is not None:
+            patterns, moments = patterns[:, features], moments.take(features)
+        encoder = other.svd.right.vectors() / other.scale
+        shift = encoder @ other.moments.distance_to(moments)
+        return self._codes_to_change().mapped(patterns @ encoder.T, shift)
+
+    def _rediagonalised(self) -> "DistributedStore":
+        """Make an SVD of codes that are not orthogonal: their own PCA turns the right vectors."""
+        factors, policy, moments = self.factors, self.policy, self.factors.moments
+        if not self.codes.rank:
+            return replace(self, codes=self.codes.persisted())
+        truncates = policy.truncation(self.n_samples, self.n_features).truncates
+        exact = Policy(n_components=policy.n_components if truncates else None, rank="full")
+        small = learned(empty_summary(exact, self.codes.rank), self.codes.as_chunks()).summary.svd
+        kept, lost = truncated(policy, moments, small.values)
+        rotation = small.right.vectors(kept)
+        svd = SVD(None, small.values[:kept], Basis(factors.svd.right.combine(rotation)))
+        bound = replace(factors.bound.along("columns", lost), known=factors.bound.known)
+        turned = ThinSVD.of(policy, moments, svd, bound, max_norm=factors.max_norm)
+        return DistributedStore(turned, self.imputation, self.codes.mapped(rotation.T).persisted())
 
 
-def without_left(factors: ThinSVD, stand_in: Basis | None = None) -> ThinSVD:
-    return replace(factors, svd=factors.svd._replace(left=stand_in), weights=np.empty(0))
+def _fitted(policy: Policy, chunks: Chunks, fill: _Filler) -> DistributedStore:
+    """Read the chunks for S and V, and again for the codes. With holes, `fill` them first."""
+    factors, fingerprints = right_factors(policy, chunks)
+    if factors is not None:
+        return _projected(factors, chunks, fingerprints)
+    filled, imputation = fill(chunks)
+    return replace(_fitted(policy, filled, fill), imputation=imputation)
 
 
-def _only_stage(model: Model) -> Stage:
-    store = model.store
-    assert isinstance(store, IncompleteStore)
-    stage = store.stages[0]
-    refuse_late_features(len(stage.columns) < model.n_features)
-    return stage.in_order()
+def _projected(
+    factors: ThinSVD, chunks: Chunks, fingerprints: Sequence[Fingerprint]
+) -> DistributedStore:
+    codes = Codes.of_chunks(chunks, factors, fingerprints).persisted()
+    store = DistributedStore(factors, Imputation(factors.n_known), codes)
+    if factors.bound.axis is None:
+        return store
+    # The vectors are not quite the table's, so the codes are not quite orthogonal. What a
+    # projection leaves out is no larger than what the summary did, and lies beside the codes.
+    bound = Bound(0.0, factors.bound.norm**2, "columns", factors.bound.known)
+    return replace(store, factors=replace(factors, bound=bound))._rediagonalised()
 
 
-def _contents(
-    factors: ThinSVD, gaps: Gaps | None, left: Basis | None
-) -> tuple[tuple[Stage], Indices]:
-    doubt, n_known = gaps or Gaps.none(factors)
-    return (Stage(without_left(factors, left), np.arange(len(n_known)), doubt),), n_known
+def _without_samples(policy: Policy) -> Policy:
+    return replace(policy, keeps_samples=False)
+
+
+def _nan_if_undetermined(rank: int, least_weight: float, block: Array) -> Array:
+    """Return a block's scores. Past the `rank`, only samples that carry weight are known to be 0."""
+    weights, scores = block[:, 0], block[:, 1:].copy()
+    scores[weights == 0] = scores[weights < least_weight, rank:] = np.nan
+    return scores
+
+
+def _not_in_memory() -> RefusedError:
+    return RefusedError(
+        "This needs every sample's code in memory, but the model keeps them on Dask's workers. To "
+        "replace samples, fit again. In a merge by samples, put this model first; by features,",
+        "pass its table to add_features.",
+        "pass its table to add-features.",
+    )

@@ -1,162 +1,171 @@
-"""Summarise each chunk with the ordinary engine, and merge the summaries in a tree."""
+"""Learn each chunk with an ordinary store, and merge the stores in a tree."""
 
 import math
 from collections.abc import Sequence
-from copy import copy, deepcopy
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
+from livepca._dask.chunks import NO_ROWS, Chunk, Chunks, Extent
 from livepca._dask.graphs import shared, task, tree
-from livepca._dask.rows import NO_ROWS, Place, Rows, extent, read, read_weights
+from livepca._linalg.basis import Basis
 from livepca._linalg.blocks import stack
-from livepca._missing.store import IncompleteStore
-from livepca._model import Model, Settings, Table
-from livepca._stores.scatter import Scatter
-from livepca._tables import matching
-from livepca._tables.table import unless_uniform
-from livepca._types import Array, Matrix
+from livepca._linalg.crossovers import SCATTER_FEATURES
+from livepca._linalg.svd import SVD
+from livepca._missing import with_unknown_cells
+from livepca._stores import Policy, Store, empty_summary
+from livepca._stores.bound import Bound
+from livepca._stores.cells import unless_uniform
+from livepca._stores.moments import Moments
+from livepca._stores.thin_svd import ThinSVD
+from livepca._types import EPS, Array, Matrix
 
 _ENOUGH_TO_FILL = 1000
 """Fewer rows than this would fill their holes badly, so they wait for their neighbours."""
 
 
-class Receipt(NamedTuple):
-    """What a chunk held when it was summarised."""
+class Fingerprint(NamedTuple):
+    """Enough of a chunk to tell, in a later pass, whether it has changed."""
 
-    extent: tuple[int, bool]
-    probe: float = 0.0
-    """A mixture of the cells that depends on their order."""
-    size: float = 0.0
+    extent: Extent
+    mixture: float
+    """A weighted sum of the cells, which depends on their order."""
+    norm: float
+    """The size to expect of `mixture`; NaN if any cell is unknown."""
 
     @classmethod
-    def of(cls, chunk: Any, values: Matrix) -> "Receipt":
+    def of(cls, chunk: Chunk, values: Matrix) -> "Fingerprint":
         count, width = values.shape
-        sums = values @ np.cos(np.arange(width)).astype(values.dtype)
-        sums = sums.astype(np.float64)
-        return cls(extent(chunk), sums @ np.cos(np.arange(count)), float(np.linalg.norm(sums)))
+        sums = (values @ np.cos(np.arange(width)).astype(values.dtype)).astype(np.float64)
+        extent = chunk.extent or Extent.of(chunk.cells)
+        return cls(extent, sums @ np.cos(np.arange(count)), float(np.linalg.norm(sums)))
 
-    @property
-    def incomplete(self) -> bool:
-        return math.isnan(self.size)
-
-    def agrees(self, other: "Receipt") -> bool:
-        same_cells = abs(self.probe - other.probe) <= 1e-5 * self.size
-        return self.extent[0] == other.extent[0] and same_cells
+    def agrees(self, other: "Fingerprint") -> bool:
+        return abs(self.mixture - other.mixture) <= 1e-5 * self.norm
 
 
 @dataclass(frozen=True)
-class Part:
-    """Some consecutive chunks: models of their rows, but for the `waiting` ones.
+class _Part:
+    """Some consecutive chunks: stores of their rows, but for the `waiting` rows and weights.
 
-    There are several models only while each knows a feature of which the others know no value.
+    There are several stores only while each knows a feature of which the others know no value.
     """
 
-    receipts: list[Receipt]
-    models: Sequence[Model] = ()
+    fingerprints: list[Fingerprint]
+    stores: Sequence[Store] = ()
     waiting: tuple[Matrix, Array] | None = None
 
     def __sizeof__(self) -> int:
         """Dask decides by this which tasks to move and which results to spill."""
-        size = 0 if self.waiting is None else 8 * int(self.waiting[0].size)
-        for store in (model.store for model in self.models):
-            for stage in store.stages if isinstance(store, IncompleteStore) else ():
-                summary, width = stage.summary, len(stage.columns)
-                size += 8 * width * (width if isinstance(summary, Scatter) else len(summary.svd[1]))
-        return size
-
-    def added_to(self, model: Model, names: Array | None) -> Model:
-        """Return a model of `model`'s rows and these, whose features have these `names`."""
-        models = [model, *self.models]
-        first, *others = models[1:] if self.models and not model.n_samples else models
-        model = copy(first)
-        for other in others:
-            model.merge(other)
-        if self.waiting is not None:
-            model.add_samples(Table(self.waiting[0], names, None, True), self.waiting[1])
-        return model
+        cells = 0 if self.waiting is None else int(self.waiting[0].size)
+        for store in self.stores:
+            count, width = store.n_samples, store.n_features
+            rank = store.policy.truncation(count, width).rank or min(count, width)
+            cells += width * (width if store.policy.uses_scatter(width) else rank)
+        return 8 * cells
 
 
-def summarise(empty: Model, rows: Rows, *, for_codes: bool = False) -> Part:
-    """Teach the rows to copies of an `empty` streaming model, and fetch the merged result.
-
-    Chunks `for_codes` will be read again and leave a full receipt; those with holes leave no more.
-    """
-    template = shared(empty)
-    leaves = [task(_summarise, template, for_codes, *chunk) for chunk in rows]
-    part: Part = tree(_merge, leaves, template).compute()
-    if not any(receipt.extent[0] for receipt in part.receipts):
+def learned(store: Store, chunks: Chunks) -> Store:
+    """Return a stream's store with these rows added, in one pass."""
+    part = _summarised(store.policy, chunks, fingerprints=False)
+    if not part.stores and part.waiting is None:
         raise ValueError(NO_ROWS)
-    return replace(part, models=_received([part]))
+    if part.stores:
+        store = reduce(merged, [store, *part.stores] if store.n_samples else part.stores)
+    return store if part.waiting is None else _with_incomplete_rows(store, *part.waiting)
 
 
-def learned(model: Model, rows: Rows) -> Model:
-    """Return a stream's model with these rows added."""
-    require_no_forgetting(model.settings)
-    # Wrong columns are refused before any work is done.
-    matching.column_sources(rows.header, model.names, model.n_features, model.settings.new_features)
-    empty = Model.start(replace(model.settings, n_components=model.wanted), rows.header)
-    return summarise(empty, rows).added_to(model, rows.header.names)
+def merged(store: Store, other: Store) -> Store:
+    return (store if other.complete else with_unknown_cells(store)).merge_rows(other)
 
 
-def require_no_forgetting(settings: Settings) -> None:
-    for name in ("halflife", "window"):
-        if getattr(settings, name) is not None:
-            raise ValueError(
-                f"A model with a {name} cannot learn from Dask, which takes the chunks in any "
-                "order. Compute each chunk and pass it to partial_fit."
-            )
+def right_factors(policy: Policy, chunks: Chunks) -> tuple[ThinSVD | None, list[Fingerprint]]:
+    """Read the rows once, and return as much of S and V as `policy` keeps, without U.
+
+    A table with unknown cells gives None.
+    """
+    width = chunks.width
+    truncates = policy.truncation(chunks.shape[0] if chunks.extents else width, width).truncates
+    # A stream resolves only the components that it is asked for, and is exact if narrow.
+    wanted = policy.n_components if truncates else None
+    rank = policy.rank if truncates and width > SCATTER_FEATURES else "full"
+    part = _summarised(Policy(False, policy.standardize, wanted, rank), chunks, fingerprints=True)
+    chunks.record([fingerprint.extent for fingerprint in part.fingerprints])
+    if any(math.isnan(fingerprint.norm) for fingerprint in part.fingerprints):
+        return None, part.fingerprints
+    summary = part.stores[0].summary
+    moments, svd = summary.moments, summary.svd
+    kept, lost = truncated(policy, moments, svd.values)
+    if summary.exact:
+        bound = Bound.of_direct_fit(svd.values[:kept], lost)
+    else:
+        bound = summary.bound.along("rows", lost)
+    svd = SVD(None, svd.values[:kept], Basis(svd.right.vectors(kept).copy()))
+    return ThinSVD.of(policy, moments, svd, bound), part.fingerprints
 
 
-def _summarise(empty: Model, for_codes: bool, chunk: Any, weights: Any, place: Place) -> Part:
-    if (table := read(chunk, place, empty.names)) is None:
-        return Part([Receipt(extent(chunk))])
-    weights = read_weights(weights, len(table))
-    receipts = [Receipt.of(chunk, table.values) if for_codes else Receipt((len(table), False))]
-    if table.incomplete and for_codes:
-        return Part(receipts)
+def truncated(policy: Policy, moments: Moments, values: Array) -> tuple[int, float]:
+    """Return how many singular values to keep, and a limit on the square of the next one."""
+    missing = max(0.0, policy.energy(moments) - float(values @ values))
+    truncation = policy.truncation(moments.count, len(moments.mean), missing)
+    kept = truncation.keep(values)
+    lost = truncation.lost(values, kept)
+    return kept, lost and lost + 16 * EPS * float(values[0]) ** 2
+
+
+def _summarised(policy: Policy, chunks: Chunks, fingerprints: bool) -> _Part:
+    """With `fingerprints` the chunks will be read again, so those with holes are not learned."""
+    empty = shared(empty_summary(policy, chunks.width))
+    part: _Part = tree(_merge, chunks.map(_summarise, empty, fingerprints), empty).compute()
+    return _Part(part.fingerprints, _received([part]), part.waiting)
+
+
+def _summarise(chunk: Chunk, empty: Store, with_fingerprint: bool) -> _Part:
+    table = chunk.table()
+    fingerprints = [Fingerprint.of(chunk, table.values)] if with_fingerprint else []
+    if not table.n_rows or (table.incomplete and with_fingerprint):
+        return _Part(fingerprints)
     if table.incomplete:
-        weights = np.ones(len(table)) if weights is None else weights
-        return _merge(empty, Part(receipts, (), (table.values, weights)))
-    return Part(receipts, [_taught(empty, table, weights)])
+        weights = np.ones(table.n_rows) if table.weights is None else table.weights
+        return _merge(empty, _Part(fingerprints, (), (table.values, weights)))
+    return _Part(fingerprints, [empty.add_rows(table.values, table.weights)])
 
 
-def _merge(empty: Model, *parts: Part) -> Part:
-    receipts = [receipt for part in parts for receipt in part.receipts]
-    models = _nested(_received(parts))
+def _merge(empty: Store, *parts: _Part) -> _Part:
+    fingerprints = [fingerprint for part in parts for fingerprint in part.fingerprints]
+    stores = _nested(_received(parts))
     if not (waiting := [part.waiting for part in parts if part.waiting is not None]):
-        return Part(receipts, models)
+        return _Part(fingerprints, stores)
     values, weights = stack([rows for rows, _ in waiting]), np.concatenate([w for _, w in waiting])
     if len(weights) < _ENOUGH_TO_FILL:
-        return Part(receipts, models, (values, weights))
-    first, *others = models or [empty]
-    first = _taught(first, Table(values, empty.names, None, True), weights)
-    return Part(receipts, _nested([first, *others]))
+        return _Part(fingerprints, stores, (values, weights))
+    first, *others = stores or [empty]
+    return _Part(fingerprints, _nested([_with_incomplete_rows(first, values, weights), *others]))
 
 
-def _nested(models: Sequence[Model]) -> list[Model]:
-    """Merge each model into one that knows all of its features; those that know most come first."""
-    kept: list[Model] = []
-    for model in sorted(models, key=lambda model: -np.count_nonzero(model.n_known)):
-        hosts = (host for host in kept if host.n_known[model.n_known > 0].all())
-        if (host := next(hosts, None)) is None:
-            kept.append(model)
+def _nested(stores: Sequence[Store]) -> list[Store]:
+    """Merge each store into one that knows all of its features; those that know most come first."""
+    kept: list[Store] = []
+    for store in sorted(stores, key=lambda store: -np.count_nonzero(store.n_known)):
+        for number, host in enumerate(kept):
+            if host.n_known[store.n_known > 0].all():
+                kept[number] = merged(host, store)
+                break
         else:
-            host.merge(model)
+            kept.append(store)
     return kept
 
 
-def _taught(model: Model, table: Table, weights: Array | None) -> Model:
-    model = copy(model)
-    model.add_samples(table, None if weights is None else unless_uniform(weights))
-    # A copy has worked in the rows that a model would otherwise keep for later.
-    return copy(model)
+def _with_incomplete_rows(store: Store, values: Matrix, weights: Array) -> Store:
+    return with_unknown_cells(store).add_rows(values, unless_uniform(weights))
 
 
-def _received(parts: Sequence[Part]) -> list[Model]:
-    """Return the parts' models, to the same bits whether or not they have travelled.
+def _received(parts: Sequence[_Part]) -> list[Store]:
+    """Return the parts' stores, to the same bits whether or not they have travelled.
 
     A deep copy finishes deferred work as pickling does, and aligns arrays that came off the wire.
     """
-    return [deepcopy(model) for part in parts for model in part.models]
+    return [deepcopy(store) for part in parts for store in part.stores]

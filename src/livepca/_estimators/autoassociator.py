@@ -8,7 +8,6 @@ from livepca._estimators.attributes import read_only
 from livepca._estimators.base import Labels, LivePCA
 from livepca._model import updates
 from livepca._tables import as_table
-from livepca._tables.chunks import is_dask
 from livepca._types import Array
 from livepca._uses.coding import sample_codes
 
@@ -114,9 +113,6 @@ class AutoAssociator(LivePCA):
 
         With keys, samples that `C` lacks are unknown. `grow` adds a component for each column.
         """
-        lazy = type(C) is not np.ndarray and is_dask(C)
-        if lazy and not self._fitted(self._model.state).store.distributed:
-            C = C.compute()  # Codes that are in memory stay there, and keep all of their uses.
         table = self._table(C, feature_names, keys, column=True)
         return self._update(updates.add_features, table, grow)
 

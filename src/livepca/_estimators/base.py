@@ -162,9 +162,11 @@ class LivePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Attributes):  #
         """Read a table to learn from. With `column`, a vector is one feature."""
         keyed = not self._streaming
         if type(X) is not np.ndarray and is_dask(X):
-            from livepca._dask.table import as_dask_table
+            from livepca._dask.table import as_dask_table, require_no_forgetting
 
-            return as_dask_table(X, names, keys, weights, self._settings(), column)
+            if not column:
+                require_no_forgetting(self._settings().halflife, self._settings().window)
+            return as_dask_table(X, names, keys if keyed else None, weights, vector_is_column=column)
         return as_table(
             X, names, keys if keyed else None, weights, vector_is_column=column, keyed=keyed
         )

@@ -2,105 +2,89 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import fields, replace
-from functools import partial
 from operator import attrgetter, itemgetter
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from livepca._dask.graphs import DaskArray, assembled, shared, task
-from livepca._dask.model import SpreadModel
-from livepca._dask.rows import Place, Rows, read
-from livepca._dask.store import RECENT, codes_of, factors_of, guarded_store, is_complete
-from livepca._model import Model, Table
+from livepca._dask.chunks import Chunk
+from livepca._dask.graphs import assembled, shared, task
+from livepca._dask.table import as_dask_table
+from livepca._model import State
+from livepca._model.batch_means import BatchMeans
+from livepca._model.spectrum import Spectrum
+from livepca._stores import Policy, Store, Summary
+from livepca._tables import Samples, Table
 from livepca._tables.frames import like
-from livepca._types import Array
-from livepca._uses import completion, monitoring
+from livepca._types import Array, Indices
+from livepca._uses.monitoring import Monitoring
+
+_Use = Callable[[State, Table], Any]
 
 
-class _Answers:
-    """What an ordinary function of a model and a table gives for each chunk."""
+class _SummaryOnly(NamedTuple):
+    """The part of a `Store` that a `Spectrum` reads."""
 
-    def __init__(
-        self,
-        use: Callable[[Model, Table], Any],
-        model: Model,
-        X: Any,
-        names: Iterable[Any] | None,
-    ) -> None:
-        # A frame's partitions may be fused when it is optimised, which changes its divisions.
-        self._X = X.optimize() if hasattr(X, "divisions") else X
-        self._rows = Rows.of(self._X, names, optimise=False)
-        model, header = _snapshot(model), self._rows.header
-        blank = Table(np.zeros((1, self._rows.width), header.values.dtype), header.names)
-        self.example = use(model, blank)
-        """The answer for one row. Asking for it refuses wrong columns now, not on a worker."""
-        job = shared((use, model, blank))
-        self._answers = [task(_answer, job, chunk, place) for chunk, _, place in self._rows]
+    policy: Policy
+    n_features: int
+    summary: Summary
+    summarised_features: Indices | None
 
-    def array(self, pick: Callable[[Any], Array] = np.asarray) -> DaskArray:
-        example = pick(self.example)
-        blocks = [task(_part, pick, answer) for answer in self._answers]
-        return assembled(blocks, self._rows.lengths, example.shape[1:], example.dtype)
 
-    def table(self, pick: Callable[[Any], Array] = np.asarray) -> Any:
-        """Return a frame with the input's labels if the input is one."""
-        if not self._rows.indexed:
-            return self.array(pick)
+def per_chunk(use: _Use, state: State, X: Any, names: Iterable[Any] | None, labelled: bool) -> Any:
+    """Return `use(state, X)` with a lazy array for each array; if `labelled`, a frame for a frame."""
+    # A frame's partitions may be fused when it is optimised, which changes its divisions.
+    X = X.optimize() if hasattr(X, "divisions") else X
+    table = as_dask_table(X, names, optimise=False)
+    chunks = table.values
+    zeros = np.zeros((1, chunks.width), chunks.dtype)
+    blank = Table(zeros, table.names, numbered_columns=table.numbered_columns)
+    # The answer for one row gives the shapes, and refuses wrong columns now, not on a worker.
+    example = use(state, blank)
+    answers = chunks.map(_answer, shared((use, _without_samples(state), blank)))
+
+    def lazy(pick: Callable[[Any], Array]) -> Any:
+        row, blocks = pick(example), [task(_part, pick, answer) for answer in answers]
+        if not labelled or table.frames is None:
+            lengths = None if chunks.extents is None else chunks.lengths
+            return assembled(blocks, lengths, row.shape[1:], row.dtype)
         import dask.dataframe as dd
 
-        pairs = zip(self._rows.chunks, self._answers, strict=True)
-        frames = [task(like, chunk, task(_part, pick, answer)) for chunk, answer in pairs]
-        meta = like(self._X._meta, pick(self.example)[:0])
-        return dd.from_delayed(frames, meta, self._X.divisions, verify_meta=False)
+        frames = [task(like, *pair) for pair in zip(chunks.cells, blocks, strict=True)]
+        return dd.from_delayed(frames, like(X._meta, row[:0]), X.divisions, verify_meta=False)
 
-
-def mapped(
-    use: Callable[[Model, Table], Array], model: Model, X: Any, names: Iterable[Any] | None
-) -> DaskArray:
-    return _Answers(use, model, X, names).array()
-
-
-def denoise(model: Model, X: Any, names: Iterable[Any] | None) -> Any:
-    return _Answers(completion.denoise, model, X, names).table()
-
-
-def complete(model: Model, X: Any, return_std: bool, names: Iterable[Any] | None) -> Any:
-    answers = _Answers(partial(completion.complete, return_std=return_std), model, X, names)
-    if not return_std:
-        return answers.table()
-    return answers.table(itemgetter(0)), answers.table(itemgetter(1))
-
-
-def monitor(
-    model: Model, X: Any, alpha: float, names: Iterable[Any] | None
-) -> monitoring.Monitoring:
-    answers = _Answers(partial(monitoring.monitor, alpha=alpha), model, X, names)
-    example: monitoring.Monitoring = answers.example
+    if isinstance(example, tuple):
+        return tuple(lazy(itemgetter(number)) for number in range(len(example)))
+    if not isinstance(example, Monitoring):
+        return lazy(np.asarray)
     per_row = [field.name for field in fields(example) if np.ndim(getattr(example, field.name))]
-    return replace(example, **{name: answers.array(attrgetter(name)) for name in per_row})
+    scores = replace(example, **{name: lazy(attrgetter(name)) for name in per_row})
+    # The true limits depend on the model's last samples, which the workers are not sent.
+    return replace(scores, alarm=(scores.t2 > scores.t2_limit) | (scores.spe > scores.spe_limit))
 
 
-def _snapshot(model: Model) -> Model:
-    """Return the model as it is now, whatever it learns before the results are computed."""
-    model.spectrum.components  # noqa: B018  Fixes the signs, which the copy then keeps.
-    snapshot = Model.__copy__(model)
-    # The workers have no use for what grows with the samples.
-    snapshot._keys = None
-    if isinstance(model, SpreadModel):
-        del vars(snapshot)["_codes"]
-    elif not model.settings.streaming and is_complete(model):
-        factors = factors_of(model)
-        snapshot._commit(guarded_store(factors, codes_of(factors, slice(-RECENT, None))))
-    # Deferred work is done now, or threads would race to do it.
-    snapshot.spectrum.components  # noqa: B018
-    return snapshot
+def _without_samples(state: State) -> State:
+    """Return a solved state with the same components, and nothing that grows with the samples."""
+    spectrum = state.spectrum
+    whole, summary = spectrum.store, spectrum.summary
+    summary = summary.with_policy(replace(summary.policy, keeps_samples=False))
+    parts = whole.policy, whole.n_features, summary, whole.summarised_features
+    store = cast(Store, _SummaryOnly(*parts))
+    settings = replace(state.settings, streaming=True, window=None, signs="stable")
+    solution = Spectrum(store, settings, spectrum.components, spectrum.guess)
+    solution.encoder  # noqa: B018  Worked out here once, and not by every worker.
+    labels = state.features, Samples()
+    return State(settings, store, *labels, BatchMeans.empty(0), state.float32, solution=solution)
 
 
-def _answer(job: tuple[Any, Model, Table], chunk: Any, place: Place) -> tuple[Any, int]:
-    use, model, blank = job
-    table = read(chunk, place, blank.names)
-    return (use(model, blank), 0) if table is None else (use(model, table), len(table))
+def _answer(chunk: Chunk, job: tuple[_Use, State, Table]) -> tuple[Any, int]:
+    """Return the chunk's result and its count of rows. An empty chunk takes the blank row's."""
+    (use, state, blank), table = job, chunk.table()
+    if not table.n_rows:
+        return use(state, blank), 0
+    return use(
+        state, replace(blank, values=table.values, incomplete=table.incomplete)
+    ), table.n_rows
 
 
 def _part(pick: Callable[[Any], Array], answer: tuple[Any, int]) -> Array:

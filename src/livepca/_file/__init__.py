@@ -43,6 +43,15 @@ def load(path: str | os.PathLike[str]) -> State:
     return codes.load(state, Path(path))
 
 
+def in_memory(state: State) -> State:
+    """Return the state with its codes fetched, if they are on Dask's workers and can be."""
+    if not state.store.distributed:
+        return state
+    from livepca._dask.store import DistributedStore
+
+    return state.changed(store=DistributedStore.of(state.store).in_memory())
+
+
 def origin_of(path: str | os.PathLike[str]) -> object:
     """Return the note `ORIGIN`, without reading the file's arrays."""
     with archive.opened(path, format1.VERSION) as contents:

@@ -5,9 +5,8 @@ whose notes hold each block's length and checksum.
 """
 
 import hashlib
+import io
 import os
-import shutil
-import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
@@ -17,68 +16,66 @@ from typing import Any
 import numpy as np
 
 from livepca._dask.codes import Codes
-from livepca._dask.files import MAGIC, SECTION, damaged
+from livepca._dask.filling import without_imputation
 from livepca._dask.graphs import blocks_of, computed, has_cluster, task
-from livepca._dask.model import SpreadModel
-from livepca._dask.spread import Spread
-from livepca._dask.store import factors_of, gaps_of
-from livepca._file import archive as file
+from livepca._dask.store import DistributedStore
+from livepca._file import CODES, archive, format1
 from livepca._file.archive import ModelFileError
 from livepca._file.atomic import replacing
-from livepca._model import Model
+from livepca._model import State
 from livepca._types import Array
 
-CODES_VERSION = 1
-
+_VERSION = 1
 _CELL = np.dtype("<f8")
 _PAGE = 1 << 12
 """Blocks start on page boundaries, so that no two machines write to the same page."""
 
 
-def save(model: SpreadModel, path: Path) -> None:
-    """Write the model; the old file stays whole until the new one is."""
-    codes = model.codes
+def save(state: State, path: Path, sources: Sequence[Path]) -> State:
+    """Write the model, and return the state to go on from. The old file stays whole until then."""
+    store = DistributedStore.of(state.store)
+    codes, ending = store.codes, io.BytesIO()
     *offsets, end = _offsets(codes.lengths, codes.rank)
-    model.spectrum.components  # noqa: B018  Saving counts as a read, which fixes the signs.
-    with replacing(path) as draft, tempfile.TemporaryDirectory() as scratch:
-        draft.write_bytes(MAGIC)
+    places = zip(blocks_of(codes.array), offsets, strict=True)
+    with replacing(path, sources) as draft:
+        draft.write_bytes(archive.CODES_MAGIC)
         os.truncate(draft, end)
-        places = zip(blocks_of(codes.array), offsets, strict=True)
         digests = computed([task(_write, str(draft), *place) for place in places])
-        lengths, side = list(map(int, codes.lengths)), model.feature_side()
-        blocks = {"version": CODES_VERSION, "lengths": lengths, "sha256": digests}
-        side.notes = {**model.notes, SECTION: blocks}
+        blocks = {"version": _VERSION, "lengths": codes.lengths, "sha256": digests}
         # Without its codes it is a stream's model, and a reader of that part alone sees one.
-        side.settings = replace(side.settings, streaming=True)
-        file.save(side, ending := Path(scratch, "model"))
-        with ending.open("rb") as source, draft.open("ab") as whole:
-            shutil.copyfileobj(source, whole)
-    if path.resolve() in model.files:
-        # The blocks that these codes came from have just been replaced.
-        model._codes = _stored(path, codes.rank, lengths, digests)
+        settings, notes = replace(state.settings, streaming=True), {**state.notes, CODES: blocks}
+        side = state.changed(settings=settings, store=store.feature_side, notes=notes)
+        archive.write(ending, format1.VERSION, format1.encode(side))
+        with draft.open("ab") as whole:
+            whole.write(ending.getbuffer())
+    if path.resolve() not in codes.files:
+        return state
+    # The blocks that these codes came from have just been replaced.
+    return state.changed(store=replace(store, codes=_stored(path, codes.rank, blocks)))
 
 
-def load(side: Model, path: Path) -> SpreadModel:
+def load(state: State, path: Path) -> State:
     """Add the codes to a file's feature side. A cluster reads them now; without one they wait."""
-    blocks = side.notes.pop(SECTION)
-    if blocks["version"] > CODES_VERSION:
-        raise ModelFileError(f"{path} has codes from a newer livepca. Upgrade livepca.")
-    side.settings = replace(side.settings, streaming=False)
-    factors = replace(factors_of(side), policy=side.settings.policy(side.wanted))
+    notes, settings = dict(state.notes), replace(state.settings, streaming=False)
+    blocks = notes.pop(CODES)
+    if blocks["version"] > _VERSION:
+        raise archive.newer(path, "codes")
+    factors, imputation = without_imputation(state.store)
+    factors = factors.with_policy(settings.policy(factors.policy.n_components))
     lengths, rank = blocks["lengths"], len(factors.svd.values)
-    if _offsets(lengths, rank)[-1] > path.stat().st_size or sum(lengths) != side.n_samples:
-        raise damaged(path, "it declares more data than it holds")
-    codes = _stored(path, rank, lengths, blocks["sha256"])
-    model = SpreadModel.holding(side, Spread(factors, codes, gaps_of(side)))
-    model.files = frozenset([path.resolve()])
-    return model
+    if _offsets(lengths, rank)[-1] > path.stat().st_size or sum(lengths) != state.n_samples:
+        raise archive.damaged(path, "it declares more data than it holds")
+    store = DistributedStore(factors, imputation, _stored(path, rank, blocks)).with_recent()
+    return state.changed(settings=settings, store=store, notes=notes)
 
 
-def _stored(path: Path, rank: int, lengths: Sequence[int], digests: Sequence[str]) -> Codes:
-    places = zip(_offsets(lengths, rank)[:-1], lengths, digests, strict=True)
-    reads = [task(_read, str(path.resolve()), rank, *place) for place in places]
-    codes = Codes.of_blocks(reads, lengths, rank)
-    return codes.kept() if has_cluster() else codes
+def _stored(path: Path, rank: int, blocks: dict[str, Any]) -> Codes:
+    """Return the codes that a file's note on its `blocks` describes."""
+    lengths, path = blocks["lengths"], path.resolve()
+    places = zip(_offsets(lengths, rank)[:-1], lengths, blocks["sha256"], strict=True)
+    reads = [task(_read, str(path), rank, *place) for place in places]
+    codes = Codes.of_blocks(reads, lengths, rank, frozenset([path]))
+    return codes.persisted() if has_cluster() else codes
 
 
 def _offsets(lengths: Sequence[int], rank: int) -> list[int]:

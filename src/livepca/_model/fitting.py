@@ -20,39 +20,44 @@ from livepca._tables.keys import Keys
 
 
 def start(settings: Settings, table: Table, first_batch: int | None = None) -> State:
-    """Return the state of a model that has no rows yet, for tables labelled like this one.
-
-    As in scikit-learn, a stream with `n_components=None` takes its count from the first batch.
-    """
-    width, wanted = table.values.shape[1], settings.n_components
-    if wanted is None and settings.streaming:
-        wanted = min(first_batch or table.n_rows, width)
-        wanted = min(wanted, settings.rank) if isinstance(settings.rank, int) else wanted
-    policy = settings.policy(wanted)
-    store: Store = empty_summary(policy, width)
-    if settings.window is not None:
-        no_rows = np.empty((0, width))
-        store = Window(policy, settings.window, with_unknown_cells, (no_rows,), np.empty(0))
+    """Return the state of a model that has no rows yet, for tables labelled like this one."""
     samples = Samples()
     if not settings.streaming:
         samples = Samples(
             None if table.keys is None else Keys.of(table.keys[:0]), table.numbered_rows
         )
-    batch_means = BatchMeans.empty(width if settings.forgets_rows else 0)
+    store = _empty_store(settings, table, first_batch)
+    batch_means = BatchMeans.empty(store.n_features if settings.forgets_rows else 0)
     return State(settings, store, Features.of(table), samples, batch_means)
+
+
+def _empty_store(settings: Settings, table: Table, first_batch: int | None) -> Store:
+    """As in scikit-learn, a stream with `n_components=None` takes its count from the first batch."""
+    width, wanted = table.values.shape[1], settings.n_components
+    if wanted is None and settings.streaming:
+        wanted = min(first_batch or table.n_rows, width)
+        wanted = min(wanted, settings.rank) if isinstance(settings.rank, int) else wanted
+    policy = settings.policy(wanted)
+    if settings.window is None:
+        return empty_summary(policy, width)
+    return Window(policy, settings.window, with_unknown_cells, (np.empty((0, width)),), np.empty(0))
 
 
 def fit(settings: Settings, table: Table) -> State:
     """Return the state of a table's batch PCA."""
-    count, weight = table.n_rows, table.total_weight
+    first_batch, weight = None, table.total_weight
     if weight is not None and settings.halflife is None and weight <= 1 + 1e-12:
         raise ValueError(
             f"The sum of weights is {weight:g}, but weights are frequencies and variances divide "
             "by their sum minus 1. Pass larger, non-zero weights."
         )
-    count = count if weight is None else settings.most_components(count, weight)
-    state = start(settings, table, min(settings.batch_size or count, count))
-    store = table.store_for(state.store).fit(table.values, faded_weights(table, settings.halflife))
+    if settings.streaming and settings.n_components is None:
+        count = table.n_rows if weight is None else settings.most_components(table.n_rows, weight)
+        first_batch = min(settings.batch_size or count, count)
+    store = table.store_for(_empty_store(settings, table, first_batch))
+    store = store.fit(table.values, faded_weights(table, settings.halflife))
+    # Only now, since a lazy table finds its length and labels in the same pass.
+    state = start(settings, table, first_batch)
     samples = (
         state.samples if settings.streaming else state.samples.joined(table, 0, settings.window)
     )

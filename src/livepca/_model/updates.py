@@ -35,10 +35,9 @@ def add_samples(state: State, table: Table, on_duplicate: str | None = "error") 
         )
     if (count := table.values.shape[0]) == 0:
         return state
-    samples = state.samples
+    (store, buffer), samples = _buffered(state, table, count), state.samples
     if samples.keys is not None or samples.numbered:
         samples = samples.joined(table, state.n_samples, state.settings.window)
-    store, buffer = _buffered(state, table, count)
     return state.having_learned(table, store, buffer, state.features, samples)
 
 
@@ -55,6 +54,8 @@ def add_features(state: State, table: Table, grow: bool = False) -> State:
             )
         store = store.with_policy(state.settings.policy(wanted + table.values.shape[1]))
     table = state.samples.aligned(table, store.n_samples)
+    if table.lazy and not store.distributed:
+        table = table.in_memory()  # Codes that are in memory stay there, and keep all their uses.
     store = table.store_for(store).add_columns(table.values)
     return state.having_learned(table, store, None, features, state.samples)
 

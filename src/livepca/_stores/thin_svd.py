@@ -72,6 +72,20 @@ class ThinSVD(CompleteStore):
     def exact(self) -> bool:
         return self.bound.exact
 
+    @property
+    def least_held_weight(self) -> float:
+        """The weight below which a sample may have a direction that the SVD lacks, or else 0.
+
+        A direction that only samples of next to no weight have is dropped as rounding. That does no
+        harm until a change turns the components toward it.
+        """
+        moments, rank = self.moments, len(self.svd.values)
+        if moments.weight == moments.squared_weight == moments.count or not self.exact:
+            return 0.0
+        if rank >= min(moments.count - 1, int(np.count_nonzero(moments.squares))):
+            return 0.0
+        return tolerances.WEIGHTLESS * moments.weight
+
     def leading(self, count: int, earlier: SVD | None = None) -> SVD:
         return self.svd
 
@@ -330,7 +344,7 @@ class ThinSVD(CompleteStore):
         if truncation.share is None:
             # The two bases, and what LAPACK needs for the core.
             require_memory(
-                8 * rank * (n_features + n_samples * policy.keeps_samples + 3 * rank),
+                8 * rank * (n_features + n_samples * (self.svd.left is not None) + 3 * rank),
                 f"Keeping {rank:,} directions of a {n_samples:,} × {n_features:,} table",
                 'Set n_components to a smaller count, and rank to "auto".',
                 "Set -k to a smaller count, and leave --rank out.",
@@ -338,18 +352,9 @@ class ThinSVD(CompleteStore):
         return truncation
 
     def _undetermined_hereafter(self) -> Mask:
-        """Mark the samples whose codes a change could make wrong.
-
-        A direction that only samples of next to no weight have is dropped as rounding. That does no
-        harm until a change turns the components toward it.
-        """
-        moments, rank = self.moments, len(self.svd.values)
-        if moments.weight == moments.squared_weight == moments.count or not self.exact:
-            return self.undetermined
-        if rank >= min(moments.count - 1, int(np.count_nonzero(moments.squares))):
-            return self.undetermined
-        weightless: Mask = self.weights < tolerances.WEIGHTLESS * moments.weight
-        return self.undetermined | weightless
+        """Mark the samples whose codes a change could make wrong."""
+        least = self.least_held_weight
+        return self.undetermined | (self.weights < least) if least else self.undetermined
 
     def _prepared(self, moments: Moments, block: Block, values: Matrix) -> tuple[Moments, Block]:
         """Return the moments with what removals will need, and the centred block standardised."""

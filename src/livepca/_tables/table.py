@@ -44,6 +44,14 @@ class Table:
         """Return the store in a form that can take these cells."""
         return with_unknown_cells(store) if self.incomplete else store
 
+    def in_memory(self) -> "Table":
+        """Return a table of these cells that is not `lazy`."""
+        return self
+
+    def follows(self, keys: Array | None) -> bool:
+        """Tell whether the rows are to be matched by order, not label, to samples with `keys`."""
+        return False
+
     def take_rows(self, rows: Any) -> "Table":
         values, keys = self.values[rows], self.keys
         if keys is None and self.numbered_rows:
