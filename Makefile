@@ -2,13 +2,21 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench install-check
+.PHONY: demo test test-floors lint bench install-check
 
 demo: $(VENV)/with-base
 	$(BIN)/livepca demo
 
 test: $(VENV)/with-test
 	$(BIN)/pytest
+
+# The oldest version of each dependency that pyproject.toml allows, without real data or clusters.
+test-floors: | $(BIN)/python
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)/floors
+	$(BIN)/uv pip install --quiet --python $(VENV)/floors --resolution lowest-direct -e ".[test]"
+	LIVEPCA_DATA=none $(VENV)/floors/bin/pytest -q -W ignore::DeprecationWarning -W ignore::UserWarning \
+		--ignore tests/test_dask_cluster.py --ignore tests/cli/test_real_processes.py
 
 lint: $(VENV)/with-test
 	$(BIN)/ruff check .

@@ -38,15 +38,24 @@ def assert_matches(model, X, weights=None, *, exact=True):
     assert (errors <= model.error_bound_ + tolerance).all(), (errors, model.error_bound_)
     if not exact:
         return
-    assert not model.error_bound_.any()
+    # A stream that has lost features owns up to values that squaring had already blurred.
+    blurred = not hasattr(type(model), "codes_") and values[count - 1] < 1e-4 * values[0]
+    assert not model.error_bound_.any() or (blurred and model.error_bound_.max() < 1e-5 * values[0])
     assert_allclose(
         V @ Z.T @ Z, values[:count, None] ** 2 * V, atol=10 * tolerance * values[0] + 1e-20
     )
-    if hasattr(type(model), "codes_") and not model.whiten:
-        counted = slice(None) if weights is None else weights > 1e-9 * weights.max()
-        expected = ((np.asarray(X) - mean) / scale @ V.T)[counted]
+    if hasattr(type(model), "codes_"):
+        codes, expected = np.asarray(model.codes_), (np.asarray(X) - mean) / scale @ V.T
+        if model.whiten:
+            variances = model.explained_variance_
+            codes = codes * np.sqrt(np.where(variances > 0, variances, 1.0))
+        # Only a sample of next to no weight may go without a code.
+        faint = np.zeros(len(Z), bool) if weights is None else weights < 1e-9 * weights.max()
+        counted = ~faint[:, None] | ((weights == 0)[:, None] if faint.any() else False) & ~np.isnan(
+            codes
+        )
         slack = 1e-7 * np.abs(expected).max() + 1e-12 * (1 + np.abs(mean / scale).max())
-        assert_allclose(model.codes_[counted], expected, atol=slack)
+        assert_allclose(codes[counted], expected[counted], atol=slack)
 
 
 def low_rank(rng, count, width, rank, noise):

@@ -1,5 +1,6 @@
 """Every operation, in any order and under any options, against a plain table and a batch SVD."""
 
+import copy
 import pickle
 import tempfile
 from pathlib import Path
@@ -10,7 +11,9 @@ import scipy.sparse
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
-from oracle import assert_matches
+from interrupts import interrupt
+from numpy.testing import assert_allclose
+from oracle import assert_matches, centred
 
 from livepca import AutoAssociator, IncrementalPCA, load
 
@@ -19,10 +22,12 @@ options = st.fixed_dictionaries(
         "n_components": st.sampled_from([None, 1, 3, 0.9]),
         "rank": st.sampled_from(["auto", "auto", "full", 4]),
         "standardize": st.booleans(),
+        "whiten": st.booleans(),
         "halflife": st.sampled_from([None, None, 15.0]),
         "window": st.sampled_from([None, None, None, 12]),
     }
 )
+TROUBLES = "interrupts", "holes", "zeros"
 kinds = st.sampled_from(["normal", "counts", "offset", "repeated", "constant"])
 sizes = st.sampled_from([1, 1, 2, 3, 7, 25])
 
@@ -42,13 +47,24 @@ class AnySequence(RuleBasedStateMachine):
         seed=st.integers(0, 1000),
         count=sizes,
         width=sizes,
+        troubles=st.sampled_from([(), (), ("interrupts",), ("holes",), ("zeros",), TROUBLES]),
     )
-    def start(self, estimator, options, seed, count, width):
+    def start(self, estimator, options, seed, count, width, troubles):
+        self.troubles = ()
         self.rng, self.issued = np.random.default_rng(seed), 0
         self.make = lambda: estimator(new_features="zero", **options)
         self.model = self.make()
         self.table, self.weights, self.keys = np.empty((0, width)), np.empty(0), np.arange(0)
-        self.add_samples(count, "normal", weighted=False, sparse=False, extra=0)
+        self.add_samples(count + options["whiten"], "normal", weighted=False, sparse=False, extra=0)
+        self.troubles = troubles
+
+    def has(self, trouble):
+        return trouble in self.troubles and len(self.table) > 2 and self.rng.random() < 0.4
+
+    def do(self, call):
+        """Make the call, perhaps after an attempt that is interrupted at a random line."""
+        if not (self.has("interrupts") and interrupt(call, self.model, self.rng.integers)):
+            call(self.model)
 
     def cells(self, count, width, kind):
         normal = self.rng.standard_normal((count, width))
@@ -87,11 +103,13 @@ class AnySequence(RuleBasedStateMachine):
         self.table = np.pad(self.table, ((0, 0), (0, extra)))
         rows, keys = self.cells(count, self.table.shape[1], kind), self.new_keys(count)
         weights = self.rng.uniform(1, 3, count) if weighted else np.ones(count)
-        self.model.partial_fit(
-            scipy.sparse.csr_array(rows) if sparse else rows,
-            sample_weight=weights if weighted else None,
-            **self.labels(keys),
-        )
+        if self.has("holes"):
+            rows[self.rng.random(rows.shape) < 0.15] = np.nan
+        if weighted and self.has("zeros") and self.model.window is None:
+            weights[::2] = 0.0
+        given = {"sample_weight": weights if weighted else None, **self.labels(keys)}
+        X = scipy.sparse.csr_array(rows) if sparse else rows
+        self.do(lambda model: model.partial_fit(X, **given))
         self.append(rows, weights, keys)
 
     @precondition(keeps_samples)
@@ -102,7 +120,9 @@ class AnySequence(RuleBasedStateMachine):
             columns[:, 0] = self.table[:, 0]
         order = self.rng.permutation(len(columns))
         grow = grow and not isinstance(self.model.n_components, float)
-        self.model.add_features(columns[order], keys=self.keys[order], grow=grow)
+        if self.has("holes"):
+            columns[self.rng.random(columns.shape) < 0.15] = np.nan
+        self.do(lambda model: model.add_features(columns[order], keys=self.keys[order], grow=grow))
         self.table = np.hstack([self.table, columns])
 
     @precondition(lambda self: self.table.shape[1] > 1)
@@ -110,14 +130,17 @@ class AnySequence(RuleBasedStateMachine):
     def remove_features(self, count):
         width = self.table.shape[1]
         gone = self.rng.choice(width, min(count, width - 1), replace=False)
-        self.model.remove_features(gone)
+        self.do(lambda model: model.remove_features(gone))
         self.table = np.delete(self.table, gone, axis=1)
 
     @precondition(lambda self: keeps_samples(self) and len(self.table) > 2)
     @rule(count=sizes)
     def remove_samples(self, count):
         gone = self.rng.choice(len(self.table), min(count, len(self.table) - 2), replace=False)
-        self.model.remove_samples(self.keys[gone], None if self.exact else self.table[gone])
+        if np.count_nonzero(np.delete(self.weights, gone)) < 2:
+            return
+        values = None if self.exact else self.table[gone]
+        self.do(lambda model: model.remove_samples(self.keys[gone], values))
         kept = np.delete(np.arange(len(self.table)), gone)
         self.table, self.weights, self.keys = self.table[kept], self.weights[kept], self.keys[kept]
 
@@ -126,17 +149,20 @@ class AnySequence(RuleBasedStateMachine):
     def replace_samples(self, count, kind):
         which = self.rng.choice(len(self.table), min(count, len(self.table)), replace=False)
         self.table[which] = self.cells(len(which), self.table.shape[1], kind)
-        self.model.partial_fit(self.table[which], keys=self.keys[which], on_duplicate="replace")
+        rows, keys = self.table[which], self.keys[which]
+        self.do(lambda model: model.partial_fit(rows, keys=keys, on_duplicate="replace"))
 
     @precondition(never_forgets)
     @rule(count=sizes, kind=kinds)
     def merge_samples(self, count, kind):
         rows, keys = self.cells(count, self.table.shape[1], kind), self.new_keys(count)
         weights = self.rng.uniform(2, 3, count)
-        self.model.merge(self.make().fit(rows, sample_weight=weights, **self.labels(keys)))
+        other = self.make().fit(rows, sample_weight=weights, **self.labels(keys))
+        self.do(lambda model: model.merge(other))
         self.append(rows, weights, keys)
 
     @precondition(lambda self: keeps_samples(self) and never_forgets(self) and len(self.table) > 1)
+    @precondition(lambda self: self.exact or "holes" not in self.troubles)
     @rule(width=sizes, kind=kinds)
     def merge_features(self, width, kind):
         columns, order = (
@@ -146,13 +172,13 @@ class AnySequence(RuleBasedStateMachine):
         other = self.make().fit(
             columns[order], sample_weight=self.weights[order], keys=self.keys[order]
         )
-        self.model.merge(other, axis="features")
+        self.do(lambda model: model.merge(other, axis="features"))
         self.table = np.hstack([self.table, columns])
 
     @rule()
     def refine(self):
         ages = np.arange(len(self.table))[::-1] / (self.model.halflife or np.inf)
-        self.model.refine(self.table, sample_weight=self.weights * 2**ages)
+        self.do(lambda model: model.refine(self.table, sample_weight=self.weights * 2**ages))
 
     @rule(pickled=st.booleans())
     def reload(self, pickled):
@@ -169,17 +195,25 @@ class AnySequence(RuleBasedStateMachine):
 
     def check(self, model):
         assert model.n_samples_seen_ == len(self.table)
-        assert_matches(model, self.table, self.weights, exact=self.exact)
+        assert model.n_known_.tolist() == (~np.isnan(self.table)).sum(axis=0).tolist()
+        whole = ~np.isnan(self.table).any(axis=0)
+        if whole.all() and (self.exact or "holes" not in self.troubles):
+            assert_matches(model, self.table, self.weights, exact=self.exact)
+        elif self.exact and whole.any():
+            _, mean, var, _ = centred(self.table[:, whole], self.weights)
+            assert_allclose(model.mean_[whole], mean, atol=1e-8)
+            assert_allclose(model.var_[whole], var, atol=1e-7)
         if keeps_samples(self):
             assert model.sample_keys_.tolist() == self.keys.tolist()
 
     @invariant()
     def a_copy_matches(self):
-        # Reading a copy lets the model carry its waiting rows into the next step.
-        self.check(pickle.loads(pickle.dumps(self.model)))
+        # Reading a copy lets the model carry its buffered rows into the next step.
+        self.check(copy.copy(self.model))
 
     @rule()
     def read(self):
+        self.do(lambda model: model.singular_values_)
         self.check(self.model)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from oracle import assert_matches
 
 from livepca import AutoAssociator, IncrementalPCA
@@ -152,3 +152,52 @@ def test_a_truncated_model_does_not_lose_a_variance_with_a_spike(rng):
     X[:, 0] = [1e9, *rng.standard_normal(59)]
     with pytest.raises(ValueError, match="refine"):
         AutoAssociator(2, rank=4).fit(X).remove_samples(0, X[:1])
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"n_components": 1}, {"rank": "full"}, {"standardize": True}, {"halflife": 9}, {"window": 5}],
+)
+def test_updates_wait_until_a_changed_parameter_is_set_back(estimator, change):
+    model = estimator(2).fit(TABLE)
+    fitted, codes = model.get_params(), model.transform(TABLE)
+    with pytest.raises(ValueError, match=f"{next(iter(change))} has changed"):
+        model.set_params(**change).partial_fit(NEW)
+    assert_array_equal(model.transform(TABLE), codes)
+    assert_matches(model.set_params(**fitted).partial_fit(NEW), pd.concat([TABLE, NEW]))
+
+
+OTHER = TABLE.set_axis(list("def"), axis=1)
+HOLED = OTHER.mask(np.eye(6, 3, dtype=bool))
+UNMERGEABLE = {
+    "takes a fitted livepca model": (TABLE, "samples"),
+    "not fitted yet": (AutoAssociator(), "samples"),
+    "axis must be": (AutoAssociator().fit(NEW), "rows"),
+    "Only one of the models is standardised": (
+        AutoAssociator(standardize=True).fit(NEW),
+        "samples",
+    ),
+    "halflife or a window": (AutoAssociator(halflife=4).fit(NEW), "samples"),
+    "fit both with keys": (AutoAssociator().fit(NEW.to_numpy()), "samples"),
+    "Unseen at fit time: 'd'": (AutoAssociator().fit(NEW.assign(d=1)), "samples"),
+    "already has 'a'": (AutoAssociator().fit(TABLE), "features"),
+    "no sample with these keys: 'o'": (AutoAssociator().fit(OTHER.set_axis(NEW.index)), "features"),
+    "weight their samples": (AutoAssociator().fit(OTHER, sample_weight=2), "features"),
+    "other model's cells": (AutoAssociator(1, rank=1).fit(HOLED), "features"),
+}
+
+
+@pytest.mark.parametrize("message", UNMERGEABLE)
+def test_a_refused_merge_names_its_cause(message):
+    model = AutoAssociator(2).fit(TABLE)
+    with pytest.raises((ValueError, TypeError), match=message):
+        model.merge(*UNMERGEABLE[message])
+    assert_matches(model, TABLE)
+
+
+def test_a_removal_does_not_zero_features_that_a_huge_one_hides(rng):
+    X = np.c_[1.7e18 + 6e10 * np.arange(500), 1e-3 * rng.standard_normal((500, 3))]
+    model = AutoAssociator().fit(X)
+    with pytest.raises(ValueError, match="Pass them as X"):
+        model.remove_samples(7)
+    assert_allclose(model.remove_samples(7, X[7:8]).var_, np.delete(X, 7, axis=0).var(axis=0))

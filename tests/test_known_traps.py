@@ -10,7 +10,7 @@ from oracle import assert_matches, with_spectrum
 from sklearn.datasets import make_low_rank_matrix
 from sklearn.decomposition import PCA
 
-from livepca import AutoAssociator, IncrementalPCA
+from livepca import AutoAssociator, IncrementalPCA, load
 
 
 def streamed(model, X, step):
@@ -184,3 +184,45 @@ def test_offsets_do_not_blur_values_that_squaring_only_just_keeps(rng, offset, l
         model = AutoAssociator(4, window=len(X)).fit(X[:, :3])
         assert_matches(model, X[:, :3])
         assert_matches(model.add_features(X[:, 3]), X)
+
+
+@pytest.mark.parametrize("width", [5, 400])
+@pytest.mark.parametrize("step", [200, 1])
+def test_a_row_sum_of_shares_is_constant(rng, estimator, width, step):
+    shares = rng.dirichlet(np.ones(width), 200)
+    X, model = np.c_[shares[:, :4], shares.cumsum(axis=1)[:, -1]], estimator(3, standardize=True)
+    assert X[:, -1].std() > 0
+    for batch in np.split(X, 200 // step):
+        model.partial_fit(batch).components_  # noqa: B018
+    assert model.scale_[-1] == 1
+    expected = estimator(3, standardize=True).fit(X[:, :4])
+    assert_allclose(model.explained_variance_ratio_, expected.explained_variance_ratio_)
+
+
+@pytest.mark.parametrize("gap", [0, 1e-9, 1e-7])
+def test_the_bound_covers_what_a_stream_blurred_before_it_lost_features(rng, gap, tmp_path):
+    X = rng.standard_normal((400, 6))
+    X[:, 1] = X[:, 0] + gap * X[:, 1]
+    model = IncrementalPCA(3).fit(X).remove_features([3, 4, 5])
+    model.save(tmp_path / "model")
+    for each in (
+        model,
+        load(tmp_path / "model"),
+        IncrementalPCA(3).fit(X[:0:-1, :3] * 0).merge(model),
+    ):
+        assert 0 < each.error_bound_[-1] < 1e-6 * each.singular_values_[0]
+    assert_matches(model, X[:, :3], exact=False)
+    assert not model.refine(X[:, :3]).error_bound_.any()
+
+
+@pytest.mark.parametrize("shape", [(10, 100), (60, 8)])
+def test_a_weightless_samples_code_is_right_or_nan(rng, shape, tmp_path):
+    X, weights = rng.standard_normal((shape[0] + 20, shape[1])), np.ones(shape[0])
+    weights[:5] = 0
+    model = AutoAssociator(3).fit(X[:-20], sample_weight=weights)
+    assert_allclose(model.codes_, model.transform(X[:-20]), atol=1e-9)
+    model.partial_fit(X[-20:]).save(tmp_path / "model")
+    expected = np.array(model.transform(X))
+    expected[:5] *= np.nan if shape[1] > shape[0] else 1
+    assert_allclose(load(tmp_path / "model").codes_, expected, atol=1e-9)
+    assert_allclose(model.refine(X).codes_, model.transform(X), atol=1e-9)

@@ -1,5 +1,8 @@
 """Frames are matched by name and key, and arrays can be given both."""
 
+import pickle
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -140,3 +143,158 @@ def test_complete_and_walk_forward_follow_reordered_default_labels(frame):
     pd.testing.assert_frame_equal(model.complete(given[order]), model.complete(given)[order])
     expected = model.transform(plain)
     assert_allclose(model.walk_forward(plain[order], step=30), expected)
+
+
+def indexes(start, stop, name=None):
+    """The same labels in each class that pandas might choose for them."""
+    labels = list(range(start, stop))
+    kinds = [pd.Index(labels, dtype=dtype) for dtype in ("int64", "uint16", "Int64", object)]
+    return [index.rename(name) for index in (pd.RangeIndex(start, stop), *kinds)]
+
+
+@pytest.mark.parametrize("index", indexes(1, 31, "id") + indexes(1, 31), ids=repr)
+def test_ids_are_keys_in_any_class_of_index(frame, index):
+    frame.index = index
+    model = AutoAssociator().fit(frame[["a", "b"]])
+    assert model.partial_fit(frame[["a", "b"]], on_duplicate="skip").n_samples_seen_ == 30
+    with pytest.raises(ValueError, match="no sample with these keys: 31"):
+        model.add_features(frame["c"].set_axis(pd.RangeIndex(2, 32, name=index.name)))
+    assert_matches(model.remove_samples([5]), frame.drop(5)[["a", "b"]])
+
+
+@pytest.mark.parametrize("index", indexes(0, 30), ids=repr)
+def test_a_count_from_zero_means_positions_in_any_class_of_index(frame, index):
+    frame.index = index
+    model = AutoAssociator().fit(frame).remove_samples(0).remove_samples(0).partial_fit(frame[:1])
+    assert_matches(model.partial_fit(frame.to_numpy()[:1]), frame.iloc[[*range(2, 30), 0, 0]])
+
+
+@pytest.mark.parametrize("dropped", [0, 2])
+def test_dropna_leaves_keys_wherever_the_row_was(frame, dropped):
+    frame = frame.reset_index(drop=True)
+    frame.iloc[dropped, 0] = np.nan
+    assert_matches(AutoAssociator().fit(frame.dropna()).remove_samples([4]), frame.dropna().drop(4))
+
+
+@pytest.mark.parametrize("renumbered", [False, True])
+def test_default_labels_still_align_after_a_removal(frame, renumbered):
+    frame = frame.reset_index(drop=True)
+    model, rest = AutoAssociator().fit(frame[["a", "b"]]).remove_samples(7), frame.drop(7)
+    model = pickle.loads(pickle.dumps(model))
+    rest = rest.reset_index(drop=True) if renumbered else rest
+    assert_matches(model.add_features(rest[["c", "d", "e"]].sample(frac=1, random_state=0)), rest)
+    with pytest.raises(ValueError, match="no sample with these keys"):
+        model.add_features(rest["a"].rename("z").set_axis(range(5, 34)))
+
+
+@pytest.mark.parametrize("order", [[0, 1, 2], [2, 0, 1]])
+@pytest.mark.parametrize("merged", [False, True])
+def test_a_default_frame_may_be_cut_into_batches(frame, order, merged, tmp_path):
+    frame = frame.reset_index(drop=True)
+    first, *others = batches = [frame[10 * n : 10 * n + 10] for n in order]
+    model = AutoAssociator().fit(first[["a", "b"]])
+    for batch in (other[["a", "b"]] for other in others):
+        model.merge(AutoAssociator().fit(batch)) if merged else model.partial_fit(batch)
+    model.save(tmp_path / "model")
+    assert_matches(
+        load(tmp_path / "model").add_features(frame[["c", "d", "e"]]), pd.concat(batches)
+    )
+
+
+def test_batches_that_each_count_from_zero_are_all_learned(frame):
+    batches = [frame[:10].reset_index(drop=True), frame[10:].reset_index(drop=True)]
+    model = AutoAssociator().fit(batch[["a", "b"]] for batch in batches)
+    model.add_features(pd.concat(batches)["c"])
+    assert_matches(model.add_features(pd.concat(batches, ignore_index=True)[["d", "e"]]), frame)
+
+
+@pytest.mark.parametrize("index", [*INDEXES, None])
+def test_weights_are_matched_by_label(frame, rng, estimator, index):
+    frame.index = INDEXES.get(index, range(30))
+    weights = pd.Series(rng.uniform(1, 5, 30), frame.index)
+    shuffled = weights.sample(frac=1, random_state=0)
+    assert_matches(estimator(3).fit(frame, sample_weight=shuffled), frame, weights.to_numpy())
+    model = estimator(3).fit([frame[:10], frame[10:]], sample_weight=weights)
+    assert_matches(model, frame, weights.to_numpy())
+    with pytest.raises(ValueError, match="sample_weight cannot be matched"):
+        estimator(3).fit(frame[:20], sample_weight=weights[10:])
+
+
+@pytest.mark.parametrize("units", [("ns", "s"), ("s", "ns"), ("us", "ms")])
+@pytest.mark.parametrize("index", ["dates", "zoned", "durations"])
+def test_the_unit_of_times_makes_no_difference(frame, index, units):
+    first, second = (frame.set_axis(INDEXES[index].as_unit(unit)) for unit in units)
+    model = AutoAssociator().fit(first.iloc[:20, :2])
+    model.partial_fit(second.iloc[:, :2], on_duplicate="skip").add_features(first.iloc[::-1, 2:])
+    assert_matches(model.remove_samples(second.index[:1]), frame[1:])
+
+
+@pytest.mark.parametrize("later", [np.uint64(2**62), np.uint64(2**63), 0.5])
+def test_large_integer_keys_stay_distinct_beside_other_types(frame, later, tmp_path):
+    X, keys = frame.to_numpy(), [2**62 + np.arange(4), later + np.arange(4, 7, dtype=np.uint64)]
+    AutoAssociator().fit(X[:4], keys=keys[0]).partial_fit(X[4:7], keys=keys[1]).save(tmp_path / "m")
+    model = load(tmp_path / "m")
+    assert model.sample_keys_.tolist() == keys[0].tolist() + keys[1].tolist()
+    assert_matches(model.remove_samples([2**62 + 1]), np.delete(X[:7], 1, axis=0))
+
+
+def test_a_window_forgets_the_keys_that_have_left(rng):
+    X, model = rng.standard_normal((200, 3)), AutoAssociator(window=20)
+    for row in range(200):
+        model.partial_fit(X[[row]], keys=[row % 21])
+        with pytest.raises(ValueError, match="already holds"):
+            model.partial_fit(X[[row]], keys=[max(0, row - 19) % 21])
+    assert model.sample_keys_.tolist() == [row % 21 for row in range(180, 200)]
+
+
+@pytest.mark.parametrize("columns", indexes(0, 5), ids=repr)
+def test_default_column_labels_align_after_a_removal(frame, estimator, columns):
+    frame.columns = columns
+    model = estimator(2).fit(frame).remove_features(1)
+    assert not hasattr(model, "feature_names_in_")
+    expected = model.transform(frame[[0, 2, 3, 4]].to_numpy())
+    assert_allclose(model.transform(frame[[4, 0, 3, 2]]), expected)
+    with pytest.raises(ValueError, match="Unseen at fit time: '1'"):
+        model.transform(frame[[0, 1, 2, 3]][[1, 0, 2, 3]])
+
+
+def test_a_default_frame_may_be_cut_into_columns(frame):
+    plain = pd.DataFrame(frame.to_numpy())
+    model = AutoAssociator(2).fit(plain.iloc[:, :2]).add_features(plain[4])
+    model.add_features(plain.iloc[:, 2:4])
+    assert_allclose(model.transform(plain), model.codes_, atol=1e-12)
+
+
+def test_only_keys_can_be_replaced(frame, estimator):
+    model = estimator(2).fit(frame.to_numpy())
+    with pytest.raises(ValueError, match="no keys, so none can be replaced"):
+        model.partial_fit(frame[:1], on_duplicate="replace")
+    with pytest.raises(ValueError, match="on_duplicate must be"):
+        model.partial_fit(iter([frame]), on_duplicate="bogus")
+    assert_matches(model, frame)
+
+
+def test_decimals_and_categories_of_numbers_are_numbers(frame, estimator):
+    frame["a"], frame["b"] = np.arange(30) % 4, frame["b"].round(2)
+    given = frame.assign(
+        a=frame["a"].astype("category"), b=[Decimal(f"{b:.2f}") for b in frame["b"]]
+    )
+    model = estimator(3).fit(given.astype({"c": object}))
+    assert_matches(model, frame)
+    given.iloc[0, :2] = None
+    assert model.partial_fit(given[:1].rename(index=str.upper)).n_known_.tolist() == [
+        30,
+        30,
+        31,
+        31,
+        31,
+    ]
+    with pytest.raises(ValueError, match="text or dates, not numbers: 'a'"):
+        model.transform(given.assign(a=frame["a"].astype(str).astype("category")))
+
+
+def test_masks_are_unknown_cells_in_a_list_of_rows_too(frame, estimator):
+    X = np.where(np.eye(30, 5, dtype=bool), 1e20, frame)
+    model = estimator(2).fit(list(np.ma.masked_values(X, 1e20)))
+    expected = estimator(2).fit(np.where(X == 1e20, np.nan, X))
+    assert_allclose(model.singular_values_, expected.singular_values_)

@@ -14,6 +14,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracle import assert_matches
 
 from livepca import AutoAssociator, IncrementalPCA, ModelFileError, load
+from livepca._file import archive
+from livepca._file.atomic import replacing
 from livepca._file.format1 import VERSION as FORMAT_VERSION
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -69,17 +71,17 @@ def path(tmp_path):
 
 
 def rewrite(path, change):
-    with zipfile.ZipFile(path) as archive:
-        members = {name: archive.read(name) for name in archive.namelist()}
+    with zipfile.ZipFile(path) as zipped:
+        members = {name: zipped.read(name) for name in zipped.namelist()}
     change(members)
-    with zipfile.ZipFile(path, "w") as archive:
+    with zipfile.ZipFile(path, "w") as zipped:
         for name, content in members.items():
-            archive.writestr(name, content)
+            zipped.writestr(name, content)
 
 
 def test_it_is_a_plain_npz(path):
-    with np.load(path, allow_pickle=False) as archive:
-        assert archive["model.history.stages.0.values"].shape == (6,)
+    with np.load(path, allow_pickle=False) as zipped:
+        assert zipped["model.history.stages.0.values"].shape == (6,)
 
 
 def test_a_newer_file_is_named(path):
@@ -154,3 +156,48 @@ def test_a_stream_that_has_not_squared_its_rows_does_not_store_them(
         low, high = (numbers.searchsorted(np.abs(cells) + margin) for margin in (-1e-13, 1e-13))
         assert (low == high).all()
     assert_array_equal(load(tmp_path / "model").components_, model.components_)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda tree: tree["settings"].update(a_later_option=False),
+        lambda tree: tree["settings"].update(signs="a later rule"),
+        lambda tree: tree["history"]["stages"][0].update(sketch=np.ones(3)),
+        lambda tree: tree.update(a_later_part=1),
+    ],
+)
+def test_a_sound_file_with_something_unknown_asks_for_a_newer_livepca(path, change):
+    with archive.opened(path, FORMAT_VERSION) as contents:
+        tree = contents.tree()
+    change(tree)
+    with path.open("wb") as file:
+        archive.write(file, FORMAT_VERSION, tree)
+    with pytest.raises(ModelFileError, match="from a newer livepca"):
+        load(path)
+
+
+def test_a_read_only_model_is_not_replaced(path):
+    path.chmod(0o444)
+    with pytest.raises(PermissionError, match="read-only"):
+        AutoAssociator(1).fit(TABLE[:9]).save(path)
+    assert_matches(load(path), TABLE)
+
+
+def test_the_folder_is_synced_after_the_rename(path, monkeypatch):
+    synced, model = [], AutoAssociator(1).fit(TABLE)
+    monkeypatch.setattr(
+        os, "fsync", lambda fd: synced.append((os.fstat(fd).st_ino, path.stat().st_ino))
+    )
+    model.save(path)
+    assert synced[-1] == (path.parent.stat().st_ino, path.stat().st_ino)
+
+
+def test_a_save_clears_abandoned_drafts_and_spares_live_ones(path):
+    model, abandoned = load(path), path.with_name(".model.0123abcd.tmp")
+    with replacing(path) as live:
+        model.save(path)
+        assert live.exists()
+    abandoned.write_bytes(b"samples")
+    model.save(path)
+    assert list(path.parent.iterdir()) == [path]

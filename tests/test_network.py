@@ -3,6 +3,7 @@
 import dataclasses
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from oracle import low_rank
@@ -103,3 +104,23 @@ def test_aligning_an_unchanged_model_changes_nothing(rng):
     model = AutoAssociator().fit(X)
     older = model.weights(model.explained_variance_**-0.5)
     assert_allclose(hidden(model.weights(align_to=older), X), hidden(older, X), atol=1e-6)
+
+
+@pytest.mark.parametrize("removed", [[], ["s2", "s7"]])
+def test_alignment_follows_names_through_a_removal(rng, removed):
+    X = pd.DataFrame(low_rank(rng, 200, 12, 6, 0.3) + 2).add_prefix("s")
+    older = AutoAssociator(3).fit(X.iloc[:, :9]).weights()
+    today = X.iloc[:, ::-1].drop(columns=removed)
+    model = AutoAssociator(3).fit(X.iloc[:, ::-1]).remove_features(removed)
+    # The older network sees a removed feature at its mean.
+    inputs = X.iloc[:, :9].assign(**{name: X[name].mean() for name in removed})
+    design = np.c_[model.transform(today), np.ones(200)]
+    best = design @ np.linalg.lstsq(design, hidden(older, inputs.to_numpy()))[0]
+    assert_allclose(hidden(model.weights(align_to=older), today.to_numpy()), best, atol=1e-9)
+
+
+def test_alignment_needs_names_after_a_removal(rng):
+    model = AutoAssociator(2).fit(rng.standard_normal((20, 5)))
+    older = model.weights()
+    with pytest.raises(ValueError, match="no telling which were removed"):
+        model.remove_features(0).weights(align_to=older)

@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.base import clone
+from sklearn.compose import ColumnTransformer
 from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
 from sklearn.linear_model import RidgeClassifier
@@ -97,3 +98,20 @@ def test_set_output_clone_and_pickle(rng, estimator):
 def test_whiten_can_change_after_a_fit(rng, estimator):
     X = rng.standard_normal((30, 4))
     assert_allclose(estimator(2).fit(X).set_params(whiten=True).transform(X).std(0, ddof=1), 1)
+
+
+def test_integer_column_labels_in_a_column_transformer(rng, estimator):
+    X = pd.DataFrame(rng.standard_normal((20, 5)))
+    names = ColumnTransformer([("pca", estimator(2), [1, 2, 4])]).fit(X).get_feature_names_out()
+    assert names.tolist() == [f"pca__{estimator.__name__.lower()}{i}" for i in range(2)]
+
+
+def test_the_manuals_converter_takes_a_pipeline_to_onnx(rng):
+    skl2onnx, runtime = pytest.importorskip("skl2onnx"), pytest.importorskip("onnxruntime")
+    page = (Path(__file__).parents[1] / "docs" / "from-scikit-learn.md").read_text()
+    exec(re.search(r"```python\n(from skl2onnx.*?)```", page, re.DOTALL)[1], globals().copy())
+    X = rng.standard_normal((50, 6)).astype(np.float32)
+    pipeline = make_pipeline(StandardScaler(), IncrementalPCA(3, whiten=True)).fit(X)
+    graph = skl2onnx.to_onnx(pipeline, X[:1], target_opset=17).SerializeToString()
+    (codes,) = runtime.InferenceSession(graph).run(None, {"X": X})
+    assert_allclose(codes, pipeline.transform(X), atol=1e-5)

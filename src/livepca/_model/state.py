@@ -70,15 +70,15 @@ class State(NamedTuple):
         samples: Samples,
     ) -> "State":
         """Return the next state, whose attributes follow the table's type of number and device."""
-        values = table.values
+        values, batch_means = table.values, self.batch_means
+        if self.settings.streaming and not table.lazy:
+            batch_means = batch_means.add(values)
         return State(
             self.settings,
             store,
             features,
             samples,
-            self.batch_means.add(values)
-            if self.settings.streaming and not table.lazy
-            else self.batch_means,
+            batch_means,
             self.float32 and values.dtype == np.float32,
             values.device if type(values) is DeviceArray else self.device,
             self.notes,
