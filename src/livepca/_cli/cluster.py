@@ -4,48 +4,68 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from distributed import Client, KilledWorker, LocalCluster
 
 from livepca._cli.advice import announce_empty, warn_of_missing_value_code
 from livepca._cli.digest import RowsDigest
-from livepca._cli.gathering import joined, require_new
-from livepca._cli.learner import REMEMBERED_FILES
-from livepca._cli.matching import Features
+from livepca._cli.ingestion import joined, require_distinct
+from livepca._cli.matching import for_learning
 from livepca._cli.model_file import OpenModel
-from livepca._cli.notes import Notes
 from livepca._cli.options import STDIN
 from livepca._cli.reading.batch import Batch
 from livepca._cli.table_reader import TableReader
-from livepca._dask import learning
+from livepca._dask.chunks import Chunks
 from livepca._dask.graphs import computed, shared, task
-from livepca._dask.rows import Rows
-from livepca._model import Settings, Table
+from livepca._dask.table import DaskTable, require_few_keys, require_no_forgetting
+from livepca._model import Settings, fitting
+from livepca._tables import Features
+from livepca._tables.keys import as_keys
 from livepca._types import Array, Matrix
 
 
-@dataclass(frozen=True)
-class _Reader:
-    reader: TableReader
-    features: Features
-    keeps_keys: bool
-
-
-@dataclass(frozen=True)
-class _Survey:
-    """What the client needs to know of a file before the work starts."""
+class _Survey(NamedTuple):
+    """What the client needs to know of a file before the fit starts."""
 
     n_rows: int
+    weight: float
     digest: str
     features: list[str]
     empty: list[str]
     dtype: Any
     messages: list[str]
-    labels: Batch | None
+    key_columns: Batch | None
+
+
+class _Job(NamedTuple):
+    """How a worker reads a file: once to survey it, and again for its cells."""
+
+    reader: TableReader
+    features: Features
+    settings: Settings
+
+    def survey(self, path: Path) -> _Survey:
+        reader = deepcopy(self.reader)
+        digest = RowsDigest(batch := reader.whole(path)).hex()
+        warn_of_missing_value_code(batch, reader)
+        weights, key_columns = reader.weights(batch), None
+        batch = for_learning(batch, self.features, self.settings.new_features, reader)
+        if reader.options.key and not self.settings.streaming:
+            others = set(batch.labels.columns).difference(reader.options.key)
+            key_columns = replace(batch, values=None, labels=batch.labels.drop(others))
+        weight = batch.n_rows if weights is None else float(weights.sum())
+        columns = batch.features, batch.empty_features(), batch.values.dtype
+        return _Survey(batch.n_rows, weight, digest, *columns, sorted(reader.said), key_columns)
+
+    def cells_and_weights(self, path: Path, names: list[str]) -> tuple[Matrix, Array | None]:
+        reader, new_features = deepcopy(self.reader), self.settings.new_features
+        batch = for_learning(reader.whole(path), self.features, new_features, reader)
+        return batch.with_features(names, new_features).values, reader.weights(batch)
 
 
 @contextmanager
@@ -78,63 +98,32 @@ def fit_files(settings: Settings, reader: TableReader, paths: Sequence[Path]) ->
     """Fit the rows of all files. `reader` is for the first, which sets the columns."""
     if STDIN in paths:
         raise ValueError("--scheduler needs files that the workers can open, not standard input.")
+    require_no_forgetting(settings.halflife, settings.window)
     first = next(reader.batches(paths[0]))
-    reader.features = first.features
-    features = Features(first.features, first.named, settings.new_features)
-    reader = _Reader(reader, features, bool(reader.options.key) and not settings.streaming)
-    places, job = [path.resolve() for path in paths], shared(reader)
-    surveys: list[_Survey] = computed([task(_survey, job, place) for place in places])
-    digests: list[str] = []
-    for path, survey in zip(paths, surveys, strict=True):
-        digests.append(require_new(survey.digest, str(path), digests))
-        for message in survey.messages:
-            reader.say_once(message)
-    rows = _rows(reader, places, surveys)
-    if reader.keeps_keys:
-        keys = [reader.keys(survey.labels) for survey in surveys if survey.labels is not None]
-        rows = rows.with_keys(joined(keys))
-    return OpenModel(learning.fit(settings, rows), Notes(learned=digests[-REMEMBERED_FILES:]))
+    silent = deepcopy(reader)
+    silent.features, silent.silent = first.features, True
+    job = shared(_Job(silent, first.as_features(), settings))
+    surveys: list[_Survey] = computed([task(_Job.survey, job, path.resolve()) for path in paths])
+    require_distinct(digests := [survey.digest for survey in surveys], paths)
+    for message in chain.from_iterable(survey.messages for survey in surveys):
+        reader.say_once(message)
 
-
-def _rows(reader: _Reader, paths: Sequence[Path], surveys: Sequence[_Survey]) -> Rows:
     names = list(dict.fromkeys(name for survey in surveys for name in survey.features))
-    if reader.features.named and reader.features.new_features == "error":
+    if first.named and settings.new_features == "error":
         empty = set(names).intersection(*(survey.empty for survey in surveys))
         announce_empty([name for name in names if name in empty], len(names))
         names = [name for name in names if name not in empty]
-    dtype = np.result_type(*{survey.dtype for survey in surveys})
-    labels = np.array(names, dtype=object) if reader.features.named else None
-    job = shared((reader, names))
-    contents = [task(_contents, job, path) for path in paths]
-    return Rows(
-        Table(np.empty((0, len(names)), dtype), labels),
-        [content[0] for content in contents],
-        [survey.n_rows for survey in surveys],
-        [content[1] for content in contents] if reader.reader.options.weights else None,
-    )
-
-
-def _survey(reader: _Reader, path: Path) -> _Survey:
-    reader, digest = _silenced(reader.reader), RowsDigest()
-    digest.update(batch := reader.whole(path))
-    warn_of_missing_value_code(batch, reader)
-    reader.weights(batch)
-    batch, labels = reader.features.to_learn(batch, reader), None
-    if reader.keeps_keys:
-        others = set(batch.labels.columns).difference(reader.options.key)
-        labels = replace(batch, values=None, labels=batch.labels.drop(others))
-    columns = batch.features, batch.empty_features(), batch.values.dtype
-    return _Survey(batch.n_rows, digest.hex(), *columns, sorted(reader.said), labels)
-
-
-def _contents(job: tuple[_Reader, list[str]], path: Path) -> tuple[Matrix, Array | None]:
-    reader, names = job
-    reader = _silenced(reader.reader)
-    batch = reader.features.to_learn(reader.whole(path), reader)
-    return batch.with_features(names, reader.features.fill).values, reader.weights(batch)
-
-
-def _silenced(reader: TableReader) -> TableReader:
-    reader = deepcopy(reader)
-    reader.silent = True
-    return reader
+    wanted = shared(names)
+    parts = [task(_Job.cells_and_weights, job, path.resolve(), wanted) for path in paths]
+    lengths, dtype = [s.n_rows for s in surveys], np.result_type(*{s.dtype for s in surveys})
+    chunks = Chunks.of_lengths([part[0] for part in parts], lengths, len(names), dtype)
+    keys = joined([reader.keys(s.key_columns) for s in surveys if s.key_columns is not None])
+    if keys is not None:
+        require_few_keys(len(keys := as_keys(keys)))
+    table = DaskTable(chunks, np.array(names, dtype=object) if first.named else None, keys)
+    if reader.options.weights:
+        chunks.weights = [part[1] for part in parts]
+        table.total_weight = sum(survey.weight for survey in surveys)
+    opened = OpenModel(fitting.fit(settings, table))
+    opened.notes.record_files(digests)
+    return opened

@@ -59,14 +59,10 @@ class OpenModel:
 
 def open_model(path: Path, *, to_change: bool = False) -> OpenModel:
     """Load a model: with its components worked out or, `to_change` it, with its codes in memory."""
-    state = _file.load(path)
-    if to_change and state.store.distributed:
-        from livepca._dask import in_memory
-
-        state = in_memory(state)
+    state = (_file.in_memory if to_change else State.solved)(_file.load(path))
     stored = state.notes.get(_SECTION, {})
     notes = Notes(**{f.name: stored[f.name] for f in fields(Notes) if f.name in stored})
-    return OpenModel(state if to_change else state.solved(), notes)
+    return OpenModel(state, notes)
 
 
 @contextmanager
@@ -106,7 +102,7 @@ def summary(state: State) -> str:
 
 
 def _refuse_to_lose_updates(path: Path, origin: Origin) -> None:
-    """A fit can be made again, and an update may be run again; other history may be gone."""
+    """Refuse to replace a model unless `fit`, or the same kind of command, wrote it as it is."""
     remedy = "Choose another name, or pass --force to replace it."
     try:
         replaceable = _file.origin_of(path) in ("fit", origin)

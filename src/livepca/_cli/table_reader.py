@@ -48,7 +48,7 @@ class TableReader:
         self.silent = False  # A worker's reader only gathers its messages, for the client to say.
 
     def batches(self, path: Path, live: bool = False) -> Iterator[Batch]:
-        """With `live`, rows from a pipe come as they arrive."""
+        """Yield one file's rows; with `live`, those from a pipe as soon as they arrive."""
         options = self.options
         aside = (*options.key, *options.exclude, *filter(None, [options.weights]))
         expected = Expected((*self.features, *options.include), aside, self._closed)
@@ -63,7 +63,7 @@ class TableReader:
                 )
             batch = batch.setting_aside(aside)
             if number == 0:
-                self._introduce(batch)
+                self._check_columns(batch)
             yield batch
 
     def all_batches(self, live: bool = False) -> Iterator[Batch]:
@@ -91,7 +91,7 @@ class TableReader:
         return weights
 
     def keys(self, batch: Batch) -> Array | None:
-        """The keys of a whole file: one format must fit all of its dates."""
+        """Return the rows' keys. Pass a whole file, as one format must fit all of its dates."""
         key = list(self.options.key)
         if key and set(key) <= set(batch.labels.columns):
             return self.key_parser.parse(batch.labels[key], batch.rows, batch.source)
@@ -110,7 +110,7 @@ class TableReader:
         self.said.add(message)
 
     def remember(self, notes: Notes) -> None:
-        """Keep the options that describe the columns just learned."""
+        """Write into `notes` the options that describe the columns just learned."""
         options = self.options
         notes.key = notes.key or list(options.key)
         notes.weights = notes.weights or options.weights
@@ -118,7 +118,7 @@ class TableReader:
         notes.na = list(options.na)
         notes.date_format = self.key_parser.date_format
 
-    def _introduce(self, batch: Batch) -> None:
+    def _check_columns(self, batch: Batch) -> None:
         """Check the options against a file's columns, and say how it is read."""
         self._unseen.difference_update(batch.order)
         needed = {*self.given.key, *filter(None, [self.given.weights])}

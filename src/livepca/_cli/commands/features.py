@@ -95,7 +95,7 @@ def _for_new_columns(opened: OpenModel) -> OpenModel:
 
 
 def _by_columns(files: list[Batch], n_samples: int) -> list[list[Batch]]:
-    """Files with the same columns hold different rows of one block."""
+    """Group the files: those with the same columns hold different rows of one block."""
     blocks: dict[object, list[Batch]] = {}
     for number, file in enumerate(files):
         stands_alone = not file.named and file.n_rows == n_samples
@@ -114,14 +114,14 @@ def _add_block(opened: OpenModel, files: list[Batch], reader: TableReader, grow:
     batch = rows.batch
     if rows.keys is None:
         _check_row_order(opened, batch)
-    elif (lacking := state.n_samples - batch.n_rows) > 0:
-        say(f"{batch.source} lacks {counted(lacking, 'sample')}, whose new values are unknown.")
     warn_of_missing_value_code(batch, reader)
     opened.state = updates.add_features(state, batch.table(rows.keys), grow)
+    if (lacking := state.n_samples - batch.n_rows) > 0:
+        say(f"{batch.source} lacks {counted(lacking, 'sample')}, whose new values are unknown.")
 
 
 def _check_row_order(opened: OpenModel, batch: Batch) -> None:
-    """Rows matched by position are wrong without a trace, so use what evidence there is."""
+    """Refuse rows that go by position if a label column shows that their order has changed."""
     if batch.n_rows != opened.state.n_samples:
         return  # The model's own refusal says more.
     fitted, given = opened.notes.row_order, label_digests(batch)

@@ -141,7 +141,7 @@ def _walked(state: State, reader: TableReader, step: int) -> Iterator[Result]:
 
 
 def _in_steps(batches: Iterable[Batch], step: int) -> Iterator[Batch]:
-    """The same rows, cut so that no step is split between two batches."""
+    """Yield the same rows, cut so that no step is split between two batches."""
     rest: list[Batch] = []
     for batch in batches:
         joined = stacked([*rest, batch])

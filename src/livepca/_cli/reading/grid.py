@@ -136,7 +136,7 @@ class Grid:
 
 
 def _is_text(cells: pl.Series, numbers: Array, words: Mask) -> bool:
-    """Counts distinct cells, since a sensor may say "offline" more often than it gives a number."""
+    """Compare counts of distinct words and numbers: a sensor may mostly say "offline"."""
     return cells.filter(words).n_unique() > len(np.unique(numbers[~np.isnan(numbers)]))
 
 

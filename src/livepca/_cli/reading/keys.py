@@ -69,7 +69,7 @@ class KeyParser:
         return column.cells.to_numpy().astype(str)
 
     def _joined(self, parts: list["_Column"]) -> Array:
-        """A date and a time make one moment; other parts are joined as text, dates respelled."""
+        """Join a date and a time into one moment, and other columns as text with ISO dates."""
         if self.kind in (None, "M"):
             for order in (parts, parts[::-1]):
                 if (moments := self._dates(_join(order, " "))) is not None:
@@ -85,7 +85,7 @@ class KeyParser:
         return self._single(whole)
 
     def _has_own_format(self) -> bool:
-        """Whether the user gave the format: one that is not among the usual ones was no guess."""
+        """Tell whether the user ever gave the format: an unusual one is never a guess."""
         return self.insist or self.date_format not in {None, *_USUAL_FORMATS}
 
     def _dates(self, column: "_Column") -> pl.Series | None:
