@@ -11,11 +11,12 @@ test: $(VENV)/with-test
 	$(BIN)/pytest
 
 # The oldest version of each dependency that pyproject.toml allows, without real data or clusters.
+# scikit-learn 1.6.0 cannot import its estimator checks without SCIPY_ARRAY_API.
 test-floors: | $(BIN)/python
 	$(BIN)/pip install --quiet uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)/floors
 	$(BIN)/uv pip install --quiet --python $(VENV)/floors --resolution lowest-direct -e ".[test]"
-	LIVEPCA_DATA=none $(VENV)/floors/bin/pytest -q -W ignore::DeprecationWarning -W ignore::UserWarning \
+	LIVEPCA_DATA=none SCIPY_ARRAY_API=1 $(VENV)/floors/bin/pytest -q -W ignore::DeprecationWarning -W ignore::UserWarning \
 		--ignore tests/test_dask_cluster.py --ignore tests/cli/test_real_processes.py
 
 lint: $(VENV)/with-test

@@ -6,6 +6,7 @@ array-api-strict's second device stands in for a GPU: it refuses to mix with hos
 import pickle
 from copy import deepcopy
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import array_api_compat
@@ -285,6 +286,8 @@ def test_bad_input_is_named_and_changes_nothing(library, rng):
 
 
 def test_a_device_without_float64_is_refused(strict):
+    if "no_float64" not in str(strict.xp.__array_namespace_info__().devices()):
+        pytest.skip("this array-api-strict has no device without float64")
     X = strict.xp.ones((3, 2), dtype=strict.xp.float32, device=strict.xp.Device("no_float64"))
     with pytest.raises(ValueError, match="no float64"):
         AutoAssociator().fit(X)
@@ -319,3 +322,55 @@ def test_refine_moves_a_host_model_to_the_device(rng, library):
     model = AutoAssociator(3).fit(X).refine(library.send(X))
     assert_allclose(library.receive(model.mean_), X.mean(axis=0))
     check(model, X)
+
+
+@pytest.mark.parametrize("failure", ["an error", "NaN", "wrong vectors"])
+def test_the_host_takes_over_when_a_device_s_eigensolver_fails(torch, rng, monkeypatch, failure):
+    calls, X = [], low_rank(rng, 900, 200, 3, 0.1)
+
+    def eigh(matrix):
+        calls.append(matrix)
+        if failure == "an error":
+            raise torch.linalg.LinAlgError("did not converge")
+        # CuPy's way to fail is to return what it has.
+        vectors = torch.eye(len(matrix), dtype=matrix.dtype)
+        return matrix.diagonal().sort().values, vectors * (np.nan if failure == "NaN" else 1)
+
+    monkeypatch.setattr(array_api_compat.array_namespace(torch.ones(1)).linalg, "eigh", eigh)
+    check(AutoAssociator(3).fit(torch.tensor(X)), X)
+    assert calls
+
+
+def test_a_sound_answer_from_a_device_s_eigensolver_is_kept(library, rng):
+    X = with_spectrum(rng, 400, np.logspace(0, -12, 300))
+    sent = library.send(X.T @ X)
+    values, _ = device.DeviceArray(sent, device.device_for(sent)).eigh()
+    assert_allclose(values, np.linalg.eigvalsh(X.T @ X), atol=1e-13)
+
+
+def test_a_library_that_ignores_the_device_argument_allocates_on_the_table_s():
+    current = ["first GPU"]
+
+    class SecondGPU:
+        """As CuPy's devices are: a context that makes itself the current one."""
+
+        def use(self):
+            current[-1] = self
+
+        def __enter__(self):
+            current.append(self)
+
+        def __exit__(self, *_):
+            current.pop()
+
+    xp = SimpleNamespace(float64=np.float64, empty=lambda shape, dtype, device: current[-1])
+    place = SecondGPU()
+    assert device.empty((2, 3), device.Device(xp, place)).array is place
+    assert current == ["first GPU"]
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16", "float8_e4m3fn"])
+def test_weights_of_low_precision_are_accepted(torch, estimator, rng, dtype):
+    X, weights = rng.standard_normal((40, 5)), rng.integers(1, 8, 40) / 2
+    sent = torch.tensor(weights).to(getattr(torch, dtype))
+    check(estimator(3).fit(torch.tensor(X), sample_weight=sent), X, weights)

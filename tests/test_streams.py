@@ -34,7 +34,7 @@ def test_memory_does_not_grow_with_the_rows(rng, width, size):
 
 
 def test_sparse_input_is_not_made_dense(rng, estimator):
-    X = scipy.sparse.random_array((4000, 20_000), density=0.002, format="csr", rng=rng)
+    X = scipy.sparse.random_array((4000, 20_000), density=0.002, format="csr", random_state=rng)
     model = estimator(5)
     assert peak_memory(lambda: model.partial_fit(X[:2000]).partial_fit(X[2000:]).transform(X)) < 1e8
     assert_allclose(model.mean_, X.mean(axis=0))

@@ -118,7 +118,7 @@ def test_refine_refuses_another_table(rng, estimator):
 
 
 def test_one_huge_cell_does_not_hide_a_sparse_table(rng):
-    X = scipy.sparse.random_array((700, 2600), density=0.01, format="lil", rng=rng)
+    X = scipy.sparse.random_array((700, 2600), density=0.01, format="lil", random_state=rng)
     X[3, 5] = 1e7
     values = np.linalg.svd(centred(X.toarray())[0], compute_uv=False)[:5]
     assert_allclose(IncrementalPCA(5).partial_fit(X).singular_values_, values, rtol=0.1)

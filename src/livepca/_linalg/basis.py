@@ -3,15 +3,15 @@
 import numpy as np
 
 from livepca._linalg import crossovers, tolerances
-from livepca._linalg.blocks import Block, add_product, multiply_into
-from livepca._linalg.cauchy import rotate
+from livepca._linalg.blocks import Block, ImplicitlyCentred, is_sparse, subtract_outer
 from livepca._linalg.dense import squared_norms
-from livepca._linalg.device import Device, concatenate, device_of, empty, to_device, to_host
+from livepca._linalg.device import Device, concatenate, device_of, empty, to_device
+from livepca._linalg.secular.cauchy import Cauchy
 from livepca._types import Array, Indices, Matrix
 
 
 class Basis:
-    """An immutable set of r vectors, one to a row: `[rotation @ stored[:, kept], appended]`.
+    """An immutable matrix of shape (rank, length): `[rotation @ stored[:, kept], appended]`.
 
     No update passes over the stored rows. Rotating changes only the small pending `rotation`,
     new coordinates become `appended` columns, departing ones leave the ascending indices `kept`,
@@ -25,18 +25,6 @@ class Basis:
     `orthogonality_loss` estimates the rounding so far, in units of eps. `carried` counts the
     appended columns that have been rotated so far, to weigh that cost against applying it all.
     """
-
-    __slots__ = (
-        "_appended",
-        "_carried",
-        "_kept",
-        "_n_stored",
-        "_rotation",
-        "_spare",
-        "_stored",
-        "length",
-        "orthogonality_loss",
-    )
 
     def __init__(
         self,
@@ -52,6 +40,7 @@ class Basis:
         self._rotation, self._kept, self._appended = rotation, kept, appended
         self.orthogonality_loss, self._carried = orthogonality_loss, carried
         self._n_stored: int = vectors.shape[1] if kept is None else len(kept)
+        self.rank = len(vectors if rotation is None else rotation)
         self.length: int = self._n_stored + (0 if appended is None else appended.shape[1])
 
     @classmethod
@@ -62,49 +51,61 @@ class Basis:
     def from_product(cls, coefficients: Array, block: Block) -> "Basis":
         """Return the basis `coefficients @ block`, with spare rows."""
         vectors, spare = _allocate(len(coefficients), block.shape[1], device_of(block))
-        multiply_into(vectors, coefficients, block)
+        if not isinstance(block, ImplicitlyCentred):
+            np.matmul(coefficients, block, out=vectors)
+        elif is_sparse(block):
+            vectors[:] = coefficients @ block
+        else:
+            np.matmul(coefficients, block.matrix, out=vectors)
+            subtract_outer(vectors, coefficients @ block.column, block.row)
         return cls(vectors, 0.0, spare)
 
     def __len__(self) -> int:
-        return len(self._stored if self._rotation is None else self._rotation)
+        return self.rank
 
     def __reduce__(self) -> tuple[type["Basis"], tuple[Array, float]]:
         """Pickle the vectors alone: the stored rows may still hold samples that were removed."""
-        return Basis, (self._formed(len(self)), self.orthogonality_loss)
+        vectors = self._stored if self._rotation is None else self.combine(np.eye(self.rank))
+        return Basis, (vectors, self.orthogonality_loss)
 
     def vectors(self, count: int | None = None) -> Array:
         """Return the first `count` vectors, or all of them, on the host; not to be written to."""
-        vectors: Array = to_host(self.device_vectors(count))
-        return vectors
+        return np.asarray(self.device_vectors(count))
 
     def device_vectors(self, count: int | None = None) -> Matrix:
         """Return the same as `vectors`, but leave them on their device."""
-        return self.for_reading(count)._formed(count)
+        basis = self.for_reading(count)
+        if basis._rotation is None:
+            return basis._stored[:count]
+        appended = None if basis._appended is None else basis._appended[:count]
+        return basis._assembled(basis._rotation[:count], appended)
 
     def for_reading(self, count: int | None) -> "Basis":
-        """Return `applied()` if reading `count` vectors costs about as much, and else this basis."""
-        return self.applied() if count is None or 2 * count >= len(self) else self
+        """Return `applied()` if reading `count` vectors costs about as much, and else `self`."""
+        return self.applied() if count is None or 2 * count >= self.rank else self
 
     def applied(self) -> "Basis":
         """Return an equal basis with nothing pending, and orthogonality restored if that is due."""
-        basis = self if self._rotation is None else self.copied()
-        if self.orthogonality_loss <= tolerances.ORTHOGONALITY_LIMIT:
-            return basis
-        # One Newton–Schulz step, V ← (3I − VVᵀ)V / 2, squares the distance from orthogonality.
-        vectors = basis._stored
-        return Basis.from_product(1.5 * np.eye(len(self)) - 0.5 * (vectors @ vectors.T), vectors)
+        sound = self.orthogonality_loss <= tolerances.ORTHOGONALITY_LIMIT
+        return self if self._rotation is None and sound else self.copied()
 
     def copied(self) -> "Basis":
-        """Return an equal basis in a buffer of its own, with spare rows."""
-        vectors, spare = _allocate(len(self), self.length, device_of(self._stored, self._appended))
+        """Return the same as `applied`, but always in a new buffer with spare rows."""
+        vectors, spare = _allocate(self.rank, self.length, device_of(self._stored, self._appended))
         if self._rotation is None:
             vectors[:] = self._stored
         else:
             stored = self._stored if self._kept is None else self._stored.take(self._kept, 1)
-            rotate(self._rotation, stored, vectors[:, : self._n_stored])
+            if isinstance(self._rotation, Cauchy) and type(vectors) is np.ndarray:
+                self._rotation.multiply_into(vectors[:, : self._n_stored], stored)
+            else:
+                np.matmul(self._rotation, stored, out=vectors[:, : self._n_stored])
         if self._appended is not None:
             vectors[:, self._n_stored :] = self._appended
-        return Basis(vectors, self.orthogonality_loss, spare)
+        if self.orthogonality_loss <= tolerances.ORTHOGONALITY_LIMIT:
+            return Basis(vectors, self.orthogonality_loss, spare)
+        # One Newton–Schulz step, V ← (3I − VVᵀ)V / 2, squares the distance from orthogonality.
+        return Basis.from_product(1.5 * np.eye(self.rank) - 0.5 * (vectors @ vectors.T), vectors)
 
     def to_device(self, device: Device | None) -> "Basis":
         """Return an equal basis on `device`. With None it stays where it is."""
@@ -115,21 +116,21 @@ class Basis:
 
     def at(self, positions: Indices) -> Array:
         """Return `vectors[:, positions]`."""
-        cells, inside = np.empty((len(self), len(positions))), positions < self._n_stored
+        cells, inside = np.empty((self.rank, len(positions))), positions < self._n_stored
         columns = positions[inside] if self._kept is None else self._kept[positions[inside]]
-        stored = to_host(self._stored[:, columns])
+        stored = np.asarray(self._stored[:, columns])
         cells[:, inside] = stored if self._rotation is None else self._rotation @ stored
         if self._appended is not None:
-            cells[:, ~inside] = to_host(self._appended[:, positions[~inside] - self._n_stored])
+            cells[:, ~inside] = np.asarray(self._appended[:, positions[~inside] - self._n_stored])
         return cells
 
     def coordinates(self, block: Array, start: int = 0) -> Array:
-        """Return `block @ vectors[:, start:].T`, of shape (b, r), on the host."""
+        """Return `block @ vectors[:, start:].T`, of shape (b, rank), on the host."""
         width = self._n_stored - start
         if width <= 0 and self._appended is not None:
             return np.asarray(block @ self._appended[:, -width:].T)
         if self._kept is None:
-            product: Array = to_host(self._stored[:, start:] @ block[:, :width].T)
+            product = np.asarray(self._stored[:, start:] @ block[:, :width].T)
         else:
             product = self._stored @ self._scattered(block[:, :width], self._kept[start:]).T
         product = (product if self._rotation is None else self._rotation @ product).T
@@ -140,7 +141,7 @@ class Basis:
     def combine(self, coefficients: Array) -> Matrix:
         """Return `coefficients @ vectors`."""
         appended = None if self._appended is None else coefficients @ self._appended
-        return self._side_by_side(self.of_stored(coefficients), appended)
+        return self._assembled(self.of_stored(coefficients), appended)
 
     def of_stored(self, coefficients: Matrix) -> Matrix:
         """Restate coefficients of the vectors as coefficients of the stored rows."""
@@ -150,8 +151,6 @@ class Basis:
 
     def rotated(self, rotation: Matrix, loss: float = 0.0) -> "Basis":
         """Return `rotation @ vectors`, which costs `loss` more orthogonality than usual."""
-        if self._rotation is None and self.orthogonality_loss > tolerances.ORTHOGONALITY_LIMIT:
-            return self.applied().rotated(rotation, loss)
         return Basis(
             self._stored,
             self.orthogonality_loss + 1 + loss,
@@ -169,48 +168,41 @@ class Basis:
         old = (self.applied() if self._carried > self._n_stored else self).rotated(rotation)
         new = extra._stored if extra._rotation is None else extra.device_vectors()
         appended = new if old._appended is None else concatenate([old._appended, new], 1)
-        parts = old._spare, old._rotation, old._kept, appended, old._carried + extra.length
+        parts = old._spare, old._rotation, old._kept, appended, old._carried
         return Basis(old._stored, old.orthogonality_loss, *parts)
 
     def joined(self, rotation: Matrix, block: Array, loss: float = 0.0) -> "Basis":
         """Return `rotation @ [vectors; block]`; `loss` is as in `rotated`."""
-        count, used, added = len(self), len(self._stored), len(block)
-        block = to_device(block, device_of(self._stored))
-        coefficients, norms = rotation[:, count:], np.sqrt(squared_norms(block))
-        growth = float(squared_norms(coefficients * norms).max(initial=0.0))
-        if added > min(crossovers.SPARE_VECTORS, self._n_stored):
-            return self.blended(rotation[:, :count], coefficients, block, loss + growth)
-        old, buffer = self.rotated(rotation[:, :count]), self._spare.pop("rows", None)
-        if buffer is None or used + added > len(buffer) or old._stored is not self._stored:
-            fresh = self.applied()
-            return (fresh.copied() if fresh is self else fresh).joined(rotation, block, loss)
+        old, new = rotation[:, : self.rank], rotation[:, self.rank :]
+        norms, used = np.sqrt(squared_norms(block)), len(self._stored)
+        growth = float(squared_norms(new * norms).max(initial=0.0))
+        if len(block) > min(crossovers.SPARE_VECTORS, self._n_stored):
+            return self.blended(old, new, to_device(block, device_of(self._stored)), loss + growth)
+        buffer = self._spare.pop("rows", None)
+        if buffer is None or used + len(block) > len(buffer):
+            return self.copied().joined(rotation, block, loss)
 
         # With unit rows, the size of the pending rotation shows how much cancellation it relies on.
-        stored, rows = buffer[: used + added], block[:, : self._n_stored]
+        stored, rows = buffer[: used + len(block)], block[:, : self._n_stored]
         if self._kept is not None:
             rows = self._scattered(rows, self._kept)
         np.multiply(rows, 1 / norms[:, None], out=stored[used:])
-        appended = old._appended
-        if appended is not None:
-            appended = appended + coefficients @ block[:, self._n_stored :]
         if self._rotation is None:
-            pending = rotation * np.append(np.ones(count), norms)
+            pending = rotation * np.append(np.ones(self.rank), norms)
         else:
-            pending = np.hstack([old._rotation, coefficients * norms])
-        loss += old.orthogonality_loss + growth
-        return Basis(stored, loss, {"rows": buffer}, pending, self._kept, appended, old._carried)
+            pending = np.hstack([self.of_stored(old), new * norms])
+        appended, carried = self._appended, self._carried + self.length - self._n_stored
+        if appended is not None:
+            later = to_device(block[:, self._n_stored :], device_of(appended))
+            appended = old @ appended + new @ later
+        loss += self.orthogonality_loss + 1 + growth
+        return Basis(stored, loss, {"rows": buffer}, pending, self._kept, appended, carried)
 
-    def blended(
-        self, rotation: Array, coefficients: Array, block: Block, loss: float = 0.0
-    ) -> "Basis":
-        """Return `rotation @ vectors + coefficients @ block`, with nothing pending."""
-        # A sparse product comes in column order, and the next one is quickest if it stays so.
-        vectors = coefficients @ block
-        if len(self):
-            stored = self._stored if self._kept is None else self._stored.take(self._kept, 1)
-            add_product(vectors[:, : self._n_stored], self.of_stored(rotation), stored)
-            if self._appended is not None:
-                add_product(vectors[:, self._n_stored :], rotation, self._appended)
+    def blended(self, rotation: Array, weights: Array, block: Block, loss: float) -> "Basis":
+        """Return `rotation @ vectors + weights @ block`, with nothing pending."""
+        vectors = weights @ block
+        if self.rank:
+            vectors += self.combine(rotation)
         return Basis(vectors, self.orthogonality_loss + 1 + loss)
 
     def taken(self, positions: Indices) -> "Basis":
@@ -223,23 +215,16 @@ class Basis:
             self._stored,
             self.orthogonality_loss + 1,
             self._spare,
-            np.eye(len(self)) if self._rotation is None else self._rotation,
+            np.eye(self.rank) if self._rotation is None else self._rotation,
             kept if self._kept is None else self._kept[kept],
             None if self._appended is None else self._appended[:, later - self._n_stored],
             self._carried,
         )
 
-    def _formed(self, count: int | None) -> Matrix:
-        if self._rotation is None:
-            return self._stored[:count]
-        appended = None if self._appended is None else self._appended[:count]
-        return self._side_by_side(self._rotation[:count], appended)
-
-    def _side_by_side(self, coefficients: Matrix, appended: Matrix | None) -> Matrix:
+    def _assembled(self, coefficients: Matrix, appended: Matrix | None) -> Matrix:
         """Return `[coefficients @ stored[:, kept], appended]`."""
         product = coefficients @ self._stored
-        if self._kept is not None:
-            product = np.take(to_host(product), self._kept, 1)
+        product = product if self._kept is None else product.take(self._kept, 1)
         return product if appended is None else concatenate([product, appended], 1)
 
     def _scattered(self, block: Array, positions: Indices) -> Array:

@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from livepca._errors import require_memory
-from livepca._linalg.chunks import CACHED_CELLS, cache_chunks
+from livepca._linalg.chunks import cache_chunks
 from livepca._linalg.device import DeviceArray, concatenate, to_host
 from livepca._types import Array, Matrix
 
@@ -38,6 +38,12 @@ class ImplicitlyCentred:
 
     def __getitem__(self, rows: slice) -> "ImplicitlyCentred":
         return ImplicitlyCentred(self.matrix[rows], self.column[rows], self.row)
+
+    def energy(self) -> float:
+        """Return the sum of squares."""
+        matrix, column, row = self.matrix, self.column, self.row
+        cross = column @ (matrix @ row)
+        return float((matrix**2).sum() - 2 * cross + (column @ column) * (row @ row))
 
     def __matmul__(self, other: Array) -> Array:
         return self.T.__rmatmul__(other.T).T
@@ -71,7 +77,7 @@ def to_dense(block: Matrix) -> Array:
 
 
 def materialised(block: Matrix) -> Matrix:
-    """Return the cells as `dense` does, but leave them on their device."""
+    """Return the cells as `to_dense` does, but leave them on their device."""
     return block if type(block) is DeviceArray else to_dense(block)
 
 
@@ -104,37 +110,12 @@ def scale_columns(block: Block, factors: Array) -> Block:
     )
 
 
-def energy(block: Block) -> float:
-    """Return a sparse block's sum of squares."""
-    assert isinstance(block, ImplicitlyCentred)
-    matrix, column, row = block.matrix, block.column, block.row
-    return float((matrix**2).sum() - 2 * column @ (matrix @ row) + (column @ column) * (row @ row))
-
-
-def multiply_into(target: Array, coefficients: Array, block: Block) -> None:
-    """Write `coefficients @ block` into `target`."""
-    if not isinstance(block, ImplicitlyCentred):
-        np.matmul(coefficients, block, out=target)
-    elif is_sparse(block):
-        target[:] = coefficients @ block
-    else:
-        np.matmul(coefficients, block.matrix, out=target)
-        subtract_outer(target, coefficients @ block.column, block.row)
-
-
-def add_product(target: Array, coefficients: Array, vectors: Array) -> None:
-    """Add `coefficients @ vectors` to `target`, by way of a product in the same memory order."""
-    like = np.empty_like(target) if type(target) is np.ndarray else None
-    target += np.matmul(coefficients, vectors, out=like)
-
-
 def subtract_outer(target: Array, column: Array, row: Array) -> None:
-    """Subtract in pieces that stay in the cache, or without a product if one factor is all ones."""
+    """Subtract `outer(column, row)` in place, without forming it."""
     if target.strides[0] < target.strides[1]:
         target, column, row = target.T, row, column
     if (by_row := (column == 1).all()) or (row == 1).all():
         target -= row if by_row else column[:, None]
         return
-    products = np.empty_like(target[: max(1, CACHED_CELLS // max(1, len(row)))])
     for rows in cache_chunks(len(column), len(row)):
-        target[rows] -= np.multiply(column[rows, None], row, out=products[: len(column[rows])])
+        target[rows] -= column[rows, None] * row

@@ -1,21 +1,22 @@
-"""The SVD of a diagonal matrix with one more row, in O(n²).
+"""The SVD of a diagonal matrix with one more row, in O(n²) (Gu and Eisenstat 1995).
 
-The singular values are the roots of the secular equation 1 + Σ zⱼ²/(dⱼ² − σ²) = 0. Following Gu
-and Eisenstat (1995), z is then recomputed as the row for which those roots are exact, which keeps
-the vectors orthogonal however close the roots lie.
+The singular values are the roots of the secular equation 1 + Σ zⱼ²/(dⱼ² − σ²) = 0, for the diagonal
+d and the row z. Then z is recomputed as the row for which those roots are exact, which keeps the
+right vectors vᵢⱼ ∝ zⱼ/(dⱼ² − σᵢ²) orthogonal however close the roots lie.
 """
 
 import math
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
-from livepca._linalg.chunks import row_by_row
+from livepca._linalg import crossovers
 from livepca._linalg.dense import squared_norms, svd
-from livepca._linalg.secular import roots
-from livepca._types import EPS, Array, Matrix
-
-_DENSE_BELOW = 16
+from livepca._linalg.secular.roots import roots_in_turn
+from livepca._linalg.secular.together import roots_together
+from livepca._linalg.tolerances import DEFLATION
+from livepca._types import Array, Matrix
 
 
 class Core(NamedTuple):
@@ -33,30 +34,35 @@ class Core(NamedTuple):
 
 
 def bordered_svd(diagonal: Array, row: Array, *, with_left: bool = True) -> Core:
-    """Decompose `[diag(diagonal); row]`. The diagonal descends and is not negative."""
-    if len(row) >= _DENSE_BELOW:
+    """Decompose `[diag(diagonal); row]`, of shape (n + 1, n). The diagonal descends, down to 0."""
+    if len(row) >= crossovers.SECULAR_SIZE:
         size = max(diagonal[0], math.sqrt(row @ row))
-        try:
-            with row_by_row(len(row)):
-                values, right, left = _deflated_svd(diagonal / size, row / size, with_left)
-        except np.linalg.LinAlgError:
-            pass
-        else:
+        d, z = diagonal / size, row / size
+        if d[-1] <= DEFLATION:
+            d[d <= DEFLATION] = 0.0
+        deflates = min(np.abs(z).min(), (d[:-1] - d[1:]).min()) <= DEFLATION
+        with suppress(np.linalg.LinAlgError):
+            values, right, left = _deflated_svd(d, z) if deflates else _secular_svd(d, z, with_left)
             return Core(values * size, right, left)
     return Core.by_lapack(np.vstack([np.diag(diagonal), row]), 1)
 
 
-def _deflated_svd(d: Array, z: Array, with_left: bool) -> Core:
-    """Set aside the entries that the row leaves alone, which the root finder cannot take."""
-    tolerance = 8 * EPS
-    if d[-1] <= tolerance:
-        d[d <= tolerance] = 0.0
-    rotations = _separate_ties(d, z, tolerance)
-    moved = np.abs(z) > tolerance
-    if np.count_nonzero(moved) == len(d):
-        return _secular_svd(d, z, with_left)
+def _secular_svd(d: Array, z: Array, with_left: bool) -> Core:
+    find_roots = roots_together if len(d) >= crossovers.PROXY_SIZE else roots_in_turn
+    values, cauchy, weights = find_roots(d, z)
+    right = cauchy * np.copysign(np.sqrt(weights), z)
+    inverse_norms = squared_norms(right)[:, None] ** -0.5
+    right *= inverse_norms
+    if not with_left:
+        return Core(values, right, None)
+    inverses = 1 / values[:, None]
+    return Core(values, right, (right * d * inverses, -inverse_norms * inverses))
 
-    n, active = len(d), np.flatnonzero(moved)
+
+def _deflated_svd(d: Array, z: Array) -> Core:
+    """Set aside the entries that the row leaves alone, which the root finder cannot take."""
+    rotations = _separate_ties(d, z)
+    n, active = len(d), np.flatnonzero(np.abs(z) > DEFLATION)
     left, values, right = np.eye(n, n + 1), d.copy(), np.eye(n)
     if len(active):
         inner, square = bordered_svd(d[active], z[active]), np.ix_(active, active)
@@ -70,24 +76,13 @@ def _deflated_svd(d: Array, z: Array, with_left: bool) -> Core:
     return Core(values[order], right[order], (left[order, :n], left[order, n:]))
 
 
-def _separate_ties(d: Array, z: Array, tolerance: float) -> list[tuple[int, Array]]:
-    """Rotate each tied pair so that one of the two has a zero in `z`; return the rotations."""
+def _separate_ties(d: Array, z: Array) -> list[tuple[int, Array]]:
+    """Zero `z` at one of each two equal d, in place, by Givens rotations; return those."""
     rotations = []
-    for i in (d[:-1] - d[1:] <= tolerance).nonzero()[0].tolist():
+    for i in (d[:-1] - d[1:] <= DEFLATION).nonzero()[0].tolist():
         length = math.hypot(z[i], z[i + 1])
         if length > 0:
             cosine, sine = z[i + 1] / length, z[i] / length
             z[i], z[i + 1] = 0.0, length
             rotations.append((i, np.array([[cosine, -sine], [sine, cosine]])))
     return rotations
-
-
-def _secular_svd(d: Array, z: Array, with_left: bool) -> Core:
-    values, cauchy, weights = roots(d, z)
-    right = cauchy * np.copysign(np.sqrt(weights), z)
-    inverse_norms = squared_norms(right)[:, None] ** -0.5
-    right *= inverse_norms
-    if not with_left:
-        return Core(values, right, None)
-    inverses = 1 / values[:, None]
-    return Core(values, right, (right * d * inverses, -inverse_norms * inverses))

@@ -4,10 +4,8 @@
 
 EXACT_SIDE = 256
 """By default nothing is truncated while the table's shorter side is no longer than this."""
-
 SCATTER_FEATURES = 2048
 """The most features for which a stream keeps its whole scatter matrix."""
-
 DIRECT_LIMIT = 2500
 """The longest side on which a Gram matrix is decomposed whole, and not by iteration."""
 
@@ -15,31 +13,24 @@ DIRECT_LIMIT = 2500
 
 CACHED_CELLS = 1 << 16
 """The cells that fit the processor's cache."""
-
 CHUNK_CELLS = 1 << 20
 """The cells of a long table that are worked on at once, so that temporaries stay small."""
-
 STREAM_CELLS = 1 << 19
 """The cells of a stream that are read and centred at once."""
-
 DEVICE_CELLS = 1 << 27
 """The cells that are worked on at once on an accelerator, where each launch is slow."""
-
 SMALL_TABLE_CELLS = 1 << 14
 """Up to this many cells, a pass over a table costs no more than the calls around it."""
-
 BUFFER_ROWS = 200
 """The rows that are gathered before they are taken in as one block."""
-
 BUFFER_CELLS = 8_000_000
 """The most cells that such rows may hold."""
-
 IMPLICIT_CENTRING_CELLS = 1 << 16
 """From this many cells, centring a table implicitly is quicker than copying it."""
-
+PARALLEL_ROWS = 0.99
+"""Sample rows this nearly parallel show a large offset, so implicit centring is not tried."""
 SPARE_VECTORS = 64
 """The vectors that may join a basis before its pending rotation is applied."""
-
 PENDING_PAIRS = 32
 """The rank-two corrections that a Gram matrix gathers before it subtracts them in one product."""
 
@@ -47,34 +38,24 @@ PENDING_PAIRS = 32
 
 LAPACK_CELLS = 4096
 """A first block of at most this many cells goes straight to LAPACK's SVD."""
-
 NEARLY_SQUARE = 1.5
 """So does one that is kept whole, if its sides differ by less than this factor."""
-
 PROJECTED_ROWS = 64
 """Past this many rows, a truncating update is quicker by their Gram matrix than by projection."""
-
 GRAM_ROWS = 256
 """The rows in each Gram matrix when a long block joins an SVD of small rank."""
-
 LEAST_GRAM_ROWS = 128
 """The fewest such rows at any rank."""
-
 ITERATED_ROWS = 512
 """Past this many rows, a sparse block is quicker by subspace iteration than in parts."""
-
 SPARSE_SWEEPS = 4
 """The sweeps of that iteration. The error bound is charged for all that they leave out."""
-
 ROW_BY_ROW_RANK = 256
 """From this rank, a few secular equations are quicker than one dense SVD."""
-
 ROW_BY_ROW_ROWS = 4
 """How many rows count as a few."""
-
 SQUARED_CORE_RANK = 32
 """Past this rank, `eigh` of the core matrix's square is quicker than its SVD."""
-
 SHORT_VECTORS = 4
 """Vectors at most this many times as long as their number are cheaper to form than to imply."""
 
@@ -82,36 +63,31 @@ SHORT_VECTORS = 4
 
 SECULAR_SIZE = 16
 """From this size, the secular equation is quicker than a dense SVD."""
-
 PROXY_SIZE = 224
 """From this size, its roots are found all together, with proxy poles."""
-
 PROXY_RUN = 12
 """n roots are cut into √(n / this) runs, which balances near poles against proxies."""
-
 JOINT_ITERATIONS = 8
 """The most iterations on all roots together. LAPACK finishes those that are left."""
-
 LEFTOVER_ROOTS = 24
 """LAPACK finishes this many roots sooner than another joint iteration would."""
-
 FILTER_ROUNDS = 12
 """The most rounds of filtered subspace iteration before `eigh` would have been quicker."""
-
+GUARD_VECTORS = 12
+"""For k eigenvectors it carries 2k and this many more, to widen the gap to those left out."""
+LEAST_DAMPED = 1e-3
+"""The filter damps at least up to this share of the last wanted eigenvalue."""
+FILTER_MARGIN = 20.0
+"""It aims this many times below the tolerance, so that one round is usually enough."""
 FILTER_DEGREE = 8
 """The most products in one round."""
-
 COLD_START_RATIO = 6.0
 """From random vectors, it pays only if the matrix is this many times as large as the subspace."""
-
 WARM_START_RATIO = 2.5
 """The same from an earlier answer."""
-
 DEVICE_EIGH_SIZE = 160
 """The least size at which a GPU's eigensolver makes up for its many launches."""
-
 VECDOT_LENGTH = 32
 """From this row length, `vecdot` sums squares faster than `einsum`."""
-
 UNBUFFERED_LENGTH = 128
 """From this row length, NumPy's joining of rows in its buffer costs more than it saves."""

@@ -7,19 +7,10 @@ on a device is decomposed there.
 
 import numpy as np
 
-from livepca._linalg.cauchy import Cauchy
+from livepca._linalg import crossovers, tolerances
 from livepca._linalg.device import DeviceArray, to_host
-from livepca._types import EPS, Array, Matrix
-
-GRAM_ORTHOGONAL = 1e-5
-"""Least λ/λ₁ at which the vectors derived from a Gram matrix stay orthogonal to about 1e-11."""
-
-
-GRAM_ROUNDING = 3e-4
-"""Least λ/λ₁ at which they are orthogonal enough for an exact model to go on from."""
-
-_DEVICE_EIGH = 160
-"""The least size at which a GPU's eigensolver makes up for its many launches."""
+from livepca._linalg.secular.cauchy import Cauchy
+from livepca._types import Array, Matrix
 
 
 def svd(matrix: Array) -> tuple[Array, Array, Array]:
@@ -36,8 +27,8 @@ def svd(matrix: Array) -> tuple[Array, Array, Array]:
 def eigh(gram: Matrix) -> tuple[Array, Array]:
     """Return a positive semi-definite matrix's eigenvalues, largest first, and eigenvectors."""
     try:
-        in_place = type(gram) is DeviceArray and len(gram) >= _DEVICE_EIGH
-        values, vectors = gram.factorised("eigh") if in_place else np.linalg.eigh(gram)
+        on_device = type(gram) is DeviceArray and len(gram) >= crossovers.DEVICE_EIGH_SIZE
+        values, vectors = gram.eigh() if on_device else np.linalg.eigh(gram)
     except np.linalg.LinAlgError:
         import scipy.linalg
 
@@ -50,14 +41,14 @@ def gram_root(gram: Array) -> Array:
     norms = np.sqrt(np.maximum(gram.diagonal(), 0.0))
     divisors = np.where(norms > 0, norms, 1.0)
     values, vectors = eigh(gram / divisors / divisors[:, None])
-    real = values > 16 * EPS * values[:1]
+    real = values > tolerances.GRAM_NOISE * values[:1]
     root: Array = np.sqrt(values[real, None]) * vectors[real] * norms
     return root
 
 
 def qr_factor(rows: Matrix) -> Matrix:
-    """Return at most as many rows as columns, with the same scatter."""
-    return rows.factorised("qr")[1] if type(rows) is DeviceArray else np.linalg.qr(rows, mode="r")
+    """Return R of the QR decomposition: at most as many rows as columns, with the same scatter."""
+    return rows.qr_factor() if type(rows) is DeviceArray else np.linalg.qr(rows, mode="r")
 
 
 def further_vectors(vectors: Array, count: int) -> Array:
@@ -65,7 +56,7 @@ def further_vectors(vectors: Array, count: int) -> Array:
     extra = np.random.default_rng(0).standard_normal((count, vectors.shape[1]))
     for _ in range(2):
         extra -= (extra @ vectors.T) @ vectors
-        if count == 1 and (norm := np.linalg.norm(extra)) > 0.3:
+        if count == 1 and (norm := np.linalg.norm(extra)) > tolerances.LEAST_REMAINING:
             return extra / norm  # Little has cancelled, so once is enough.
         extra = np.linalg.qr(extra.T)[0].T
     return extra
@@ -74,9 +65,9 @@ def further_vectors(vectors: Array, count: int) -> Array:
 def squared_norms(vectors: Matrix) -> Array:
     """Return each row's sum of squares."""
     if isinstance(vectors, DeviceArray | Cauchy):
-        return vectors.squared_norms()
-    long_rows = vectors.shape[1] >= 32 and vectors.strides[1] == vectors.itemsize
-    norms: Array = (
-        np.vecdot(vectors, vectors) if long_rows else np.einsum("ij,ij->i", vectors, vectors)
+        return np.asarray(vectors.squared_norms())
+    long_rows = (
+        vectors.shape[1] >= crossovers.VECDOT_LENGTH and vectors.strides[1] == vectors.itemsize
     )
-    return norms
+    norms = np.vecdot(vectors, vectors) if long_rows else np.einsum("ij,ij->i", vectors, vectors)
+    return np.asarray(norms)

@@ -1,12 +1,12 @@
 """Matrices that stay on an accelerator while the kernels treat them as NumPy arrays.
 
-Arithmetic with a `DeviceArray` runs on its device, through the Array API, and a host operand is sent
-there. A matrix that results stays; a vector comes back. Whatever else NumPy is asked to do with one
-reads it through the host, so where a matrix lives decides the speed and never the result.
+Arithmetic with a `DeviceArray` runs on its device, through the Array API, and a host operand is
+sent there. A matrix that results stays; a vector comes back. Whatever else NumPy is asked to do
+with one reads it through the host, so where a matrix lives decides the speed and never the result.
 """
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from types import NoneType
@@ -15,6 +15,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from livepca._linalg.tolerances import ACCURACY
 from livepca._types import Array, Matrix
 
 _LIBRARIES = {"torch", "cupy", "array_api_strict"}
@@ -42,6 +43,11 @@ class Device:
     def __deepcopy__(self, memo: object) -> "Device":
         return self
 
+    def run(self, function: Callable[..., Any], *operands: Any, **options: Any) -> Any:
+        """Call the library here: CuPy allocates on the current GPU, whatever it is asked for."""
+        with self.place if hasattr(self.place, "use") else nullcontext():
+            return function(*operands, **options)
+
     def native(self, operand: Any) -> Any:
         """Return the library's own array, here; it is a copy unless `operand` is here already."""
         if isinstance(operand, DeviceArray) and operand.device == self:
@@ -56,9 +62,8 @@ class Device:
     def empty(self, shape: tuple[int, ...], dtype: Any = np.float64) -> "DeviceArray":
         # A tensor made in PyTorch's inference mode could not be written to after it.
         with getattr(self.xp, "inference_mode", nullcontext)(False):
-            return DeviceArray(
-                self.xp.empty(shape, dtype=self.dtype(dtype), device=self.place), self
-            )
+            array = self.run(self.xp.empty, shape, dtype=self.dtype(dtype), device=self.place)
+        return DeviceArray(array, self)
 
 
 class DeviceArray(NDArrayOperatorsMixin):
@@ -89,29 +94,43 @@ class DeviceArray(NDArrayOperatorsMixin):
         return self.shape[0]
 
     def astype(self, dtype: Any, copy: bool = True) -> "DeviceArray":
-        array = self.device.xp.astype(self.array, self.device.dtype(dtype), copy=copy)
+        array = self.device.run(
+            self.device.xp.astype, self.array, self.device.dtype(dtype), copy=copy
+        )
         return DeviceArray(array, self.device)
 
     def copy(self) -> "DeviceArray":
         return self.astype(self.dtype)
 
     def reshape(self, *shape: int) -> "DeviceArray":
-        return DeviceArray(self.device.xp.reshape(self.array, shape), self.device)
+        return DeviceArray(self.device.run(self.device.xp.reshape, self.array, shape), self.device)
 
-    def column_sums(self) -> Array:
-        return _fetch(self.device.xp.sum(self.array, axis=0))
+    def column_sums(self) -> Matrix:
+        return self._apply(self.device.xp.sum, axis=0)
 
-    def squared_norms(self) -> Array:
-        """Return each row's sum of squares."""
-        return _fetch(self.device.xp.linalg.vector_norm(self.array, axis=1)) ** 2
+    def squared_norms(self) -> Matrix:
+        return self._apply(self.device.xp.linalg.vector_norm, axis=1) ** 2
 
     def energy(self) -> float:
-        norm = float(self.device.xp.linalg.vector_norm(self.array))
+        norm = float(self._apply(self.device.xp.linalg.vector_norm))
         return norm * norm
 
-    def factorised(self, routine: str) -> list[Any]:
-        """Return the two factors from the library's `eigh` or `qr`."""
-        return [self._result(part) for part in getattr(self.device.xp.linalg, routine)(self.array)]
+    def qr_factor(self) -> Matrix:
+        return self._result(self.device.run(self.device.xp.linalg.qr, self.array)[1])
+
+    def eigh(self) -> tuple[Array, Matrix]:
+        """Return what NumPy's `eigh` does, and fail as it does."""
+        try:
+            values, vectors = map(
+                self._result, self.device.run(self.device.xp.linalg.eigh, self.array)
+            )
+        except RuntimeError as error:  # PyTorch's LinAlgError is one, and is not NumPy's.
+            raise np.linalg.LinAlgError(str(error)) from error
+        # CuPy reports no failure, so the answer is checked on the sum of the eigenvectors.
+        residual = self @ (vectors @ np.ones(len(self))) - vectors @ values
+        if not np.abs(residual).max() <= ACCURACY * np.abs(values).max():
+            raise np.linalg.LinAlgError("the device's eigensolver did not converge")
+        return values, vectors
 
     def __getitem__(self, key: Any) -> Matrix:
         if isinstance(key, int):
@@ -122,13 +141,14 @@ class DeviceArray(NDArrayOperatorsMixin):
         for axis, (picked, other) in enumerate((_pair(key), _pair(key)[::-1])):
             if isinstance(other, slice) and other == slice(None) and np.ndim(picked) == 1:
                 indices = self.device.native(np.arange(self.shape[axis])[picked])
-                return DeviceArray(self.device.xp.take(self.array, indices, axis=axis), self.device)
+                return self._apply(self.device.xp.take, indices, axis=axis)
         return np.asarray(self)[key]
 
     def __setitem__(self, key: Any, values: Matrix) -> None:
         window = self._window(key)
         assert window is not None
-        self.array[window] = self.device.native(values.astype(self.dtype, copy=False))
+        cells = self.device.native(values.astype(self.dtype, copy=False))
+        self.device.run(operator.setitem, self.array, window, cells)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(_fetch(self.array), dtype, copy=copy or None)
@@ -140,11 +160,11 @@ class DeviceArray(NDArrayOperatorsMixin):
         fresh, in_place = _ELEMENTWISE.get(ufunc, (self.device.xp.matmul, None))
         operands = map(self.device.native, inputs)
         if target is None:
-            return self._result(fresh(*operands))
+            return self._result(self.device.run(fresh, *operands))
         if in_place and target is self is inputs[0]:
-            in_place(*operands)
+            self.device.run(in_place, *operands)
         else:
-            target[:] = self._result(fresh(*operands))
+            target[:] = self._result(self.device.run(fresh, *operands))
         return target
 
     def __reduce__(self) -> tuple[Any, tuple[Array]]:
@@ -152,6 +172,9 @@ class DeviceArray(NDArrayOperatorsMixin):
 
     def __deepcopy__(self, memo: object) -> "DeviceArray":
         return self.copy()
+
+    def _apply(self, function: Callable[..., Any], *operands: Any, **options: Any) -> Matrix:
+        return self._result(self.device.run(function, self.array, *operands, **options))
 
     def _result(self, array: Any) -> Matrix:
         return DeviceArray(array, self.device) if array.ndim == 2 else _fetch(array)
@@ -189,7 +212,7 @@ def same_kind(X: Any, values: Array) -> Array:
 
 
 def unwrapped(matrix: Matrix) -> Array:
-    """Return a resident matrix as its library's own array, which is typed as NumPy's here."""
+    """Return a `DeviceArray` as its library's own array, which is typed as NumPy's here."""
     own: Array = matrix.array if type(matrix) is DeviceArray else matrix
     return own
 
@@ -219,7 +242,8 @@ def concatenate(parts: Sequence[Matrix], axis: int = 0) -> Matrix:
     """Join dense matrices, on a device if any of them is on one."""
     if (device := device_of(*parts)) is None:
         return np.concatenate(parts, axis)
-    return DeviceArray(device.xp.concat([device.native(part) for part in parts], axis=axis), device)
+    arrays = [device.native(part) for part in parts]
+    return DeviceArray(device.run(device.xp.concat, arrays, axis=axis), device)
 
 
 def _pair(key: Any) -> tuple[Any, ...]:
@@ -229,5 +253,7 @@ def _pair(key: Any) -> tuple[Any, ...]:
 def _fetch(array: Any) -> Array:
     """DLPack, the standard's way to the host, leaves a GPU only in recent versions."""
     if hasattr(array, "numpy"):
-        return np.asarray(array.numpy(force=True))
+        # NumPy has no bfloat16 or float8, and float32 holds them exactly.
+        narrow = array.is_floating_point() and array.element_size() < 4
+        return np.asarray((array.float() if narrow else array).numpy(force=True))
     return np.asarray(array.get()) if hasattr(array, "get") else np.from_dlpack(array).copy()

@@ -6,21 +6,18 @@ import numpy as np
 
 from livepca._linalg.dense import eigh, svd
 from livepca._linalg.svd import SVD
-from livepca._linalg.tolerances import ORTHOGONALITY_LIMIT
+from livepca._linalg.tolerances import LEAST_REMAINING, ORTHOGONALITY_LIMIT
 from livepca._types import Array, Indices
-
-_LEAST_LEFT = 0.25
-"""The share of every direction that must remain, or the subtraction would cancel digits."""
 
 
 class Downdate(NamedTuple):
+    """The new values, and the (r, r) matrices that the old vectors are multiplied by."""
+
     values: Array
-    turn: Array
-    """Rotates the left vectors."""
-    stretch: Array
-    """Makes the shortened right vectors orthonormal."""
-    wear: float
-    """What stretching adds to theirs, by enlarging the rounding that they had."""
+    left: Array
+    right: Array
+    """Not a rotation: it makes the shortened right vectors orthonormal, and enlarges rounding."""
+    orthogonality_loss: float
 
 
 def without_columns(matrix: SVD, kept: Indices) -> SVD | None:
@@ -30,25 +27,26 @@ def without_columns(matrix: SVD, kept: Indices) -> SVD | None:
         return None
     if not (step := downdate(matrix, matrix.right.at(gone))):
         return None
-    right = matrix.right.taken(kept).rotated(step.stretch, step.wear)
-    return SVD(None if matrix.left is None else matrix.left.rotated(step.turn), step.values, right)
+    right = matrix.right.taken(kept).rotated(step.right, step.orthogonality_loss)
+    return SVD(None if matrix.left is None else matrix.left.rotated(step.left), step.values, right)
 
 
-def downdate(matrix: SVD, lost: Array) -> Downdate | None:
-    """Decompose the matrix after its right vectors have `lost` these coordinates, if few."""
-    overlaps = lost @ lost.T
-    smaller = lost.T @ lost if lost.shape[1] < len(lost) else overlaps
-    left_over = 1 - np.linalg.eigvalsh(smaller)[-1]
-    if (
-        left_over < _LEAST_LEFT
-        or (wear := (matrix.right.orthogonality_loss + 1) / left_over) > ORTHOGONALITY_LIMIT
-    ):
+def downdate(matrix: SVD, gone: Array) -> Downdate | None:
+    """Decompose the matrix once its right vectors lose the (r, b) coordinates G = `gone`.
+
+    The shortened vectors have the Gram matrix I − GGᵀ = LLᵀ, so the SVD of S L is the answer.
+    None means that too little of some direction is left for that to be exact.
+    """
+    overlaps, before = gone @ gone.T, matrix.right.orthogonality_loss
+    smaller = gone.T @ gone if gone.shape[1] < len(gone) else overlaps
+    remaining = 1 - np.linalg.eigvalsh(smaller)[-1]
+    if remaining < LEAST_REMAINING or (after := (before + 1) / remaining) > ORTHOGONALITY_LIMIT:
         return None
-    overlaps, wear = np.eye(len(lost)) - overlaps, wear - matrix.right.orthogonality_loss
+    overlaps = np.eye(len(gone)) - overlaps
     if matrix.well_conditioned:
-        squares, turn = eigh(overlaps * np.outer(matrix.values, matrix.values))
+        squares, left = eigh(overlaps * np.outer(matrix.values, matrix.values))
         values = np.sqrt(squares)
-        return Downdate(values, turn, turn * np.outer(1 / values, matrix.values), wear)
+        return Downdate(values, left, left * np.outer(1 / values, matrix.values), after - before)
     factor = np.linalg.cholesky(overlaps)
-    turn, values, rotation = svd(matrix.values[:, None] * factor)
-    return Downdate(values, turn, np.linalg.solve(factor.T, rotation.T).T, wear)
+    left, values, right = svd(matrix.values[:, None] * factor)
+    return Downdate(values, left, np.linalg.solve(factor.T, right.T).T, after - before)

@@ -1,96 +1,104 @@
-"""The ways to take one block into an SVD. All give the same step; `update` picks the fastest."""
+"""The ways to find the SVD of `[S V; B]`: r current rows S V above a block B of shape (b, m).
+
+`update.choose_route` picks among them. All give the same answer, but for `by_iteration`.
+"""
 
 import math
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
+from livepca._linalg import crossovers, tolerances
 from livepca._linalg.basis import Basis
-from livepca._linalg.blocks import (
-    Block,
-    ImplicitlyCentred,
-    energy,
-    is_sparse,
-    materialised,
-    to_dense,
-)
+from livepca._linalg.blocks import Block, ImplicitlyCentred, to_dense
 from livepca._linalg.bordered import Core, bordered_svd
-from livepca._linalg.dense import (
-    GRAM_ORTHOGONAL,
-    GRAM_ROUNDING,
-    eigh,
-    squared_norms,
-    svd,
-)
+from livepca._linalg.dense import eigh, squared_norms, svd
 from livepca._linalg.device import concatenate, device_of, to_device, to_host
 from livepca._linalg.gram import gram
-from livepca._linalg.orthogonalise import split
-from livepca._linalg.svd import SVD, Step, Update
-from livepca._linalg.tolerances import GRAM_EXACT
+from livepca._linalg.gram_schmidt import orthonormalised, project, wide_svd
+from livepca._linalg.subspace import ritz_pairs
+from livepca._linalg.svd import SVD, Update
+from livepca._linalg.tolerances import GRAM_ORTHOGONAL, GRAM_UPDATABLE
 from livepca._linalg.truncation import Truncation
-from livepca._types import EPS, Array
+from livepca._types import Array
 
-PIECE = 256
-"""The most rows whose Gram matrix is worth decomposing in one step."""
 
-_SPARSE_SWEEPS = 4
+class Step(NamedTuple):
+    """The k values kept, their vectors, and the squared norm of what was cut off.
+
+    The left vectors, if wanted, come in two parts: (k, r) for the current rows and (k, b) for B.
+    """
+
+    values: Array
+    right: Basis
+    old_left: Array | None
+    new_left: Basis | None
+    lost: float
 
 
 def by_projection(matrix: SVD, update: Update, truncation: Truncation) -> Step:
-    """For a few rows: express them in the current basis plus their residuals, and rotate."""
-    block, count = materialised(update.block), len(matrix.values)
-    # A model that truncates has errors far above rounding, and can afford fewer passes.
-    parts = split(matrix.right, block, matrix.norm, growth=200.0 if truncation.truncates else 10.0)
-    border = np.concatenate([parts.inside, parts.outside], axis=1)
-    with_left = matrix.left is not None
-    values, right, left = _core_svd(matrix.values, border, truncation, with_left)
-    kept = truncation.keep(values)
-    lost = truncation.lost(values, kept)
+    """For a few rows: write B = L V + R Q, and rotate `[V; Q]` by the SVD of `[S, 0; L, R]`."""
+    block, rank, with_left = update.block, len(matrix.values), matrix.left is not None
+    block = to_dense(block) if isinstance(block, ImplicitlyCentred) else block
+    growth = tolerances.TRUNCATED_GROWTH if truncation.truncates else tolerances.EXACT_GROWTH
+    projection = project(matrix.right, block, matrix.norm, growth)
+    border = np.concatenate([projection.inside, projection.outside], axis=1)
+    if len(border) == 1 and border.size:
+        diagonal = matrix.values if border.size == rank else np.append(matrix.values, 0.0)
+        values, right, left = bordered_svd(diagonal, border[0], with_left=with_left)
+    else:
+        values, right, left = _dense_core(matrix, border, truncation)
+    kept, lost = truncation.cut(values)
     values, right = values[:kept], right[:kept]
     if left is None or not with_left:
-        return Step(values, parts.extend(matrix.right, right), None, None, lost)
-    old_left, new_left = left[0][:kept, :count], left[1][:kept]
+        return Step(values, projection.extend(matrix.right, right), None, None, lost)
+    old_left, new_left = left[0][:kept, :rank], left[1][:kept]
     if update.graded == "rows":
-        old_rows = np.eye(count, border.shape[1]) * matrix.values[:, None]
-        old_left = _sharpen(old_left, values, np.asarray(right), old_rows)
-        new_left = _sharpen(new_left, values, np.asarray(right), border)
-    basis = parts.extend(matrix.right, right)
+        images = np.asarray(right)[:, :rank] * matrix.values
+        old_left = _relatively_accurate(old_left, values, images, matrix.values**2)
+    basis = projection.extend(matrix.right, right)
+    if update.graded == "rows":
+        # Gram–Schmidt has dropped the lightest rows, so their images come from the block itself.
+        images = basis.coordinates(block).T
+        new_left = _relatively_accurate(new_left, values, images, squared_norms(block))
     return Step(values, basis, old_left, Basis(np.ascontiguousarray(new_left)), lost)
 
 
-def _core_svd(diagonal: Array, border: Array, truncation: Truncation, with_left: bool) -> Core:
-    """Decompose `[diag(diagonal), 0; border]`, the paper's Q."""
-    count, width = len(diagonal), border.shape[1]
-    if len(border) == 1 and width:
-        padded = diagonal if count == width else np.append(diagonal, 0.0)
-        return bordered_svd(padded, border[0], with_left=with_left)
-    core = np.concatenate([np.eye(count, width) * diagonal[:, None], border])
-    least = GRAM_ORTHOGONAL if truncation.truncates else GRAM_ROUNDING
-    if width and (
-        truncation.truncates or (count > 32 and diagonal[-1] ** 2 > least * diagonal[0] ** 2)
-    ):
+def _dense_core(matrix: SVD, border: Array, truncation: Truncation) -> Core:
+    """Decompose `[S, 0; border]`: from its square if that is accurate, and else by LAPACK's SVD."""
+    rank, width, truncates = len(matrix.values), border.shape[1], truncation.truncates
+    core = np.concatenate([np.eye(rank, width) * matrix.values[:, None], border])
+    if width and (truncates or (rank > crossovers.SQUARED_CORE_RANK and matrix.well_conditioned)):
         squares, right = eigh(core.T @ core)
         values = np.sqrt(squares)
-        kept = truncation.keep(values)
+        kept = truncation.keep(values) if truncates else width
         if (
             kept
-            and squares[kept - 1] >= least * squares[0]
-            and (truncation.truncates or kept == width)
+            and squares[kept - 1] > (GRAM_ORTHOGONAL if truncates else GRAM_UPDATABLE) * squares[0]
         ):
-            if not with_left:
+            if matrix.left is None:
                 return Core(values, right, None)
             left = (right[:kept] / values[:kept, None]) @ core.T
-            return Core(values, right, (left[:, :count], left[:, count:]))
+            return Core(values, right, (left[:, :rank], left[:, rank:]))
     return Core.by_lapack(core, len(border))
 
 
-def _sharpen(left: Array, values: Array, right: Array, rows: Array) -> Array:
-    """Recompute the entries that belong to small rows: LAPACK's error is absolute."""
-    small = squared_norms(rows) < values[:, None] ** 2
-    return np.where(small, (right / values[:, None]) @ rows.T, left)
+def _relatively_accurate(left: Array, values: Array, images: Array, squares: Array) -> Array:
+    """Recompute u = Av/σ for A's rows of small `squares`, since LAPACK's error is absolute."""
+    return np.where(squares < values[:, None] ** 2, images / values[:, None], left)
+
+
+def by_lapack(matrix: SVD, update: Update, truncation: Truncation) -> Step:
+    """For a first block that is small, or nearly square and kept whole."""
+    left, values, right = svd(to_dense(update.block))
+    kept, lost = truncation.cut(values)
+    new_left = Basis(left[:kept]).copied()
+    return Step(values[:kept], Basis(right[:kept]), np.empty((kept, 0)), new_left, lost)
 
 
 def by_scatter(matrix: SVD, update: Update, truncation: Truncation) -> Step:
-    """For more rows than columns: take the directions from the scatter matrix."""
+    """For more rows than columns: the right vectors are the eigenvectors of VᵀS²V + BᵀB."""
     block, rows = update.block, matrix.rows()
     scatter = gram(block.T)
     if len(rows):
@@ -98,9 +106,9 @@ def by_scatter(matrix: SVD, update: Update, truncation: Truncation) -> Step:
     squares, vectors = eigh(scatter)
     values = np.sqrt(squares)
     kept = min(truncation.limit(values), len(values))
-    lost = float(squares[kept] + 16 * EPS * squares[0]) if kept < len(values) else 0.0
+    lost = float(squares[kept] + tolerances.GRAM_NOISE * squares[0]) if kept < len(values) else 0.0
     values, vectors = values[:kept], vectors[:kept]
-    least = GRAM_ORTHOGONAL if truncation.truncates or update.of_samples else GRAM_ROUNDING
+    least = GRAM_ORTHOGONAL if truncation.truncates or update.of_samples else GRAM_UPDATABLE
     if squares[kept - 1] > least * squares[0]:
         if matrix.left is None:
             return Step(values, Basis(vectors.copy()), None, None, lost)
@@ -112,77 +120,61 @@ def by_scatter(matrix: SVD, update: Update, truncation: Truncation) -> Step:
     images = vectors @ block.T
     if len(rows):
         images = concatenate([vectors @ rows.T, images], axis=1)
-    parts = split(Basis.empty(images.shape[1]), images)
-    turn, values, rotation = svd(parts.outside)
+    rotation, values, weights, source = wide_svd(images)
     kept = truncation.keep(values)
-    values, right = values[:kept], Basis(turn[:kept] @ vectors)
+    values, right, weights = values[:kept], Basis(rotation[:kept] @ vectors), weights[:kept]
     if matrix.left is None:
         return Step(values, right, None, None, lost)
-    rotation = rotation[:kept] @ parts.normaliser
-    new_left = Basis.from_product(rotation, parts.source[:, len(rows) :])
-    return Step(values, right, to_host(rotation @ parts.source[:, : len(rows)]), new_left, lost)
-
-
-def by_lapack(matrix: SVD, update: Update, truncation: Truncation) -> Step:
-    """For a first block that is small, or nearly square and kept whole."""
-    left, values, right = svd(to_dense(update.block))
-    kept = truncation.keep(values)
-    new_left, lost = Basis(left[:kept]).copied(), truncation.lost(values, kept)
-    return Step(values[:kept], Basis(right[:kept]), np.empty((kept, 0)), new_left, lost)
+    new_left = Basis.from_product(weights, source[:, len(rows) :])
+    return Step(values, right, to_host(weights @ source[:, : len(rows)]), new_left, lost)
 
 
 def by_gram(matrix: SVD, update: Update, truncation: Truncation) -> Step:
-    """For many long rows: take the left vectors from the rows' inner products.
-
-    It needs the fewest passes, and leaves a sparse block sparse.
-    """
-    matrix = matrix._replace(right=matrix.right.applied())
-    block, rank, old = update.block, len(matrix.values), matrix.right.device_vectors()
-    head = np.hstack([np.diag(matrix.values**2), matrix.values[:, None] * to_host(old @ block.T)])
-    if iterates := suits_iteration(matrix, update, truncation):
-        squares, left = _iterated_pairs(head, block, truncation.limit(matrix.values))
-    else:
-        products = np.block([[head], [head[:, rank:].T, to_host(gram(block))]])
-        squares, left = eigh(to_device(products, device_of(block)))
-    values = np.sqrt(squares)
-    kept = truncation.keep(values)
-    if iterates:
-        # Too large to make dense, so the values that squaring blurs are cut off instead.
-        kept = min(kept, int(np.count_nonzero(squares >= GRAM_EXACT * squares[:1])))
-    if not kept or (squares[kept - 1] < GRAM_ORTHOGONAL * squares[0] and not iterates):
+    """For many long rows: the left vectors are the eigenvectors of `[S², S V Bᵀ; ·, B Bᵀ]`."""
+    block, (matrix, top) = update.block, _top_of_gram(matrix, update.block)
+    products = np.block([[top], [top[:, len(top) :].T, to_host(gram(block))]])
+    squares, left = eigh(to_device(products, device_of(block)))
+    kept, lost = truncation.cut(np.sqrt(squares))
+    if not kept or squares[kept - 1] < GRAM_ORTHOGONAL * squares[0]:
         return by_projection(matrix, update, truncation)
-    left = left[:kept]
-    scaled = left / values[:kept, None]
-    # Rounding grows with the spread of the values, but at random: hence the small charge.
-    loss = 1e-3 * squares[0] / squares[kept - 1]
+    return _from_left_vectors(matrix, block, squares[:kept], left[:kept], lost)
+
+
+def by_iteration(matrix: SVD, update: Update, truncation: Truncation) -> Step:
+    """For a large sparse block: subspace iteration on that Gram matrix, which is never formed."""
+    block, rank = update.block, len(matrix.values)
+    assert isinstance(block, ImplicitlyCentred)
+    matrix, top = _top_of_gram(matrix, block)
+
+    def multiply(vectors: Array) -> Array:
+        new = vectors[:, :rank] @ top[:, rank:] + (vectors[:, rank:] @ block) @ block.T
+        return np.hstack([vectors @ top.T, new])
+
+    shape = truncation.limit(matrix.values), rank + len(block)
+    start = np.random.default_rng(0).standard_normal(shape) / math.sqrt(len(block))
+    start[:, :rank] = np.eye(len(start), rank)
+    roughly = partial(orthonormalised, growth=tolerances.TRUNCATED_GROWTH)
+    squares, left, _ = ritz_pairs(multiply, start, roughly, crossovers.SPARSE_SWEEPS)
+    # The block is too large to make dense, so the values that squaring blurs are cut off instead.
+    kept = truncation.keep(np.sqrt(squares[squares >= tolerances.GRAM_EXACT * squares[:1]]))
+    if not kept:
+        return by_projection(matrix, update, truncation)
+    # The largest value left out is unknown, so all of them are charged.
+    total = (matrix.values @ matrix.values + block.energy()) * (1 + tolerances.SUM_ROUNDING)
+    lost = total - squares[:kept].sum()
+    return _from_left_vectors(matrix, block, squares[:kept], left[:kept], lost)
+
+
+def _top_of_gram(matrix: SVD, block: Block) -> tuple[SVD, Array]:
+    """Return the matrix with V's pending rotation applied, and `[S², S V Bᵀ]`."""
+    values, right = matrix.values, matrix.right.applied()
+    cross = values[:, None] * to_host(right.device_vectors() @ block.T)
+    return matrix._replace(right=right), np.hstack([np.diag(values**2), cross])
+
+
+def _from_left_vectors(matrix: SVD, block: Block, squares: Array, left: Array, lost: float) -> Step:
+    """Complete the step by v = Aᵀu/σ."""
+    values, rank = np.sqrt(squares), len(matrix.values)
+    scaled, loss = left / values[:, None], tolerances.GRAM_LOSS * squares[0] / squares[-1]
     right = matrix.right.blended(scaled[:, :rank] * matrix.values, scaled[:, rank:], block, loss)
-    lost = truncation.lost(values, kept)
-    if iterates:
-        # The largest value left out is unknown, so all of them are charged.
-        total = matrix.values @ matrix.values + energy(block)
-        lost = total * (1 + 64 * EPS) - squares[:kept].sum()
-    return Step(values[:kept], right, left[:, :rank], Basis(left[:, rank:].copy()), lost)
-
-
-def _iterated_pairs(head: Array, block: Block, count: int) -> tuple[Array, Array]:
-    """Iterate toward the top eigenpairs of the Gram matrix whose first rows are `head`."""
-    rank, size = head.shape
-    images = np.random.default_rng(0).standard_normal((count, size)) / math.sqrt(len(block))
-    images[:, :rank] = np.eye(count, rank)
-    for _ in range(_SPARSE_SWEEPS):
-        parts = split(Basis.empty(size), images, growth=200.0)
-        span = parts.normaliser @ parts.source
-        tail = span[:, :rank] @ head[:, rank:] + (span[:, rank:] @ block) @ block.T
-        images = np.hstack([span @ head.T, tail])
-    squares, rotation = eigh(images @ span.T)
-    return squares, rotation @ span
-
-
-def suits_iteration(matrix: SVD, update: Update, truncation: Truncation) -> bool:
-    """Tell a large sparse block, whose rows are not so dwarfed that squaring would lose them."""
-    block, rank = update.block, truncation.rank
-    large = rank is not None and len(block) > 2 * max(PIECE, rank)
-    if not (large and isinstance(block, ImplicitlyCentred) and is_sparse(block)) or update.graded:
-        return False
-    energies = (block.matrix**2).sum(axis=1)
-    return bool(energies.sum() + matrix.norm**2 <= 1e8 * np.median(energies))
+    return Step(values, right, left[:, :rank], Basis(left[:, rank:].copy()), lost)

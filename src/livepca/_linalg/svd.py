@@ -1,22 +1,22 @@
-"""A matrix held as its SVD, and the values that pass through an update of it."""
+"""A matrix held as its SVD, and a block of rows on its way into one."""
 
-from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from livepca._linalg.basis import Basis
 from livepca._linalg.blocks import Block
-from livepca._linalg.dense import GRAM_ROUNDING
+from livepca._linalg.tolerances import GRAM_UPDATABLE
 from livepca._types import Array
 
 Side: TypeAlias = Literal["rows", "columns"]
 
 
 class SVD(NamedTuple):
-    """The matrix `left.T @ diag(values) @ right`. A side that nobody needs is None."""
+    """The (n, m) matrix `left.T @ diag(values) @ right`, with `left` (r, n) and `right` (r, m)."""
 
     left: Basis | None
+    """None if nobody needs it."""
     values: Array
     right: Basis
 
@@ -37,36 +37,22 @@ class SVD(NamedTuple):
     @property
     def well_conditioned(self) -> bool:
         """Whether the values are near enough to each other for an exact model to square them."""
-        return len(self.values) > 0 and bool(self.values[-1] ** 2 > GRAM_ROUNDING * self.norm**2)
+        return len(self.values) > 0 and bool(self.values[-1] ** 2 > GRAM_UPDATABLE * self.norm**2)
 
     def rows(self) -> Array:
-        """Return the fewest rows with the same scatter."""
+        """Return `diag(values) @ right`: the fewest rows with the same scatter."""
         return self.values[:, None] * self.right.vectors()
 
 
-class Step(NamedTuple):
-    """The SVD of `[current rows; block]`, its left vectors in two parts, and what was cut off."""
-
-    values: Array
-    right: Basis
-    old_left: Array | None
-    new_left: Basis | None
-    lost: float
-
-
-@dataclass(frozen=True, slots=True)
-class Update:
-    """A block on its way into an SVD.
-
-    `frame`, if given, holds orthonormal vectors, and the rows appended are `frame.T @ block`: so
-    another matrix's factors stand for all of its rows. `graded` names the side, if any, on which
-    some entries are scaled by tiny weights and must keep their relative accuracy. `of_samples` says
-    that the left vectors will not be components, and so may be a little less orthogonal. `well_conditioned`
-    says that the block is probably well conditioned.
-    """
+class Update(NamedTuple):
+    """Rows to append, of shape (b, m), and what is known about them."""
 
     block: Block
     frame: Array | None = None
+    """Orthonormal (b, n): the rows appended are `frame.T @ block`, as when two SVDs merge."""
     graded: Side | None = None
+    """The side, if any, that is scaled by tiny weights and must keep its relative accuracy."""
     of_samples: bool = False
+    """The left vectors will not be components, and so may be a little less orthogonal."""
     well_conditioned: bool = False
+    """Squaring the block is likely to be accurate, and so worth trying."""

@@ -1,39 +1,33 @@
-"""Append rows to a matrix that is known only by its SVD: the paper's Algorithm 2, corrected.
+"""Append rows to a matrix that is known only by its SVD (Brand 2006; Al-Daoud's Algorithm 2).
 
 Appending columns is appending rows to the transpose, and a first fit is appending to nothing.
 """
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable
 
-from livepca._linalg import crossovers
+import numpy as np
+
+from livepca._linalg import crossovers, routes, tolerances
 from livepca._linalg.basis import Basis
-from livepca._linalg.blocks import Block
-from livepca._linalg.routes import (
-    PIECE,
-    by_gram,
-    by_lapack,
-    by_projection,
-    by_scatter,
-    suits_iteration,
-)
-from livepca._linalg.svd import SVD, Side, Step, Update
+from livepca._linalg.blocks import Block, ImplicitlyCentred, is_sparse
+from livepca._linalg.svd import SVD, Side, Update
 from livepca._linalg.truncation import Truncation
+
+Route = Callable[[SVD, Update, Truncation], routes.Step]
 
 
 def append(matrix: SVD, update: Update, truncation: Truncation) -> tuple[SVD, float]:
-    """Return the SVD with more rows, and the summed squared norms of the parts cut off."""
+    """Return the SVD of `[matrix; rows]`, and the summed squared norms of the parts cut off."""
     lost = 0.0
-    for piece in _pieces(matrix, update, truncation):
-        step = _route(matrix, piece, truncation)(matrix, piece, truncation)
-        left = matrix.left
+    for chunk in _chunks(matrix, update, truncation) if len(update.block) > 1 else [update]:
+        step = choose_route(matrix, chunk, truncation)(matrix, chunk, truncation)
+        left, new_left = matrix.left, step.new_left
         if left is not None:
-            assert step.old_left is not None and step.new_left is not None
-            extra = step.new_left
-            if piece.frame is not None:
-                extra = Basis.from_product(extra.vectors(), piece.frame)
-            left = left.lengthened(step.old_left, extra)
+            assert step.old_left is not None and new_left is not None
+            if chunk.frame is not None:
+                new_left = Basis.from_product(new_left.vectors(), chunk.frame)
+            left = left.lengthened(step.old_left, new_left)
         matrix, lost = SVD(left, step.values, step.right), lost + step.lost
     return matrix, lost
 
@@ -47,47 +41,53 @@ def decompose(
 ) -> SVD:
     """Return a block's SVD, less the directions that are only rounding."""
     empty = SVD.empty(block.shape[1], with_left=with_left)
-    if not len(block):
-        return empty
-    return append(
-        empty, Update(block, graded=graded, well_conditioned=well_conditioned), Truncation()
-    )[0]
+    update = Update(block, graded=graded, well_conditioned=well_conditioned)
+    return append(empty, update, Truncation())[0] if len(block) else empty
 
 
-def _pieces(matrix: SVD, update: Update, truncation: Truncation) -> Iterator[Update]:
+def choose_route(matrix: SVD, update: Update, truncation: Truncation) -> Route:
+    """Return the fastest route that is accurate for this block: the first whose condition holds."""
+    (count, length), rank, truncates = update.block.shape, len(matrix.values), truncation.truncates
+    first = not rank and not update.graded
+    small = count * length <= crossovers.LAPACK_CELLS
+    square = max(count, length) < crossovers.NEARLY_SQUARE * min(count, length)
+    tall = count > max(rank, 1) and count + rank >= length
+    many = count > crossovers.PROJECTED_ROWS and truncates and not update.graded
+    table: tuple[tuple[Route, bool], ...] = (
+        (routes.by_projection, not length or update.graded == "columns"),
+        (routes.by_lapack, first and small),
+        (routes.by_lapack, first and square and not (truncates or update.well_conditioned)),
+        (routes.by_scatter, tall and (length <= crossovers.DIRECT_LIMIT or not truncates)),
+        (routes.by_iteration, many and _is_large_and_sparse(matrix, update.block, truncation.rank)),
+        (routes.by_gram, many),
+    )
+    for route, condition in table:
+        if condition:
+            return route
+    return routes.by_projection
+
+
+def _is_large_and_sparse(matrix: SVD, block: Block, rank: int | None) -> bool:
+    """Tell a large sparse block, whose rows are not so dwarfed that squaring would lose them."""
+    large = rank is not None and len(block) > max(crossovers.ITERATED_ROWS, 2 * rank)
+    if not (large and isinstance(block, ImplicitlyCentred) and is_sparse(block)):
+        return False
+    energies = (block.matrix**2).sum(axis=1)
+    total = energies.sum() + matrix.norm**2
+    return bool(np.median(energies) >= tolerances.SPARSE_ROW_ENERGY * total)
+
+
+def _chunks(matrix: SVD, update: Update, truncation: Truncation) -> list[Update]:
     """Cut a block where its parts go in faster than the whole."""
-    count, rank = len(update.block), len(matrix.values)
-    step, whole = count, count == 1 or update.frame is not None
-    if not whole and _route(matrix, update, truncation) in (by_gram, by_projection):
-        if count <= 4 and rank >= PIECE:
-            step = 1
-        elif truncation.truncates and not suits_iteration(matrix, update, truncation):
-            # This size balances a piece's own Gram matrix against rotating the basis for it.
-            best = 2 * rank if 2 * rank > crossovers.PROJECTED_ROWS else PIECE
-            step = math.ceil(count / max(1, round(count / max(best, 128))))
-    if step >= count:
-        yield update
-        return
-    for start in range(0, count, step):
-        yield replace(update, block=update.block[start : start + step])
-
-
-def _route(
-    matrix: SVD, update: Update, truncation: Truncation
-) -> Callable[[SVD, Update, Truncation], Step]:
-    (count, length), rank = update.block.shape, len(matrix.values)
-    if not length or update.graded == "columns":
-        return by_projection
-    small, square = count * length <= 4096, max(count, length) < 1.5 * min(count, length)
-    if (
-        not rank
-        and not update.graded
-        and (small or (square and not (truncation.truncates or update.well_conditioned)))
-    ):
-        return by_lapack
-    many = count > max(rank, 1) and count + rank >= length
-    if many and (length <= crossovers.DIRECT_LIMIT or not truncation.truncates):
-        return by_scatter
-    if count > crossovers.PROJECTED_ROWS and truncation.truncates and not update.graded:
-        return by_gram
-    return by_projection
+    count = size = len(update.block)
+    rank, route = len(matrix.values), choose_route(matrix, update, truncation)
+    if update.frame is None and route in (routes.by_gram, routes.by_projection):
+        if count <= crossovers.ROW_BY_ROW_ROWS and rank >= crossovers.ROW_BY_ROW_RANK:
+            size = 1
+        elif truncation.truncates:
+            # Twice the rank balances a chunk's own Gram matrix against rotating the basis for it.
+            best = 2 * rank if 2 * rank > crossovers.PROJECTED_ROWS else crossovers.GRAM_ROWS
+            size = math.ceil(count / max(1, round(count / max(best, crossovers.LEAST_GRAM_ROWS))))
+    if size == count:
+        return [update]
+    return [update._replace(block=update.block[at : at + size]) for at in range(0, count, size)]

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from livepca._linalg.svd import Side
-from livepca._linalg.tolerances import GRAM_EXACT
-from livepca._types import EPS, Array
+from livepca._linalg.tolerances import GRAM_EXACT, SUM_ROUNDING
+from livepca._types import Array
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +65,7 @@ class Bound:
             return np.zeros(len(values))
         lost = self.lost
         if self.slack == 0:
-            lost = min(lost, max(0.0, energy - values @ values) + 64 * EPS * energy)
+            lost = min(lost, max(0.0, energy - values @ values) + SUM_ROUNDING * energy)
         limits = self.slack + np.sqrt(values**2 + lost) - values
         # Whatever happened, the i-th value lies between 0 and √(energy / i).
         ceilings = np.sqrt(energy / np.arange(1, len(values) + 1))

@@ -4,24 +4,25 @@ import math
 
 import numpy as np
 
+from livepca._linalg import tolerances
 from livepca._linalg.downdate import downdate
 from livepca._linalg.svd import SVD, Side
 from livepca._linalg.update import decompose
 from livepca._types import Array, Indices
 
-LEAST_WEIGHT = 1e-150
-"""The least weight of a sample. It counts for nothing, yet its code can be recovered."""
+LEAST_WEIGHT = tolerances.LEAST_WEIGHT
 
 
 def centring_vector(weights: Array) -> Array:
-    """Return the unit vector that centring projects out."""
+    """Return √(w / Σw): the unit vector, one entry to a sample, that centring projects out."""
     unit: Array = np.sqrt(weights / weights.sum())
     return unit
 
 
 def graded_side(weights: Array, side: Side) -> Side | None:
     """Return `side` if some weights are so small that absolute errors would swamp their codes."""
-    return side if len(weights) and weights.min() < 1e-6 * weights.max() else None
+    graded = len(weights) and weights.min() < tolerances.GRADED_WEIGHTS * weights.max()
+    return side if graded else None
 
 
 def recentre_on_join(matrix: SVD, old: Array, new: Array, move: Array) -> SVD:
@@ -35,29 +36,29 @@ def recentre_on_join(matrix: SVD, old: Array, new: Array, move: Array) -> SVD:
         return matrix
     total, among_new = old.sum() + new.sum(), centring_vector(new)
     old_share, new_share = math.sqrt(old.sum() / total), math.sqrt(new.sum() / total)
-    turn = np.concatenate(
+    change = np.concatenate(
         [new_share * centring_vector(old), new_share**2 / (1 + old_share) * among_new]
     )
     along = matrix.left.coordinates(among_new[None], start=len(old))
-    if old_share < 1e-3:
+    if old_share**2 < tolerances.GRADED_WEIGHTS:
         # Faded samples need this small number to relative, not absolute, accuracy.
         gap = move * math.sqrt(old.sum()) / new_share
         direct = matrix.right.coordinates(gap[None]) / matrix.values
         along = np.where(matrix.values > np.linalg.norm(gap), direct, along)
     rotation = np.hstack([np.eye(along.size), -along.T])
-    return matrix._replace(left=matrix.left.joined(rotation, turn[None]))
+    return matrix._replace(left=matrix.left.joined(rotation, change[None]))
 
 
 def recentred(matrix: SVD, weights: Array) -> SVD:
-    """Remove the anchor from the vectors of tiny singular values, where rounding lets it in."""
-    if matrix.left is None or not len(matrix.values) or matrix.values[-1] > 1e-3 * matrix.norm:
+    """Project the centring vector out of the left vectors; it leaks into those of tiny σ."""
+    if matrix.left is None or (matrix.values > tolerances.LEAKY_VALUE * matrix.norm).all():
         return matrix
     unit = centring_vector(weights)[None]
     leak = matrix.left.coordinates(unit).T
     size = float(np.vdot(leak, leak))
-    if size < 1e-26:
+    if size < tolerances.CENTRING_LEAK:
         return matrix
-    if size > 0.5:
+    if size > tolerances.LARGEST_LEAK:
         return recentred(take_samples(matrix, weights, np.arange(len(weights)))[0], weights)
     stretch = 1 / math.sqrt(1 - size)
     rotation = np.eye(len(leak)) + stretch**2 / (1 + stretch) * (leak @ leak.T)
@@ -84,7 +85,7 @@ def take_samples(matrix: SVD, weights: Array, samples: Indices) -> tuple[SVD, Ar
 
 
 def _downdated(matrix: SVD, weights: Array, samples: Indices) -> tuple[SVD, Array] | None:
-    """Do the same from the departing samples alone, unless they hold most of some direction."""
+    """Find `take_samples`' answer from the departing samples alone; None if that is not exact."""
     matrix, gone = recentred(matrix, weights), np.delete(np.arange(len(weights)), samples)
     assert matrix.left is not None
     staying, leaving = weights[samples], matrix.left.at(gone)
@@ -92,7 +93,8 @@ def _downdated(matrix: SVD, weights: Array, samples: Indices) -> tuple[SVD, Arra
     along = -(leaving @ np.sqrt(weights[gone])) / total
     if not (step := downdate(matrix.T, np.column_stack([leaving, along]))):
         return None
-    rotation = np.column_stack([step.stretch, -step.stretch @ along])
-    left = matrix.left.taken(samples).joined(rotation, centring_vector(staying)[None], step.wear)
+    rotation = np.column_stack([step.right, -step.right @ along])
+    unit = centring_vector(staying)[None]
+    left = matrix.left.taken(samples).joined(rotation, unit, step.orthogonality_loss)
     mean = matrix.right.combine((matrix.values * along)[None])[0] / total
-    return SVD(left, step.values, matrix.right.rotated(step.turn)), mean
+    return SVD(left, step.values, matrix.right.rotated(step.left)), mean

@@ -2,22 +2,32 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
+from livepca._linalg import crossovers, tolerances
 from livepca._linalg.blocks import Block, ImplicitlyCentred, is_sparse
 from livepca._linalg.dense import squared_norms
 from livepca._linalg.device import DeviceArray, device_of, to_device
-from livepca._types import EPS, Array, Indices, Mask, Matrix
+from livepca._types import Array, Indices, Mask, Matrix
 
-_IMPLICIT_CELLS = 1 << 16
-_OFFSET_SHARE = 0.94
-"""A column whose mean holds more of its energy than this must be shifted before it is squared."""
+_PER_FEATURE = {
+    "mean": 0.0,
+    "remainder": 0.0,
+    "squares": 0.0,
+    "noise": 0.0,
+    "smallest_step": np.inf,
+}
+"""The arrays of `Moments`, in order, and what None stands for in each."""
 
 
 @dataclass(frozen=True, slots=True)
 class Moments:
-    """The mean is `mean + remainder`: at a large offset one float cannot place it well enough."""
+    """The count and total weights of the samples, and arrays of shape (M,) for the features.
+
+    The mean is `mean + remainder`: at a large offset one float cannot place it well enough.
+    """
 
     count: int
     weight: float
@@ -38,21 +48,35 @@ class Moments:
 
     @classmethod
     def of(cls, values: Matrix, weights: Array | None) -> tuple["Moments", Block]:
-        """Return the moments of an (n, M) table, and its rows as √weight · (row − mean)."""
-        count = values.shape[0]
-        weight = float(count if weights is None else weights.sum())
-        squared_weight = float(count if weights is None else weights @ weights)
-        origin, offset, squares, rest = _measure(values, weights, weight)
-        moments = cls(count, weight, squared_weight, *_two_sum(origin, offset), squares)
-        if rest is None:
-            return moments, np.zeros(values.shape)
-        if rest is values or is_sparse(rest):
-            roots = np.ones(count) if weights is None else np.sqrt(weights)
-            weighted = rest if weights is None else (rest * roots[:, None]).tocsr()
-            return moments, ImplicitlyCentred(weighted, roots, offset)
+        """Return the moments of an (n, M) table, and its rows as √weight · (row − mean).
+
+        The table is never changed. If it is sparse or large, the rows refer to it.
+        """
+        count, width = values.shape
+        if weights is None:
+            totals, heaviest = (count, float(count), float(count)), 0
+        else:
+            totals = count, float(weights.sum()), float(weights @ weights)
+            heaviest = int(weights.argmax())
+        if is_sparse(values):
+            origin, squares, implicit = _centre_sparse(values, weights, heaviest)
+            return cls(*totals, *_two_sum(origin, implicit.row), squares), implicit
+        large = min(count, width) > 1 and count * width >= crossovers.IMPLICIT_CENTRING_CELLS
+        if large and weights is None and (found := _centre_implicitly(values)):
+            squares, implicit = found
+            return cls(*totals, implicit.row, np.zeros(width), squares), implicit
+
+        # An actual row as the origin makes a constant column exactly zero.
+        origin = values[heaviest].astype(np.float64)
+        if count == 1:
+            zeros = np.zeros(width)
+            return cls(*totals, origin, zeros, zeros), np.zeros((1, width))
+        rows = values - origin
+        offset = _column_sums(rows, weights) / totals[1]
+        rows -= offset
         if weights is not None:
-            rest *= np.sqrt(weights)[:, None]
-        return moments, rest
+            rows *= np.sqrt(weights)[:, None]
+        return cls(*totals, *_two_sum(origin, offset), squared_norms(rows.T)), rows
 
     @property
     def variance(self) -> Array:
@@ -66,19 +90,15 @@ class Moments:
     @property
     def resolution(self) -> Array:
         """The least spread of each feature that is not rounding."""
-        return np.maximum(0.25 * EPS * np.abs(self.mean), 1e-50) + self._noise
+        least = np.maximum(tolerances.MEAN_ROUNDING * np.abs(self.mean), tolerances.LEAST_SPREAD)
+        return least if self.noise is None else least + self.noise
 
     @property
     def varies(self) -> Mask:
         mask: Mask = self.variance > self.resolution**2
         return mask
 
-    @property
-    def deviation(self) -> Array:
-        """The standard deviations, and 1 for a constant feature."""
-        return np.where(self.varies, np.sqrt(self.variance), 1.0)
-
-    def near_zero(self, deviations: float = 100.0) -> bool:
+    def near_zero(self, deviations: float = tolerances.LARGEST_OFFSET) -> bool:
         """Tell whether the means are small enough to be subtracted after a product, not before."""
         return bool((self.mean**2 <= deviations**2 * self.variance).all())
 
@@ -90,14 +110,14 @@ class Moments:
         """
         added, block = Moments.of(values, weights)
         merged, gap = self.merge(added)
-        if added.count == 1 and not is_sparse(values):
+        if added.count == 1 and not isinstance(block, ImplicitlyCentred):
             return merged, gap[None]
         shift = gap / math.sqrt(added.weight)
         if isinstance(block, ImplicitlyCentred):
             return merged, ImplicitlyCentred(block.matrix, block.column, block.row - shift)
-        if self.count and weights is None:
+        if weights is None:
             block += shift
-        elif self.count and weights is not None:
+        else:
             block += np.sqrt(weights)[:, None] @ to_device(shift[None], device_of(block))
         return merged, block
 
@@ -110,22 +130,31 @@ class Moments:
         return rest
 
     def merge(self, other: "Moments") -> tuple["Moments", Array]:
-        """Return the moments of both, and the row by which their scatter exceeds the parts'."""
+        """Return the moments of both, and the row by which their scatter exceeds the parts'.
+
+        That row is √(w₁w₂ / (w₁ + w₂)) · (mean₂ − mean₁) (Chan, Golub and LeVeque 1979).
+        """
         weight = self.weight + other.weight
         difference = self.distance_to(other)
         # Moving from the heavier part keeps a far-off, nearly forgotten one from costing digits.
         base, share = (self, other.weight) if self.weight > other.weight else (other, -self.weight)
         gap = math.sqrt(self.weight * (other.weight / weight)) * difference
+        noise, steps = None, self.smallest_step
+        for part in self, other:
+            if part.noise is not None:
+                noise = math.sqrt(part.weight / weight) * part.noise + (
+                    0 if noise is None else noise
+                )
+        if other.smallest_step is not None:
+            steps = np.minimum(np.inf if steps is None else steps, other.smallest_step)
         merged = Moments(
             self.count + other.count,
             weight,
             self.squared_weight + other.squared_weight,
             *_two_sum(base.mean, base.remainder + (share / weight) * difference),
             self.squares + other.squares + gap * gap,
-            None if self.noise is other.noise is None else self._shared_noise(other, weight),
-            None
-            if self.smallest_step is other.smallest_step is None
-            else np.minimum(self._steps, other._steps),
+            noise,
+            steps,
         )
         return merged, gap
 
@@ -151,111 +180,68 @@ class Moments:
         )
 
     def take(self, features: Indices) -> "Moments":
-        return Moments(*self._totals, *(part[features] for part in self._per_feature))
+        parts = (getattr(self, name) for name in _PER_FEATURE)
+        taken: list[Any] = [None if part is None else part[features] for part in parts]
+        return Moments(self.count, self.weight, self.squared_weight, *taken)
 
     def beside(self, other: "Moments") -> "Moments":
         """Return the moments of these features followed by `other`'s, on the same samples."""
-        pairs = zip(self._per_feature, other._per_feature, strict=True)
-        return Moments(*self._totals, *map(np.concatenate, pairs))
-
-    @property
-    def _totals(self) -> tuple[int, float, float]:
-        return self.count, self.weight, self.squared_weight
-
-    @property
-    def _per_feature(self) -> tuple[Array, Array, Array, Array, Array]:
-        return self.mean, self.remainder, self.squares, self._noise, self._steps
-
-    @property
-    def _steps(self) -> Array:
-        return np.full(len(self.mean), np.inf) if self.smallest_step is None else self.smallest_step
-
-    @property
-    def _noise(self) -> Array:
-        return np.zeros(len(self.mean)) if self.noise is None else self.noise
-
-    def _shared_noise(self, other: "Moments", weight: float) -> Array:
-        ours, theirs = math.sqrt(self.weight / weight), math.sqrt(other.weight / weight)
-        return ours * self._noise + theirs * other._noise
+        joined: list[Any] = []
+        for name, absent in _PER_FEATURE.items():
+            ours, theirs = getattr(self, name), getattr(other, name)
+            ours = np.full(len(self.mean), absent) if ours is None else ours
+            theirs = np.full(len(other.mean), absent) if theirs is None else theirs
+            joined.append(np.concatenate([ours, theirs]))
+        return Moments(self.count, self.weight, self.squared_weight, *joined)
 
     def distance_to(self, other: "Moments") -> Array:
         distance: Array = (other.mean - self.mean) + (other.remainder - self.remainder)
         return distance
 
 
-def _measure(
-    values: Matrix, weights: Array | None, weight: float
-) -> tuple[Array, Array, Array, Matrix | None]:
-    """Return an origin, the mean's offset from it, the squared deviations, and rows to centre.
-
-    The rows are a new array, centred, or else are measured from the origin and must not be changed.
-    """
-    count, width = values.shape
-    zeros = np.zeros(width)
-    if count == 1 and not is_sparse(values):
-        return values[0].astype(np.float64), zeros, zeros, None
-    heaviest = 0 if weights is None else int(weights.argmax())
-
-    if is_sparse(values):
-        shares = np.ones(count) if weights is None else weights
-        return _measure_sparse(values.astype(np.float64, copy=False), shares, weight, heaviest)
-    if weights is None and count * width >= _IMPLICIT_CELLS and _can_stay_uncentred(values):
-        mean, energy = _column_sums(values, None) / weight, _column_squares(values, None)
-        if (weight * mean**2 <= _OFFSET_SHARE * energy).all():
-            return zeros, mean, energy - weight * mean**2, values
-
-    # An actual row as the origin makes a constant column exactly zero.
-    origin = values[heaviest].astype(np.float64)
-    rest = values - origin
-    offset = _column_sums(rest, weights) / weight
-    rest -= offset
-    return origin, offset, _column_squares(rest, weights), rest
-
-
 def _column_sums(values: Matrix, weights: Array | None) -> Array:
     if weights is None and type(values) is DeviceArray:
-        return values.column_sums()
+        return np.asarray(values.column_sums())
     if weights is None and values.shape[1] == 1:
         return np.asarray(values.sum(axis=0))
     sums: Array = (np.ones(len(values)) if weights is None else weights) @ values
     return sums
 
 
-def _column_squares(values: Matrix, weights: Array | None) -> Array:
-    if weights is None:
-        return squared_norms(values.T)
-    if type(values) is DeviceArray:
-        return _column_sums(values * values, weights)
-    squares: Array = np.einsum("i,ij,ij->j", weights, values, values)
-    return squares
-
-
-def _can_stay_uncentred(values: Matrix) -> bool:
-    """Look at a few rows, to spare tables with large offsets a wasted pass."""
-    if type(values) is DeviceArray or values.shape[1] == 1:
-        return False
-    if values.dtype != np.float64 or values.itemsize not in values.strides:
-        return False
+def _centre_implicitly(values: Matrix) -> tuple[Array, ImplicitlyCentred] | None:
+    """Return the squared deviations and the centred table, uncopied; None if means are large."""
+    if type(values) is DeviceArray or values.dtype != np.float64 or 8 not in values.strides:
+        return None
     first, middle, last = values[0], values[len(values) // 2], values[-1]
-    return float(first @ middle + middle @ last) <= 1.98 * float(middle @ middle)
+    if (first + last) @ middle > 2 * crossovers.PARALLEL_ROWS * (middle @ middle):
+        return None
+    mean, energy = _column_sums(values, None) / len(values), squared_norms(values.T)
+    of_mean = len(values) * mean**2
+    if not (of_mean <= tolerances.LARGEST_MEAN_SHARE * energy).all():
+        return None
+    return energy - of_mean, ImplicitlyCentred(values, np.ones(len(values)), mean)
 
 
-def _measure_sparse(
-    values: Matrix, shares: Array, weight: float, heaviest: int
-) -> tuple[Array, Array, Array, Matrix]:
+def _centre_sparse(
+    values: Matrix, weights: Array | None, heaviest: int
+) -> tuple[Array, Array, ImplicitlyCentred]:
+    """Return an origin, the squared deviations, and the weighted rows, centred from that origin."""
     import scipy.sparse
 
-    origin, mean, energy = np.zeros(values.shape[1]), shares @ values / weight, shares @ values**2
-    offset_columns = weight * mean**2 > 0.5 * energy
-    if offset_columns.any():
-        # Such columns are over half full, so shifting them stores little more.
-        origin = values[[heaviest]].toarray()[0] * offset_columns
+    values, origin = values.astype(np.float64, copy=False), np.zeros(values.shape[1])
+    shares = np.ones(values.shape[0]) if weights is None else weights
+    weight, roots = shares.sum(), np.sqrt(shares)
+    mean, energy = shares @ values / weight, shares @ values**2
+    if (shifted := weight * mean**2 > tolerances.LARGEST_SPARSE_MEAN_SHARE * energy).any():
+        origin = values[[heaviest]].toarray()[0] * shifted
         ones = scipy.sparse.csr_array(np.ones((len(shares), 1)))
         values = values - ones @ scipy.sparse.csr_array(origin[None])
         mean, energy = shares @ values / weight, shares @ values**2
-    return origin, mean, np.maximum(energy - weight * mean**2, 0.0), values
+    rows = values if weights is None else (values * roots[:, None]).tocsr()
+    return origin, np.maximum(energy - weight * mean**2, 0.0), ImplicitlyCentred(rows, roots, mean)
 
 
 def _two_sum(large: Array, small: Array) -> tuple[Array, Array]:
+    """Return the rounded sum and its rounding error (Dekker 1971)."""
     total = large + small
     return total, small - (total - large)

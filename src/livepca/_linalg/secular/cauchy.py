@@ -1,8 +1,8 @@
 """The Cauchy matrix `[i, j]` = 1 / (dⱼ² − σᵢ²) of interlacing d and σ, without forming it.
 
 Seen from a run of neighbouring σ, all the d that lie some way off act as a few proxy poles do, to
-rounding. So each run of rows needs only its band of near columns and those proxies, and a product
-takes O(n^1.5) steps for each vector, not n².
+rounding: a one-level fast multipole method. So each run of rows needs only its band of near columns
+and those proxies, and a product takes O(n^1.5) steps for each vector, not n².
 """
 
 import math
@@ -12,20 +12,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from livepca._linalg import crossovers
 from livepca._linalg.chunks import row_by_row
+from livepca._linalg.tolerances import PROXY_POLES, PROXY_REACH
 from livepca._types import Array, Matrix
-
-_PROXIES = 22
-_REACH = 1.5
-"""With a run's σ² between −1 and 1, a pole is far once it lies beyond ±_REACH."""
 
 # The proxies match a far pole exactly at the nodes, and to 1e-15 between them. The nodes are
 # Chebyshev's, drawn outward to lie near Zolotarev's, which are the best for this reach.
-_ANGLES = (np.arange(_PROXIES) + 0.5) * np.pi / _PROXIES
+_ANGLES = (np.arange(PROXY_POLES) + 0.5) * np.pi / PROXY_POLES
 _NODES = np.cos(_ANGLES) * (1 + 0.145 * np.sin(_ANGLES) ** 2)
-_PLACES = _REACH / _NODES
+_PLACES = PROXY_REACH / _NODES
 _RESIDUES = (_PLACES[:, None] - _NODES).prod(axis=1) / (
-    _PLACES[:, None] - _PLACES + np.eye(_PROXIES)
+    _PLACES[:, None] - _PLACES + np.eye(PROXY_POLES)
 ).prod(axis=1)
 
 
@@ -42,20 +40,20 @@ class Run(NamedTuple):
         return np.concatenate([weights[self.band], self.shares @ weights])
 
 
-def lay_out(edges: Array) -> tuple[list[Run], list[Array], Array]:
+def cut_into_runs(edges: Array) -> tuple[list[Run], list[Array], Array]:
     """Cut the rows into runs, where `edges` holds a limit for σ₀ and then d.
 
     Also return `[i, j]` = (pole j)² − dᵢ² for each run, with i from one before its first row; and
     all the runs' shares.
     """
     d, n = edges[1:], len(edges) - 1
-    count = round(math.sqrt(n / 12))  # It balances the bands against the proxies' shares.
+    count = round(math.sqrt(n / crossovers.PROXY_RUN))
     cuts = np.arange(count + 1) * n // count
     floors = edges[cuts[1:], None]
     heights = (edges - floors) * (edges + floors)
     halves = heights[np.arange(count), cuts[:-1], None] / 2
     places = heights[:, 1:] / halves - 1
-    near = np.abs(places) < _REACH
+    near = np.abs(places) < PROXY_REACH
     places[near] = np.inf
     shares = places[:, None] - _PLACES[:, None]
     np.divide(_RESIDUES[:, None], shares, out=shares)
@@ -114,14 +112,16 @@ class Cauchy:
         return self._scaled(self.row_scale, self.column_scale * factors)
 
     def __matmul__(self, vectors: Matrix) -> Matrix:
-        return rotate(self, vectors)
+        if type(vectors) is not np.ndarray:
+            return np.asarray(self) @ vectors
+        return self.multiply_into(np.empty((len(self), vectors.shape[1])), vectors)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         cells = np.empty(self.shape)
-        far = self._scaled_shares().reshape(len(self.runs), _PROXIES, self.shape[1])
+        far = self._scaled_shares().reshape(len(self.runs), PROXY_POLES, self.shape[1])
         for run, block, shares in zip(self.runs, self._scaled_blocks(), far, strict=True):
-            np.matmul(block[:, -_PROXIES:], shares, out=cells[run.rows])
-            cells[run.rows, run.band] = block[:, :-_PROXIES]
+            np.matmul(block[:, -PROXY_POLES:], shares, out=cells[run.rows])
+            cells[run.rows, run.band] = block[:, :-PROXY_POLES]
         return cells if dtype is None else cells.astype(dtype)
 
     def squared_norms(self) -> Array:
@@ -130,10 +130,13 @@ class Cauchy:
         sums *= self.row_scale**2
         return sums
 
-    def multiply_into(self, out: Array, vectors: Array) -> None:
-        far = (self._scaled_shares() @ vectors).reshape(len(self.runs), _PROXIES, out.shape[1])
-        for run, block, proxies in zip(self.runs, self._scaled_blocks(), far, strict=True):
+    def multiply_into(self, out: Array, vectors: Array) -> Array:
+        with row_by_row(len(self)):
+            far, blocks = self._scaled_shares() @ vectors, self._scaled_blocks()
+        far = far.reshape(len(self.runs), PROXY_POLES, out.shape[1])
+        for run, block, proxies in zip(self.runs, blocks, far, strict=True):
             np.matmul(block, np.concatenate([vectors[run.band], proxies]), out=out[run.rows])
+        return out
 
     def _times(self, blocks: list[Array], weights: Array) -> Array:
         pairs = zip(self.runs, blocks, strict=True)
@@ -149,20 +152,9 @@ class Cauchy:
         scaled = []
         for run, block in zip(self.runs, self.blocks, strict=True):
             rows, columns = self.row_scale[run.rows, None], self.column_scale[run.band]
-            if len(columns) + _PROXIES < block.shape[1]:
-                block = np.concatenate([block[:, : len(columns)], block[:, -_PROXIES:]], axis=1)
+            if len(columns) + PROXY_POLES < block.shape[1]:
+                block = np.concatenate([block[:, : len(columns)], block[:, -PROXY_POLES:]], axis=1)
             part = block[: len(rows)] * rows
-            part[:, :-_PROXIES] *= columns
+            part[:, :-PROXY_POLES] *= columns
             scaled.append(part)
         return scaled
-
-
-def rotate(rotation: Matrix, vectors: Matrix, out: Array | None = None) -> Array:
-    """Return `rotation @ vectors`, by way of the rotation's structure if it has any."""
-    if isinstance(rotation, Cauchy) and type(vectors) is np.ndarray:
-        out = np.empty((len(rotation), vectors.shape[1])) if out is None else out
-        with row_by_row(len(rotation)):
-            rotation.multiply_into(out, vectors)
-        return out
-    product: Array = np.matmul(rotation, vectors, out=out)
-    return product
