@@ -17,6 +17,7 @@ from oracle import assert_matches, excess_error, low_rank, with_spectrum
 
 from livepca import AutoAssociator, IncrementalPCA, ModelFileError, load, plot
 from livepca._dask import summarising
+from livepca._file import in_memory
 
 
 @pytest.fixture(autouse=True)
@@ -286,6 +287,18 @@ def test_a_model_in_memory_sends_no_codes_to_the_workers(rng):
     assert_allclose(scores.spe, model.monitor(X[:50]).spe)
 
 
+@pytest.mark.parametrize("options", [{"window": 15_000}, {"new_features": "unknown"}])
+def test_no_kind_of_model_sends_its_samples_to_the_workers(rng, options):
+    X = low_rank(rng, 20_000, 10, 3, 0.1).cumsum(axis=0)
+    X[::9, 4] = X[:5000, 0] = np.nan
+    model = AutoAssociator(2, **options).fit(X)
+    scores, expected = model.monitor(chunked(X[-50:]), 0.5), model.monitor(X[-50:], 0.5)
+    assert len(cloudpickle.dumps(scores.spe)) < 100_000
+    assert_allclose(scores.spe, expected.spe)
+    assert_array_equal(scores.alarm, expected.alarm)
+    assert_allclose(model.transform(chunked(X[:50])), model.transform(X[:50]))
+
+
 def test_a_frame_is_completed_as_a_frame(frame):
     model = IncrementalPCA(4).fit(frame)
     holed = frame.mask(frame > 8).set_axis(frame.index * 3).iloc[:, ::-1]
@@ -328,6 +341,14 @@ REFUSED = {
     "add_features": lambda m, X: m.merge(AutoAssociator().fit(X), axis="features"),
     "put this model first": lambda m, X: AutoAssociator().fit(X).merge(m),
     "its table to add_features": lambda m, X: AutoAssociator().fit(X).merge(m, axis="features"),
+    "To replace samples": lambda m, X: (
+        AutoAssociator()
+        .fit(chunked(X), keys=range(120))
+        .partial_fit(X[:2], keys=[0, 1], on_duplicate="replace")
+    ),
+    "sample_weight cannot be matched": lambda m, X: m.fit(
+        dd.from_pandas(pd.DataFrame(X), 3), sample_weight=pd.Series(1.0, np.arange(120) + 1)
+    ),
     "on_duplicate must be": lambda m, X: m.partial_fit(chunked(X), on_duplicate="bogus"),
 }
 
@@ -432,3 +453,97 @@ def test_plots_take_dask_frames_and_codes_on_workers(frame):
         assert_allclose(figure.axes[0].collections[0].get_offsets(), model.transform(frame)[:, :2])
     line = plot.control_charts(model, lazy).axes[0].lines[0]
     assert_allclose(line.get_ydata(), model.monitor(frame).t2)
+
+
+def test_an_index_is_a_key_whatever_its_class(frame):
+    def lazily(part):
+        return dd.from_pandas(part, 3)
+
+    numbered = frame[:40].assign(id=np.arange(1, 41))
+    ranged = frame[:40].set_axis(pd.RangeIndex(1, 41))
+    for keyed in lazily(numbered).set_index("id"), lazily(ranged):
+        model = AutoAssociator(3).fit(keyed)
+        assert_array_equal(model.sample_keys_, np.arange(1, 41))
+        assert model.partial_fit(keyed, on_duplicate="skip").n_samples_seen_ == 40
+        with pytest.raises(ValueError, match="no sample with these keys: 41"):
+            model.add_features(lazily(pd.Series(1.0, pd.RangeIndex(2, 42), name="z")))
+
+    counted = frame.set_axis(pd.Index(np.arange(120)))
+    model = AutoAssociator(3).fit(lazily(counted[:60])).partial_fit(lazily(counted[60:]))
+    assert_matches(model.partial_fit(frame.to_numpy()), np.vstack([frame, frame]))
+
+
+@pytest.mark.parametrize("start", [lambda part: part, lambda part: dd.from_pandas(part, 2)])
+def test_files_that_each_count_from_zero_are_matched_by_position(frame, tmp_path, start):
+    for day in range(3):
+        frame[40 * day : 40 * day + 40].to_csv(tmp_path / f"{day}.csv", index=False)
+    days = dd.read_csv(tmp_path / "*.csv")
+    model = AutoAssociator(3).fit(start(frame[list("abcd")])).add_features(days[list("efghij")])
+    assert_matches(model, frame)
+    weighted = AutoAssociator(3).fit(days, sample_weight=days.a.abs().compute())
+    assert_matches(weighted, frame, frame.a.abs().to_numpy())
+
+
+@pytest.mark.parametrize("lazily", [False, True])
+def test_held_keys_can_be_skipped(frame, lazily):
+    frame.index, weights = frame.index * 3 + 1, 1.0 + np.arange(120) % 4
+    model = AutoAssociator(3).fit(dd.from_pandas(frame[:70], 2), sample_weight=weights[:70])
+    again = dd.from_pandas(frame.iloc[30:, ::-1], 4) if lazily else frame[30:]
+    model.partial_fit(again, sample_weight=weights[30:], on_duplicate="skip")
+    assert_array_equal(model.sample_keys_, frame.index)
+    assert_matches(model, frame, weights)
+
+
+@pytest.mark.parametrize("index", [np.arange(120), np.arange(120) * 2, list(map(str, range(120)))])
+@pytest.mark.parametrize("lazily", [False, True])
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_series_of_weights_is_matched_by_label(estimator, frame, index, lazily, step):
+    frame.index = index
+    weights = pd.Series(1.0 + np.arange(120) % 7, index)
+    given = dd.from_pandas(weights[::step], 5, sort=False) if lazily else weights[::step]
+    model = estimator(3).fit(dd.from_pandas(frame, 3, sort=False), sample_weight=given)
+    assert_matches(model, frame, weights.to_numpy())
+
+
+UPDATES = {
+    "rows": lambda model, X: (model.partial_fit(chunked(X[10:, :90])), X[:, :90]),
+    "columns": lambda model, X: (model.add_features(chunked(X[:10, 90:])), X[:10]),
+    "fewer columns": lambda model, X: (model.remove_features([0, 1]), X[:10, 2:90]),
+}
+
+
+@pytest.mark.parametrize("update", UPDATES)
+@pytest.mark.parametrize("start", [np.asarray, chunked])
+def test_a_sample_of_no_weight_has_its_true_code_or_nan(rng, tmp_path, update, start):
+    X, weights = rng.standard_normal((30, 100)), np.tile([1.0, 0.0], 5)
+    model = AutoAssociator(4).fit(start(X[:10, :90]), sample_weight=weights)
+    assert_allclose(model.codes_, model.transform(X[:10, :90]), atol=1e-9)
+    model, table = UPDATES[update](model, X)
+    model.save(tmp_path / "model")
+    fetched = load(tmp_path / "model")
+    fetched._model.update(in_memory)
+    for codes in map(np.asarray, (model.codes_, load(tmp_path / "model").codes_, fetched.codes_)):
+        known = ~np.isnan(codes)
+        assert known[:10:2].all()
+        assert known[10:].all()
+        assert_allclose(codes[known], model.transform(table)[known], atol=1e-9)
+    assert_allclose(model.refine(chunked(table)).codes_, model.transform(table), atol=1e-9)
+
+
+PASSES = {
+    "stream": (1, lambda X, _: IncrementalPCA(2).fit(X)),
+    "stream, more rows": (1, lambda X, rows: IncrementalPCA(2).fit(rows).partial_fit(X)),
+    "codes": (2, lambda X, _: AutoAssociator(2).fit(X)),
+    "codes, more rows": (2, lambda X, rows: AutoAssociator(2).fit(rows).partial_fit(X)),
+}
+
+
+@pytest.mark.parametrize("call", PASSES)
+def test_a_frame_of_unknown_length_takes_no_further_pass(frame, call):
+    def read(day):
+        reads.append(day)
+        return frame[40 * day : 40 * day + 40].reset_index(drop=True)
+
+    reads, (passes, learn) = [], PASSES[call]
+    learn(dd.from_delayed([dask.delayed(read)(day) for day in range(3)], frame[:0]), frame)
+    assert sorted(reads) == sorted([0, 1, 2] * passes)

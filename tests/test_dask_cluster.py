@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from unittest import mock
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -81,6 +82,15 @@ def test_codes_that_ended_with_their_cluster_say_so(cluster, table, tmp_path):
         with pytest.raises(ValueError, match="ended with the cluster"):
             call()
     assert_allclose(model.transform(table), AutoAssociator(4).fit_transform(table), atol=1e-9)
+
+
+def test_a_client_that_is_set_through_the_config_is_a_cluster(cluster, table, tmp_path):
+    X = da.from_array(table, chunks=(400, -1))
+    with Client(cluster, set_as_default=False) as client, dask.config.set(scheduler=client):
+        AutoAssociator(4).fit(X[:, :10]).add_features(X[:, 10:20]).save(tmp_path / "model")
+        model = load(tmp_path / "model")
+        (tmp_path / "model").unlink()
+        assert_matches(model.add_features(X[:, 20:]), table)
 
 
 def test_a_model_saved_over_its_own_file_outlives_its_workers(client, table, tmp_path):

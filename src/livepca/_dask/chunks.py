@@ -8,6 +8,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
+from narwhals.dependencies import get_pandas
 
 from livepca._dask.graphs import Lazy, assembled, blocks_of, computed, shared, task
 from livepca._linalg.blocks import to_dense
@@ -38,12 +39,10 @@ class Extent(NamedTuple):
         length = int(cells.shape[0])
         if not length or not hasattr(cells, "iloc"):
             return cls(length)
-        from pandas.util import hash_pandas_object
-
         keys, numbered = index_keys(cells.index)
         if keys is None or (numbered and (np.diff(keys) == 1).all()):
             return cls(length, True, int(cells.index[0]))
-        hashes = hash_pandas_object(cells.index).to_numpy()
+        hashes = get_pandas().util.hash_pandas_object(cells.index).to_numpy()
         return cls(length, numbered, None, hashlib.sha256(hashes.tobytes()).digest())
 
 

@@ -32,8 +32,8 @@ class Codes:
     """Shape (N, 1 + r): each sample's weight, and then its coordinates on the r right vectors.
 
     Unlike a row of U, a code does not depend on the other samples: when the right vectors turn or
-    the mean moves, every block takes the same small affine map. A weight of exactly 0 marks a sample
-    that is `ThinSVD.undetermined`.
+    the mean moves, every block takes the same small affine map. A weight of exactly 0 marks a
+    sample that is `ThinSVD.undetermined`.
     """
 
     _array: DaskArray

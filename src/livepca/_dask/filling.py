@@ -16,11 +16,12 @@ from livepca._dask.graphs import blocks_of, shared, tree
 from livepca._dask.summarising import learned
 from livepca._errors import RefusedError, listed
 from livepca._linalg.blocks import to_dense
-from livepca._missing import IncompleteStore, with_unknown_cells
+from livepca._missing import with_unknown_cells
 from livepca._missing.expectation import Segment
 from livepca._missing.gaussian import Gaussian
 from livepca._missing.monotone import MOST_CODES
 from livepca._missing.stage import Stage, add_doubt, doubt_beside, take_doubt
+from livepca._missing.store import IncompleteStore
 from livepca._stores import Policy, Store, empty_summary
 from livepca._stores.thin_svd import ThinSVD
 from livepca._tables import Table
@@ -92,8 +93,8 @@ def filled_columns(chunks: Chunks, codes: Codes) -> tuple[Chunks, Imputation]:
 def _filled(chunks: Chunks, estimate: Store, wanted: slice) -> tuple[Chunks, Imputation]:
     """Return the `wanted` columns, with each hole at its conditional mean under `estimate`."""
     columns, order = np.arange(chunks.width), estimate.summarised_features
-    gaussian, order = shared(Gaussian.of(estimate.summary)), columns if order is None else order
-    order, columns = shared(order), columns[wanted]
+    gaussian = shared(Gaussian.of(estimate.summary))
+    order, columns = shared(columns if order is None else order), columns[wanted]
     n_known, covariance = tree(_pooled, chunks.map(_imputation, gaussian, order)).compute()
     filled = replace(chunks, cells=chunks.map(_fill, gaussian, order, wanted), width=len(columns))
     return filled, Imputation(n_known[wanted], take_doubt(covariance, columns))

@@ -42,8 +42,8 @@ class DistributedStore:
     """The table, with its holes filled, is `mean + codes @ Vᵀ * scale`.
 
     The client holds the feature side: `factors`, which have no U, and the `imputation`. An update
-    changes that side as it would a stream's, and the codes then follow it. `values` may be in memory
-    or be `Chunks`.
+    changes that side as it would a stream's, and the codes then follow it. `values` may be in
+    memory or be `Chunks`.
     """
 
     factors: ThinSVD
@@ -283,7 +283,7 @@ def _without_samples(policy: Policy) -> Policy:
 
 
 def _nan_if_undetermined(rank: int, least_weight: float, block: Array) -> Array:
-    """Return a block's scores. Past the `rank`, only samples that carry weight are known to be 0."""
+    """Return a block's scores. Past the `rank`, only those that carry weight are surely 0."""
     weights, scores = block[:, 0], block[:, 1:].copy()
     scores[weights == 0] = scores[weights < least_weight, rank:] = np.nan
     return scores

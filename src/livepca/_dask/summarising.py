@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from livepca._dask.chunks import NO_ROWS, Chunk, Chunks, Extent
-from livepca._dask.graphs import shared, task, tree
+from livepca._dask.graphs import shared, tree
 from livepca._linalg.basis import Basis
 from livepca._linalg.blocks import stack
 from livepca._linalg.crossovers import SCATTER_FEATURES

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from operator import attrgetter
 from typing import Any, cast
 
@@ -22,7 +22,7 @@ from livepca._stores import Store
 from livepca._tables import Samples, Table, as_table
 from livepca._tables.chunks import is_dask
 from livepca._tables.frames import index_keys
-from livepca._tables.keys import as_keys
+from livepca._tables.keys import Keys, as_keys
 from livepca._tables.reading import as_weights
 from livepca._tables.samples import MOST_LABELS
 from livepca._types import Array, Indices, Mask, Matrix
@@ -75,7 +75,7 @@ class DaskTable(Table):
             return None
         require_few_keys(self.n_rows)
         if None not in starts:
-            return np.concatenate([np.arange(extent.length) + extent.start for extent in extents])
+            return np.concatenate([(e.start or 0) + np.arange(e.length) for e in extents])
         assert self.frames is not None
         first, *others = computed(self.frames.without_empty().map(_index))
         return index_keys(first.append(others))[0]
@@ -89,13 +89,13 @@ class DaskTable(Table):
         values = stack(computed(self.values.without_empty().map(_values)))
         return as_table(values, self.names)
 
-    def follows(self, keys: Array | None) -> bool:
+    def follows(self, keys: Keys | None) -> bool:
         """Row numbers that start again in each partition, as from `read_csv`, are no real keys."""
         ours = self.keys if self.frames is not None and self.numbered_rows else None
         if ours is None or len(np.unique(ours)) == len(ours):
             return False
         ascending = np.count_nonzero(ours[1:] <= ours[:-1]) < len(self._extents)
-        if ascending if keys is None else np.array_equal(ours, keys):
+        if ascending if keys is None else np.array_equal(ours, keys.array):
             return True
         raise ValueError(
             "The frame's index holds row numbers that start again in each partition, and its rows "
@@ -190,24 +190,26 @@ def require_few_keys(count: int) -> None:
 def _shared_out(weights: Any, table: DaskTable) -> list[Any]:
     """Return each chunk's part of `sample_weight`. A Series is matched to a frame by label."""
     chunks = table.values
-    if not is_dask(weights) and np.ndim(weights) == 0:
-        return [float(as_weights(weights, 1)[0])] * len(chunks.cells)
-    count, given = table.n_rows, Table(np.empty(0))
     if is_dask(weights):
-        given = as_dask_table(weights, vector_is_column=True)
+        given: Table = as_dask_table(weights, vector_is_column=True)
+    elif np.ndim(weights) == 0:
+        return [float(as_weights(weights, 1)[0])] * len(chunks.cells)
     else:
-        given.values = as_weights(weights, count)[:, None]
-        given = as_table(weights, vector_is_column=True) if hasattr(weights, "iloc") else given
-    if (shape := (given.n_rows, given.values.shape[1])) != (count, 1):
+        checked = as_weights(weights, table.n_rows)
+        given = as_table(weights if hasattr(weights, "iloc") else checked, vector_is_column=True)
+    count, shape = table.n_rows, (given.n_rows, given.values.shape[1])
+    if shape != (count, 1):
         raise ValueError(
             f"sample_weight has shape {shape}; give one for each of the {count} samples."
         )
     shares = Chunks.of(given.values)
-    # Equal extents mean equal labels, which then need not be fetched.
-    labelled = table.frames is not None and shares.extents != chunks.extents
-    if labelled and not given.follows(table.keys):
-        positions = Samples.of(table).locate(given, count, "sample_weight")
-        shares = shares if positions is None else DaskTable(shares).placed(positions, count).values
+    if table.frames is not None and hasattr(weights, "to_frame"):
+        cuts = pairwise(accumulate(chunks.lengths, initial=0))
+        extents = shares.extents if given.lazy else [Extent.of(weights.iloc[a:b]) for a, b in cuts]
+        # Equal extents mean equal labels, which then need not be fetched.
+        if extents != chunks.extents and not given.follows((samples := Samples.of(table)).keys):
+            places = samples.locate(given, count, "sample_weight")
+            shares = shares if places is None else DaskTable(shares).placed(places, count).values
     parts = iter(shares.rechunked(chunks.without_empty().lengths).cells)
     return [next(parts) if length else np.empty(0) for length in chunks.lengths]
 

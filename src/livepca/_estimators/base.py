@@ -161,15 +161,14 @@ class LivePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Attributes):  #
     ) -> Table:
         """Read a table to learn from. With `column`, a vector is one feature."""
         keyed = not self._streaming
+        keys = keys if keyed else None
         if type(X) is not np.ndarray and is_dask(X):
             from livepca._dask.table import as_dask_table, require_no_forgetting
 
             if not column:
                 require_no_forgetting(self._settings().halflife, self._settings().window)
-            return as_dask_table(X, names, keys if keyed else None, weights, vector_is_column=column)
-        return as_table(
-            X, names, keys if keyed else None, weights, vector_is_column=column, keyed=keyed
-        )
+            return as_dask_table(X, names, keys, weights, vector_is_column=column)
+        return as_table(X, names, keys, weights, vector_is_column=column, keyed=keyed)
 
     def _in_chunks(self, X: Any, keys: Labels) -> bool:
         """Tell whether `X` is learned a chunk at a time. Codes are fitted best from the whole."""

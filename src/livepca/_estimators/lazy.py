@@ -32,7 +32,7 @@ class _SummaryOnly(NamedTuple):
 
 
 def per_chunk(use: _Use, state: State, X: Any, names: Iterable[Any] | None, labelled: bool) -> Any:
-    """Return `use(state, X)` with a lazy array for each array; if `labelled`, a frame for a frame."""
+    """Return `use(state, X)` with lazy arrays; if `labelled` and `X` is a frame, lazy frames."""
     # A frame's partitions may be fused when it is optimised, which changes its divisions.
     X = X.optimize() if hasattr(X, "divisions") else X
     table = as_dask_table(X, names, optimise=False)

@@ -32,7 +32,7 @@ def start(settings: Settings, table: Table, first_batch: int | None = None) -> S
 
 
 def _empty_store(settings: Settings, table: Table, first_batch: int | None) -> Store:
-    """As in scikit-learn, a stream with `n_components=None` takes its count from the first batch."""
+    """As in scikit-learn, a stream with no `n_components` takes its count from the first batch."""
     width, wanted = table.values.shape[1], settings.n_components
     if wanted is None and settings.streaming:
         wanted = min(first_batch or table.n_rows, width)

@@ -84,7 +84,7 @@ class ThinSVD(CompleteStore):
             return 0.0
         if rank >= min(moments.count - 1, int(np.count_nonzero(moments.squares))):
             return 0.0
-        return tolerances.WEIGHTLESS * moments.weight
+        return float(tolerances.WEIGHTLESS * moments.weight)
 
     def leading(self, count: int, earlier: SVD | None = None) -> SVD:
         return self.svd

@@ -112,7 +112,7 @@ class Samples:
         unlabelled = table.keys is None and not table.numbered_rows
         if unlabelled and table.values.shape[0] == count:
             return table
-        if table.lazy and table.follows(self.keys and self.keys.array) and table.n_rows == count:
+        if table.lazy and table.n_rows == count and table.follows(self.keys):
             return table
         positions = self.locate(table, count)
         return table if positions is None else table.placed(positions, count)

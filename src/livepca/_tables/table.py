@@ -9,6 +9,7 @@ from livepca._linalg.blocks import side_by_side, to_dense
 from livepca._missing import with_unknown_cells
 from livepca._stores import Store
 from livepca._stores.cells import has_nan
+from livepca._tables.keys import Keys
 from livepca._types import Array, Indices, Matrix
 
 
@@ -48,7 +49,7 @@ class Table:
         """Return a table of these cells that is not `lazy`."""
         return self
 
-    def follows(self, keys: Array | None) -> bool:
+    def follows(self, keys: Keys | None) -> bool:
         """Tell whether the rows are to be matched by order, not label, to samples with `keys`."""
         return False
 
