@@ -180,6 +180,17 @@ def test_columns_are_matched_by_name(estimator, frame):
     )
 
 
+def test_models_on_workers_merge_by_name(frame):
+    first, second = frame.iloc[:60, :8], frame.iloc[60:, :0:-1].reset_index(drop=True)
+    model, other = (
+        AutoAssociator(3, new_features="zero").fit(dd.from_pandas(part, 2))
+        for part in (first, second)
+    )
+    model.merge(other)
+    frame.iloc[:60, 8:] = frame.iloc[60:, 0] = 0.0
+    assert_matches(model, frame[model.feature_names_in_].to_numpy())
+
+
 def test_samples_are_matched_by_key(frame):
     frame.index = pd.date_range("2024-01-01", periods=120)
     model = AutoAssociator(3).fit(dd.from_pandas(frame.iloc[:80, :6], 3))
@@ -320,6 +331,9 @@ REFUSED = {
     "In chunk 3: X holds inf": lambda m, X: m.fit(of_unknown_length(with_cell(X, np.inf))),
     "column has no known value": lambda m, X: m.add_features(chunked(X[:, 0] * np.nan)),
     "no known value: 0": lambda m, X: m.fit(chunked(np.c_[X[:, 0] * np.nan, X])),
+    "no known value: 'b'": lambda m, X: m.fit(
+        dd.from_dict({"a": X[:, 0], "b": X[:, 1] * np.nan}, 2)
+    ),
     "cannot start later": lambda m, X: (
         AutoAssociator(new_features="unknown").fit(chunked(X[:, 1:])).partial_fit(X)
     ),

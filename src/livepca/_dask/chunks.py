@@ -4,6 +4,7 @@ import hashlib
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -97,6 +98,8 @@ class Chunks:
     weights: Sequence[Any] | None = None
     extents: Sequence[Extent] | None = None
     """If not given, the first pass that sees the chunks records them, to spare a later one."""
+    names: Array | None = None
+    """The columns' names, for messages."""
 
     @classmethod
     def of_lengths(
@@ -141,9 +144,10 @@ class Chunks:
         starts = unknown if self.extents is None else [0, *accumulate(self.lengths)]
         extents, weights = self.extents or unknown, self.weights or unknown
         for number, cells in enumerate(self.cells):
-            chunk = cells, weights[number], number, self.width, starts[number], extents[number]
+            # Dask would search plain arguments for delayed values, which takes longer than a task.
+            call = partial(_call, function, (number, self.width, starts[number], extents[number]))
             arguments = common if each is None else (*common, each[number])
-            tasks.append(task(_call, function, chunk, *arguments, name=function.__name__))
+            tasks.append(task(call, cells, weights[number], *arguments, name=function.__name__))
         return tasks
 
     def without_empty(self) -> "Chunks":
@@ -165,8 +169,8 @@ class Chunks:
         return Chunks.of_lengths(blocks_of(array), lengths, self.width, self.dtype)
 
 
-def _call(function: Callable[..., Any], chunk: tuple[Any, ...], *arguments: Any) -> Any:
-    return function(Chunk(*chunk), *arguments)
+def _call(function: Callable[..., Any], place: Any, cells: Any, weights: Any, *others: Any) -> Any:
+    return function(Chunk(cells, weights, *place), *others)
 
 
 def _dense(chunk: Chunk) -> Array:

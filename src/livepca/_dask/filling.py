@@ -69,9 +69,10 @@ def filled_rows(chunks: Chunks, past: Store) -> tuple[Chunks, Imputation]:
     """Fill rows from each other and from `past`, a stream's store of the rows before them."""
     estimate = learned(past, chunks)
     if len(empty := np.flatnonzero(estimate.n_known == 0)):
+        names = empty if chunks.names is None else chunks.names[empty]
         raise RefusedError(
-            f"The features at these positions have no known value: {listed(empty)}. Leave them out "
-            "until they have some, and then use",
+            f"These features have no known value: {listed(names)}. Leave them out until they have "
+            "some, and then use",
             "add_features.",
             "add-features.",
         )

@@ -46,7 +46,7 @@ class DaskTable(Table):
         frames: Chunks | None = None,
     ) -> None:
         self.values, self.names, self.numbered_columns = values, names, numbered_columns
-        self.weights, self.incomplete, self.frames = None, False, frames
+        self.weights, self.incomplete, self.frames, values.names = None, False, frames, names
         if frames is None:
             self.keys, self.numbered_rows = keys, False
 
