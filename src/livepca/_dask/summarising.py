@@ -15,13 +15,14 @@ from livepca._linalg.basis import Basis
 from livepca._linalg.blocks import stack
 from livepca._linalg.crossovers import SCATTER_FEATURES
 from livepca._linalg.svd import SVD
+from livepca._linalg.tolerances import GRAM_NOISE
 from livepca._missing import with_unknown_cells
 from livepca._stores import Policy, Store, empty_summary
 from livepca._stores.bound import Bound
 from livepca._stores.cells import unless_uniform
 from livepca._stores.moments import Moments
 from livepca._stores.thin_svd import ThinSVD
-from livepca._types import EPS, Array, Matrix
+from livepca._types import Array, Matrix
 
 _ENOUGH_TO_FILL = 1000
 """Fewer rows than this would fill their holes badly, so they wait for their neighbours."""
@@ -111,9 +112,8 @@ def truncated(policy: Policy, moments: Moments, values: Array) -> tuple[int, flo
     """Return how many singular values to keep, and a limit on the square of the next one."""
     missing = max(0.0, policy.energy(moments) - float(values @ values))
     truncation = policy.truncation(moments.count, len(moments.mean), missing)
-    kept = truncation.keep(values)
-    lost = truncation.lost(values, kept)
-    return kept, lost and lost + 16 * EPS * float(values[0]) ** 2
+    kept, lost = truncation.cut(values)
+    return kept, lost and lost + GRAM_NOISE * float(values[0]) ** 2
 
 
 def _summarised(policy: Policy, chunks: Chunks, fingerprints: bool) -> _Part:

@@ -56,7 +56,3 @@ class Truncation(NamedTuple):
 
     def keep(self, values: Array) -> int:
         return self.cut(values)[0]
-
-    @staticmethod
-    def lost(values: Array, kept: int) -> float:
-        return Truncation(kept).cut(values)[1]

@@ -1,6 +1,7 @@
 """A model's features, and how a table's columns are matched to them."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -126,12 +127,12 @@ class Features:
     def _numbers_to_match(self, table: Table) -> tuple[Array | None, Array | None]:
         """Return both sides' labels for a frame with integer ones, or None if they say nothing."""
         ours, theirs = self.numbers if self.names is None else self.names, table.names
-        if ours is not None and theirs is not None:
+        if (ours is None) == (theirs is None):
             return ours, theirs
         # One side merely counts its columns, which matters if the other has those reordered.
         ours = _numerals(0, self.count) if ours is None else ours
         theirs = _numerals(0, table.values.shape[1]) if theirs is None else theirs
-        return (ours, theirs) if set(ours) == set(theirs) else (None, None)
+        return (ours, theirs) if ours is not theirs and set(ours) == set(theirs) else (None, None)
 
 
 def fill_value(new_features: str) -> float:
@@ -143,6 +144,7 @@ def positional_names(count: int) -> list[str]:
     return [f"x{position}" for position in range(count)]
 
 
+@lru_cache(maxsize=4)
 def _numerals(start: int, stop: int) -> Array:
     return np.array(list(map(str, range(start, stop))), dtype=object)
 

@@ -41,9 +41,10 @@ def unpack_frame(X: Any, keyed: bool) -> Table:
 
 def index_keys(index: Any) -> tuple[Array | None, bool]:
     """Return a pandas index as keys, and whether it is unnamed integers. 0, 1, … gives no keys."""
-    keys = as_keys(index)
+    keys = as_keys(index.to_numpy() if index.dtype == np.int64 else index)
     numbered = index.name is None and keys.dtype.kind == "i"
-    return None if numbered and np.array_equal(keys, np.arange(len(keys))) else keys, numbered
+    counts = numbered and not keys[:1].any() and np.array_equal(keys, np.arange(len(keys)))
+    return None if counts else keys, numbered
 
 
 def like(X: Any, values: Array) -> Any:
@@ -70,7 +71,7 @@ def _unpack_pandas(frame: Any, keyed: bool) -> Table:
     plain = all(isinstance(dtype, np.dtype) for dtype in dtypes)
     table = Table(frame.to_numpy(dtype, **({} if plain else {"na_value": np.nan})))
     labels = frame.columns.tolist()
-    table.numbered_columns = all(type(label) is int for label in labels)
+    table.numbered_columns = set(map(type, labels)) == {int}
     if not (table.numbered_columns and labels == list(range(len(labels)))):
         table.names = labels
     if keyed:

@@ -58,7 +58,7 @@ class _Run:
 class Keys:
     """An immutable sequence of keys, which takes O(log n) steps to append one to or to search.
 
-    It is held as runs of falling length, merged as a binary counter carries (Bentley and Saxe).
+    It is held as runs of falling length, merged as a counter carries (Bentley and Saxe 1980).
     """
 
     runs: tuple[_Run, ...]
@@ -112,18 +112,25 @@ class Keys:
         runs = list(self.runs)
         first = runs[-1].start + len(runs[-1].array)
         start = self.start if most is None else max(self.start, first + len(keys) - most)
-        while runs and len(runs[-1].array) <= 2 * len(keys):
+        parts, count = [keys], len(keys)
+        while runs and len(runs[-1].array) <= 8 * count:
             earlier = runs.pop()
-            keys, first = concatenated([earlier.array, keys]), earlier.start
-        runs.append(_Run(keys[max(0, start - first) :].copy(), max(start, first)))
-        return Keys(tuple(run for run in runs if run.start + len(run.array) > start), start)
+            parts, count, first = [earlier.array, *parts], count + len(earlier.array), earlier.start
+        keys = concatenated(parts)
+        if start > first:
+            keys, first = keys[start - first :].copy(), start
+        while runs and runs[0].start + len(runs[0].array) <= start:
+            del runs[0]
+        return Keys((*runs, _Run(keys, first)), start)
 
 
 def concatenated(parts: list[Array]) -> Array:
     """Join keys. Of different kinds they become objects, since NumPy would round them to floats."""
+    if len({part.dtype for part in parts}) == 1:
+        return np.concatenate(parts) if len(parts) > 1 else parts[0]
     if len({part.dtype.kind for part in parts}) > 1:
         return as_keys(np.concatenate([part.astype(object) for part in parts]))
-    if parts[0].dtype.kind == "M" and len({part.dtype for part in parts}) > 1:
+    if parts[0].dtype.kind == "M":
         # NumPy would choose the finest unit, and nanoseconds reach only the years 1678 to 2261.
         times = [time for part in parts for time in _hashable(part)]
         for unit in ("ns", "us"):
@@ -131,7 +138,7 @@ def concatenated(parts: list[Array]) -> Array:
                 if _hashable(keys := np.concatenate(parts, dtype=f"M8[{unit}]")) == times:
                     return keys
         raise ValueError("Keys with nanoseconds cannot join keys outside the years 1678 to 2261.")
-    return np.concatenate(parts) if len(parts) > 1 else parts[0]
+    return np.concatenate(parts)
 
 
 def _hashable(keys: Array) -> list[Hashable]:

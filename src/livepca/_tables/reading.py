@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -45,7 +44,8 @@ def as_table(
         X = _as_matrix(X, vector_is_column)
     if type(X) is np.ndarray and not X.flags.forc:
         X = X if X.shape[1] > 1 and X.strides[1] == X.itemsize else np.ascontiguousarray(X)
-    table = Table(X) if frame is None else replace(frame, values=X)
+    table = frame or Table(X)
+    table.values = X
     if names is not None:
         table.names, table.numbered_columns = names, False  # type: ignore[assignment]
     if table.names is not None:

@@ -64,7 +64,7 @@ class Samples:
         counted = np.arange(count, total)
         added = self.keys_of(table) if table.numbered_rows else counted
         assert added is not None
-        if self.numbers is None and total <= (window or total) and np.array_equal(added, counted):
+        if self.numbers is None and total <= (window or total) and (added == counted).all():
             return self
         return Samples(None, True, self._numbers(count).joined(added, window))
 

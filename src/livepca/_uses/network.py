@@ -107,7 +107,7 @@ def _alignment(state: State, older: Network) -> tuple[Array, Array]:
     count = min(len(weights), spectrum.count)
     if len(weights) > count:
         raise ValueError(
-            f"align_to has {len(weights)} hidden units, but the model has only {count} components."
+            f"The older network has {len(weights)} hidden units, but the model only {count}."
         )
     # Among codes of unit variance, small singular values mean idle units, not small ones.
     units = spectrum.singular_values / spectrum.code_scale
@@ -134,13 +134,13 @@ def _on_todays_features(state: State, older: Network) -> Array:
         positions = {name: index for index, name in enumerate(older.feature_names)}
         sources = np.array([positions.get(name, -1) for name in state.features.names])
         if (sources < 0).all():
-            raise ValueError("align_to shares no feature name with this model.")
+            raise ValueError("The older network shares no feature name with this model.")
         weights[:, sources >= 0] = older.W1[:, sources[sources >= 0]]
     elif width <= state.features.count:
         weights[:, :width] = older.W1
     else:
         raise ValueError(
-            f"align_to has {width} inputs and the model {state.features.count} features. Without "
+            f"The older network has {width} inputs and the model {state.features.count}. Without "
             "feature names there is no telling which were removed."
         )
     return weights
