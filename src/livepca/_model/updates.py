@@ -157,7 +157,7 @@ def _without_duplicates(state: State, table: Table, on_duplicate: str) -> tuple[
 def _replaced(state: State, samples: Indices, table: Table) -> State:
     """Correct samples in their places. They keep their ages and, by default, their weights."""
     store = table.store_for(state.store)
-    if not store.exact:
+    if not store.exact and not store.distributed:
         raise RefusedError(
             "Replacing samples needs their old values, which a truncated model does not hold.",
             'Call remove_samples(keys, X=old_rows) and then partial_fit, or fit with rank="full".',
