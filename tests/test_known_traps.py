@@ -226,3 +226,34 @@ def test_a_weightless_samples_code_is_right_or_nan(rng, shape, tmp_path):
     expected[:5] *= np.nan if shape[1] > shape[0] else 1
     assert_allclose(load(tmp_path / "model").codes_, expected, atol=1e-9)
     assert_allclose(model.refine(X).codes_, model.transform(X), atol=1e-9)
+
+
+@pytest.mark.parametrize("options", [{"halflife": 5}, {}])
+def test_faint_samples_of_a_collinear_table_keep_their_codes(rng, options):
+    X = rng.standard_normal((600, 4))
+    X, weights = np.c_[X, X[:, 0] + X[:, 1]], np.arange(595) % 3
+    X[0, 4] += 1
+    model = AutoAssociator(3, **options).fit(X[:595], sample_weight=weights).partial_fit(X[595:])
+    assert np.isnan(model.codes_[0]).all()
+    assert_allclose(model.codes_[1:], model.transform(X[1:]), atol=1e-9)
+
+
+def test_weightless_samples_of_a_large_table_get_no_wrong_code(rng):
+    X = rng.standard_normal((420, 300))
+    model = AutoAssociator(3).fit(X[:400], sample_weight=np.arange(400) >= 395).partial_fit(X[400:])
+    assert np.isnan(model.codes_[:395]).all()
+    assert_allclose(model.codes_[395:], model.transform(X[395:]), atol=1e-9)
+
+
+def test_a_sample_beside_unix_times_can_be_replaced(rng):
+    X = np.c_[1.7e12 + 864e5 * np.arange(500), 0.1 * rng.standard_normal((500, 3))]
+    model = AutoAssociator(2).fit(X, keys=range(500))
+    X[3, 1:] = 0.5
+    model.partial_fit(X[3:4], keys=[3], on_duplicate="replace")
+    assert_allclose(model.var_, X.var(axis=0), rtol=1e-5)
+
+
+def test_a_window_is_not_refined_on_values_for_its_holes(rng):
+    X = rng.standard_normal((40, 6))
+    with pytest.raises(ValueError, match="unknown cells differ"):
+        AutoAssociator(2, window=50).fit(np.where(X > 2, np.nan, X)).refine(X)

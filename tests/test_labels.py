@@ -298,3 +298,29 @@ def test_masks_are_unknown_cells_in_a_list_of_rows_too(frame, estimator):
     model = estimator(2).fit(list(np.ma.masked_values(X, 1e20)))
     expected = estimator(2).fit(np.where(X == 1e20, np.nan, X))
     assert_allclose(model.singular_values_, expected.singular_values_)
+
+
+def test_keys_that_happen_to_count_from_zero_are_still_keys(rng):
+    X, keys = rng.standard_normal((30, 4)), rng.permutation(30)
+    weights = pd.Series(rng.uniform(1, 3, 30), keys)
+    model = AutoAssociator().fit(X[:, :3], keys=keys, sample_weight=weights.sort_index())
+    assert_matches(model.add_features(pd.Series(X[:, 3], keys).sort_index()), X, weights.to_numpy())
+
+
+@pytest.mark.parametrize("labels", [range(10), [*range(3, 10), 0, 1, 2]])
+def test_fresh_frames_go_by_position_in_a_window(rng, labels):
+    X = rng.standard_normal((13, 4))
+    model = AutoAssociator(window=10).fit(pd.DataFrame(X[:10, :3]))
+    model.partial_fit(pd.DataFrame(X[10:, :3])).add_features(pd.Series(X[3:, 3], labels))
+    assert_matches(model, X[3:])
+
+
+def test_default_columns_merge_by_position(rng):
+    def fitted(values):
+        return AutoAssociator(new_features="zero").fit(pd.DataFrame(values))
+
+    X = rng.standard_normal((30, 6))
+    model = fitted(X[:20, :4]).merge(fitted(X[:20, 4:]), axis="features").remove_features(1)
+    assert not hasattr(model, "feature_names_in_")
+    X = np.delete(X, 1, axis=1)
+    assert_matches(model.merge(fitted(X[20:])), X)

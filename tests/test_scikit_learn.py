@@ -100,8 +100,9 @@ def test_whiten_can_change_after_a_fit(rng, estimator):
     assert_allclose(estimator(2).fit(X).set_params(whiten=True).transform(X).std(0, ddof=1), 1)
 
 
-def test_integer_column_labels_in_a_column_transformer(rng, estimator):
-    X = pd.DataFrame(rng.standard_normal((20, 5)))
+@pytest.mark.parametrize("labels", [range(5), np.linspace(400, 500, 5)])
+def test_numbers_as_column_labels_in_a_column_transformer(rng, estimator, labels):
+    X = pd.DataFrame(rng.standard_normal((20, 5)), columns=labels)
     names = ColumnTransformer([("pca", estimator(2), [1, 2, 4])]).fit(X).get_feature_names_out()
     assert names.tolist() == [f"pca__{estimator.__name__.lower()}{i}" for i in range(2)]
 

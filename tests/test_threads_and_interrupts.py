@@ -4,6 +4,8 @@ import copy
 import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from queue import SimpleQueue
+from threading import Event
 
 import numpy as np
 import pytest
@@ -134,3 +136,18 @@ def test_an_interrupt_from_an_iterable_undoes_its_chunks(rng):
     with pytest.raises(KeyboardInterrupt):
         model.partial_fit(chunks())
     assert_allclose(model.mean_, TABLE[:12].mean(axis=0))
+
+
+def test_a_read_does_not_wait_for_an_update():
+    model, rows, waiting = IncrementalPCA(2).fit(TABLE[:12]), SimpleQueue(), Event()
+
+    def chunks():
+        waiting.set()
+        yield rows.get(timeout=60)
+
+    with ThreadPoolExecutor(1) as pool:
+        update = pool.submit(model.partial_fit, chunks())
+        waiting.wait(60)
+        assert_matches(model, TABLE[:12])
+        rows.put(TABLE[12:])
+        assert_matches(update.result(), TABLE)

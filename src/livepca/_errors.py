@@ -34,7 +34,7 @@ class AdvisedWarning(Advised, UserWarning):
 
 
 def require_memory(n_bytes: float, work: str, python: str, command: str | None = None) -> None:
-    """Refuse `work` that needs more memory than this process can ever have."""
+    """Refuse `work` that needs more memory than this process can have."""
     if n_bytes > 1e8 and n_bytes > (limit := min(_memory_limits(), default=n_bytes)):
         raise TooLargeError(
             f"{work} would need about {n_bytes / 1e9:,.1f} GB of memory, and there are "
@@ -51,6 +51,8 @@ def _memory_limits() -> Iterator[int]:
 
         yield os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
         if (cap := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
+            with suppress(OSError):  # Less the address space in use, where Linux tells it.
+                cap -= int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
             yield cap
         with suppress(OSError, ValueError):  # Without a limit the file is absent, or says "max".
             yield int(Path("/sys/fs/cgroup/memory.max").read_text())

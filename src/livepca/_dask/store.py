@@ -29,7 +29,7 @@ from livepca._stores import Policy, Store, Summary, empty_summary
 from livepca._stores.bound import Bound
 from livepca._stores.centring import take_samples
 from livepca._stores.thin_svd import ThinSVD
-from livepca._types import Array, Indices, Matrix
+from livepca._types import Array, Indices, Matrix, Value
 
 RECENT = 512
 """How many of the last samples the control limits read."""
@@ -38,7 +38,7 @@ _Filler = Callable[[Chunks], tuple[Chunks, Imputation]]
 
 
 @dataclass(frozen=True, eq=False)
-class DistributedStore:
+class DistributedStore(Value):
     """The table, with its holes filled, is `mean + codes @ Vᵀ * scale`.
 
     The client holds the feature side: `factors`, which have no U, and the `imputation`. An update

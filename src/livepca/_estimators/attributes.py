@@ -125,12 +125,12 @@ class Attributes(BaseEstimator):  # type: ignore[misc]
             or state.solution is None
             or _parameters(self) != _parameters(state.settings)
         ):
-            return self._model.update(lambda state: self._fitted(state).solved())
+            return self._model.read(lambda state: self._fitted(state).solved())
         return state
 
     def _flushed(self) -> State:
         """Return the state for a read that needs no components."""
-        return self._model.update(lambda state: self._fitted(state).for_reading())
+        return self._model.read(lambda state: self._fitted(state).for_reading())
 
     def _update(self, change: Callable[..., State], *arguments: Any) -> Self:
         self._model.update(lambda state: change(self._changeable(state), *arguments))

@@ -1,6 +1,7 @@
 """The calls that both estimators share."""
 
 import os
+import re
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, Self, TypeAlias
@@ -128,10 +129,9 @@ class LivePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Attributes):  #
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         """Return a name for each component."""
-        names = self._fitted(self._model.state).features.names
-        # scikit-learn takes integer labels for no names, and passes x0, x1, … in their place.
-        numbered = names is not None and all(name.lstrip("-").isdecimal() for name in names)
-        if numbered and input_features is not None and len(input_features) == self.n_features_in_:
+        # scikit-learn takes labels that are not text for no names, and passes x0, x1, … instead.
+        given = [] if input_features is None else list(map(str, input_features))
+        if len(given) == self.n_features_in_ and all(re.fullmatch(r"x\d+", name) for name in given):
             input_features = None
         return super().get_feature_names_out(input_features)
 

@@ -1,14 +1,15 @@
 """An uncompressed `.npz` with a JSON header and a checksum, which holds a tree of values."""
 
+import _thread
 import hashlib
 import json
 import math
 import os
 import zipfile
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from queue import SimpleQueue
 from typing import IO, Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -54,14 +55,16 @@ def write(file: IO[bytes], version: int, tree: Tree) -> None:
     """Write the archive from the file's current position on."""
     arrays: dict[str, Array] = {}
     description = {**_take_arrays({**tree, "notes": None}, "model", arrays), "notes": tree["notes"]}
-    with zipfile.ZipFile(file, "w") as archive, ThreadPoolExecutor(1) as pool:
-        digest = pool.submit(_digest, description, arrays)  # Hashing takes as long as writing.
-        header = json.dumps({"format": version, "model": description})
+    header = json.dumps({"format": version, "model": description})
+    # Hashing takes as long as writing. A `Thread` whose start is interrupted could hang the exit.
+    digests: SimpleQueue[str] = SimpleQueue()
+    _thread.start_new_thread(lambda: digests.put(_digest(description, arrays)), ())
+    with zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_HEADER), header)
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, (1, 0), allow_pickle=False)
-        archive.writestr(zipfile.ZipInfo(_CHECKSUM), digest.result())
+        archive.writestr(zipfile.ZipInfo(_CHECKSUM), digests.get())
 
 
 @contextmanager

@@ -22,11 +22,11 @@ from livepca._missing.stage import Stage, add_doubt, is_range, share_doubt
 from livepca._stores import Policy, Store, Summary, empty_summary
 from livepca._stores.cells import has_nan
 from livepca._stores.checks import require_same_order
-from livepca._types import Array, Indices, Mask, Matrix
+from livepca._types import Array, Indices, Mask, Matrix, Value
 
 
 @dataclass(frozen=True, eq=False)
-class IncompleteStore:
+class IncompleteStore(Value):
     """A `Store` with a monotone pattern of late starts, and any holes besides.
 
     The first stage has every row, and each later one has fewer rows and more features. A feature

@@ -10,20 +10,30 @@ from livepca._model.state import State
 class Model:
     """Holds a `State`, or None before the first fit, and replaces it by one assignment.
 
-    So an exception, wherever it is raised, leaves the old state or the new one. Updates take turns
-    under a lock, and a reader needs none for a state that it already has.
+    So an exception, wherever it is raised, leaves the old state or the new one. Updates take turns.
+    Reads do not wait for them: until the assignment, they see the old state.
     """
 
-    __slots__ = ("_lock", "state")
+    __slots__ = ("_assigning", "_updating", "state")
 
     def __init__(self, state: State | None = None) -> None:
         self.state = state
-        self._lock = threading.RLock()
+        self._updating, self._assigning = threading.RLock(), threading.RLock()
 
-    def update(self, change: Callable[[State | None], State]) -> State:
-        """Replace the state by `change(state)`, and return the new one."""
-        with self._lock:
-            self.state = state = change(self.state)
+    def update(self, change: Callable[[State | None], State]) -> None:
+        """Replace the state by `change(state)`."""
+        with self._updating:
+            new = change(old := self.state)
+            with self._assigning:
+                if (read := self.state) is not old and read and read.features is new.features:
+                    # Someone has read the components meanwhile, and must keep their signs.
+                    new = new.changed(last_components=read.last_components)
+                self.state = new
+
+    def read(self, step: Callable[[State | None], State]) -> State:
+        """Keep and return `step(state)`, which does deferred work and changes no table."""
+        with self._assigning:
+            self.state = state = step(self.state)
         return state
 
     def __copy__(self) -> "Model":

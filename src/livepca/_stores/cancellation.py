@@ -5,6 +5,7 @@ A thin SVD holds each cell to about eps times the largest σ₁ that it has ever
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -12,8 +13,14 @@ import numpy as np
 from livepca._errors import RefusedError
 from livepca._linalg import crossovers
 from livepca._linalg.blocks import to_dense
+from livepca._linalg.dense import squared_norms
 from livepca._linalg.device import DeviceArray
-from livepca._linalg.tolerances import MOST_CANCELLATION, REMOVAL_NOISE, SUBTRACTION_NOISE
+from livepca._linalg.tolerances import (
+    MOST_CANCELLATION,
+    REMOVAL_NOISE,
+    SAME_TABLE,
+    SUBTRACTION_NOISE,
+)
 from livepca._stores.moments import Moments
 from livepca._types import Array, Mask, Matrix
 
@@ -40,9 +47,12 @@ def with_smallest_step(moments: Moments, values: Matrix) -> Moments:
     return replace(moments, smallest_step=smallest)
 
 
-def resolves_every_feature(moments: Moments, max_norm: Array) -> bool:
-    """Tell whether the SVD holds even the smallest feature well enough to give its variance."""
-    return bool((np.sqrt(moments.squares) >= 100 * REMOVAL_NOISE * max_norm)[moments.varies].all())
+def resolves_every_feature(moments: Moments, max_norm: Array, root: Callable[[], Array]) -> bool:
+    """Tell whether the SVD, which has this `root`, holds every feature's variance to six digits."""
+    faint = moments.varies & (np.sqrt(moments.squares) < 100 * REMOVAL_NOISE * max_norm)
+    if not faint.any():
+        return True
+    return np.allclose(squared_norms(root()[:, faint].T), moments.squares[faint], SAME_TABLE, 0)
 
 
 def require_resolved(moments: Moments, max_norm: Array, *, each: bool) -> None:

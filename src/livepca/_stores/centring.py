@@ -10,8 +10,6 @@ from livepca._linalg.svd import SVD, Side
 from livepca._linalg.update import decompose
 from livepca._types import Array, Indices
 
-LEAST_WEIGHT = tolerances.LEAST_WEIGHT
-
 
 def centring_vector(weights: Array) -> Array:
     """Return √(w / Σw): the unit vector, one entry to a sample, that centring projects out."""

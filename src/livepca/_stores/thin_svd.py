@@ -8,7 +8,7 @@ import numpy as np
 from livepca._errors import RefusedError, require_memory
 from livepca._linalg import crossovers, tolerances
 from livepca._linalg.basis import Basis
-from livepca._linalg.blocks import Block, scale_columns
+from livepca._linalg.blocks import Block, scale_columns, to_dense
 from livepca._linalg.dense import squared_norms
 from livepca._linalg.device import DeviceArray, concatenate
 from livepca._linalg.downdate import without_columns
@@ -76,15 +76,14 @@ class ThinSVD(CompleteStore):
     def least_held_weight(self) -> float:
         """The weight below which a sample may have a direction that the SVD lacks, or else 0.
 
-        A direction that only samples of next to no weight have is dropped as rounding. That does no
-        harm until a change turns the components toward it.
+        A direction that only samples of next to no weight have is dropped as rounding, as it is
+        when the others are too few to span it. That does no harm until the components change.
         """
-        moments, rank = self.moments, len(self.svd.values)
-        if moments.weight == moments.squared_weight == moments.count or not self.exact:
+        least, moments = tolerances.WEIGHTLESS * self.moments.weight, self.moments
+        if moments.weight == moments.squared_weight == moments.count or not self._lacks_rank:
             return 0.0
-        if rank >= min(moments.count - 1, int(np.count_nonzero(moments.squares))):
-            return 0.0
-        return float(tolerances.WEIGHTLESS * moments.weight)
+        too_few = np.count_nonzero(self.weights >= least) <= len(self.svd.values) + 1
+        return float(least) if too_few else 0.0
 
     def leading(self, count: int, earlier: SVD | None = None) -> SVD:
         return self.svd
@@ -145,7 +144,8 @@ class ThinSVD(CompleteStore):
                 update = Update(block, graded=graded, of_samples=True)
                 svd, lost = append(empty.svd, update, truncation)
             bound = Bound.of_direct_fit(svd.values, lost)
-            return ThinSVD.of(policy, moments, _with_samples_at(svd, block), bound, weights)
+            fitted = ThinSVD.of(policy, moments, _with_samples_at(svd, block), bound, weights)
+            return fitted._checked(values) if graded else fitted
 
         start = self if self.n_samples else empty._with_rows(moments, Update(block), weights)
         tolerance = tolerances.REFINE_TOLERANCE if self.n_samples else tolerances.FIT_TOLERANCE
@@ -164,7 +164,8 @@ class ThinSVD(CompleteStore):
         moments, block = self._prepared(*self.moments.absorb(values, weights), values)
         added = self._kept_weights(weights, len(block))
         graded = centring.graded_side(np.concatenate([self.weights, added]), "rows")
-        return self._with_rows(moments, Update(block, graded=graded), added)
+        grown = self._with_rows(moments, Update(block, graded=graded), added)
+        return grown._checked(values) if graded else grown
 
     def merge_rows(self, other: Store) -> "ThinSVD":
         """Append the other table's S Vᵀ, and one row for the gap between the two means."""
@@ -188,7 +189,8 @@ class ThinSVD(CompleteStore):
         added, block = self._prepared(*Moments.of(values, weights), values)
         graded = None if unweighted else centring.graded_side(self.weights, "columns")
         update = Update(block.T, graded=graded)
-        return self._with_columns(added, update, self.bound, np.zeros(values.shape[1]))
+        grown = self._with_columns(added, update, self.bound, np.zeros(values.shape[1]))
+        return grown._checked(values) if graded else grown
 
     def merge_columns(self, other: Store, order: Indices) -> "ThinSVD":
         """Append the other table's U S, and carry its V along."""
@@ -230,7 +232,7 @@ class ThinSVD(CompleteStore):
             self.svd._replace(left=self._left), self.weights, samples
         )
         weights, scale, varies = self.weights[samples], self.scale, self.moments.varies
-        resolves = cancellation.resolves_every_feature(self.moments, self.max_norm)
+        resolves = cancellation.resolves_every_feature(self.moments, self.max_norm, self.root)
         if removed is not None and not (self.exact and resolves):
             departing = Moments.of(removed, np.delete(self.weights, samples))[0]
             moments, before = self.moments.without(departing, weights), self.moments.squares
@@ -251,6 +253,8 @@ class ThinSVD(CompleteStore):
         if not moments.varies.any():
             svd = SVD(Basis.empty(len(samples)), np.empty(0), Basis.empty(len(scale)))
         bound, undetermined = self.bound.along("columns"), self._undetermined_hereafter()[samples]
+        if len(svd.values) < len(self.svd.values):
+            undetermined |= weights < tolerances.WEIGHTLESS * moments.weight
         taken = replace(self, svd=svd, weights=weights, bound=bound, undetermined=undetermined)
         return taken._rescaled(moments)
 
@@ -283,6 +287,27 @@ class ThinSVD(CompleteStore):
         if self.svd.left is None:
             keeps_no_samples()
         return self.svd.left
+
+    @property
+    def _lacks_rank(self) -> bool:
+        """Whether the rank is less than the table's shape allows, but not through truncation."""
+        most = min(self.moments.count - 1, int(np.count_nonzero(self.moments.squares)))
+        return (
+            len(self.svd.values) < most and self.bound.norm <= tolerances.SAME_TABLE * self.svd.norm
+        )
+
+    def _checked(self, values: Matrix) -> "ThinSVD":
+        """Mark the weightless samples whose newest `values` break a relation among the others."""
+        count, width = values.shape
+        weightless = self.weights[-count:] < tolerances.WEIGHTLESS * self.moments.weight
+        if not weightless.any() or not self._lacks_rank or self.least_held_weight:
+            return self
+        rows, undetermined = np.flatnonzero(weightless), self.undetermined.copy()
+        given, samples = to_dense(values[rows]), rows + self.n_samples - count
+        gaps = np.abs(self.cells(samples)[:, -width:] - given)
+        allowed = tolerances.SAME_TABLE * (np.abs(given) + np.sqrt(self.moments.variance[-width:]))
+        undetermined[samples] |= (gaps > allowed).any(axis=1)
+        return replace(self, undetermined=undetermined)
 
     def _with_rows(
         self, moments: Moments, update: Update, weights: Array, other: "ThinSVD | None" = None
@@ -374,8 +399,8 @@ def needs_values(cause: str) -> RefusedError:
     return RefusedError(
         f"{cause}, so the model needs the values of the rows being removed to keep its means and "
         "variances exact.",
-        "Pass them as X.",
-        "Pass them with --data.",
+        "Pass them as X to remove_samples.",
+        "Pass them with --data to remove-samples.",
     )
 
 

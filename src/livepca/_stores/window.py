@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -57,6 +57,11 @@ class Window:
 
     exact = accepts_unknown = True
     distributed = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle the rows alone: the summaries may still hold rows that have left."""
+        settings = self.policy, self.size, self.with_unknown_cells
+        return Window, (*settings, (stack(self.chunks),), self.weights, self.complete_from)
 
     def holding(self, rows: Matrix, weights: Array, middle: _Middle | None = None) -> "Window":
         """Return a window of these rows. `middle`, if given, summarises some of them."""
@@ -133,6 +138,9 @@ class Window:
 
     def refit(self, values: Matrix, weights: Array | None) -> "Window":
         window = self.for_reading()
+        unknown = np.isnan(to_dense(values)).sum(axis=0) if has_nan(values) else 0
+        if (window.n_known != self.n_samples - unknown).any():
+            raise other_table("its unknown cells differ")
         if not rows_agree(window, np.arange(self.n_samples), values):
             raise other_table("its rows differ, or are in another order")
         if not self.complete:

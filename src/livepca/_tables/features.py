@@ -36,7 +36,9 @@ class Features:
         """Return a table with these columns and no rows."""
         if self.numbers is None:
             return Table(np.empty((0, self.count)), self.names)
-        return Table(np.empty((0, self.count)), self.numbers, numbered_columns=True)
+        default = np.array_equal(self.numbers, _numerals(0, self.count))
+        labels = None if default else self.numbers
+        return Table(np.empty((0, self.count)), labels, numbered_columns=True)
 
     def sources(self, table: Table, new_features: str) -> Indices | None:
         """Return the table's column for each feature, or -1, and then its further columns.
@@ -81,7 +83,10 @@ class Features:
         added = table.names if columns is None or table.names is None else table.names[columns]
         total = self.count + count
         if self.names is None and added is None:
-            return Features(total)
+            if self.numbers is None:
+                return Features(total)
+            first = max(map(int, self.numbers)) + 1
+            return Features(total, None, np.append(self.numbers, _numerals(first, first + count)))
         if self.names is None and added is not None and table.numbered_columns:
             if self.numbers is not None and set(self.numbers).isdisjoint(added):
                 return Features(total, None, np.concatenate([self.numbers, added]))

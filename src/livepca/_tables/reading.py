@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from livepca._errors import RefusedError, listed
+from livepca._errors import RefusedError, listed, require_memory
 from livepca._linalg.blocks import is_sparse
 from livepca._linalg.device import DeviceArray, device_for, is_device_array, to_host, to_numpy
 from livepca._linalg.tolerances import LARGEST_VALUE
@@ -34,6 +34,8 @@ def as_table(
     Unless `keyed`, a frame's index only aligns the weights. Messages count rows from `first_row`.
     """
     frame = None
+    if weights is not None and hasattr(weights, "dask"):
+        weights = weights.compute()
     if type(X) is not np.ndarray or X.dtype not in _FLOATS:
         if hasattr(X, "columns") or hasattr(X, "to_frame"):
             from livepca._tables.frames import unpack_frame  # Its imports take a while.
@@ -50,10 +52,10 @@ def as_table(
         table.names, table.numbered_columns = names, False  # type: ignore[assignment]
     if table.names is not None:
         table.names = _as_names(table.names, X.shape[1])
-    if weights is not None:
-        table.weights = aligned_weights(weights, table)
     if keys is not None:
         table.keys, table.numbered_rows = as_keys(to_numpy(keys), X.shape[0]), False
+    if weights is not None:
+        table.weights = aligned_weights(weights, table)
     if not sum_of_squares(X) <= LARGEST_VALUE**2:
         table.incomplete = _has_nan_but_nothing_huge(table, first_row)
     return table
@@ -108,6 +110,9 @@ def _as_floats(X: Any) -> Matrix:
         raise ValueError(
             f"X holds {kind} ({array.dtype}); drop those columns or make them numbers."
         )
+    if array.dtype not in _FLOATS:
+        remedy = "An IncrementalPCA can take it in chunks."
+        require_memory(8 * array.size, "Converting this table to float64", remedy)
     try:
         return array.astype(array.dtype if array.dtype in _FLOATS else np.float64, copy=False)
     except ValueError as error:

@@ -37,7 +37,8 @@ class Samples:
 
     def keys_of(self, table: Table) -> Array | None:
         """Return a table's labels. 0, 1, … count as such only among other row numbers."""
-        if table.keys is None and table.numbered_rows and self.numbered:
+        labelled = self.numbered and (self.keys or self.numbers) is not None
+        if table.keys is None and table.numbered_rows and labelled:
             return np.arange(table.n_rows)
         return (
             table.keys if self.keys is None or table.keys is None else self.keys.conform(table.keys)
@@ -61,9 +62,11 @@ class Samples:
         total = count + table.n_rows
         if not self.numbered or total > MOST_LABELS:
             return Samples(None, self.numbered)
-        counted = np.arange(count, total)
-        added = self.keys_of(table) if table.numbered_rows else counted
-        assert added is not None
+        # Rows without numbers of their own, or that count from 0 again, continue the count.
+        first = count if self.numbers is None else int(self.numbers.runs[-1].array[-1]) + 1
+        added = counted = np.arange(first, first + table.n_rows)
+        if table.numbered_rows and table.keys is not None:
+            added = table.keys
         if self.numbers is None and total <= (window or total) and (added == counted).all():
             return self
         return Samples(None, True, self._numbers(count).joined(added, window))
@@ -79,23 +82,22 @@ class Samples:
 
     def locate(self, table: Table, count: int, what: str = "The table") -> Indices | None:
         """Return the sample for each of the table's rows; None if they are all, in order."""
-        if table.keys is None and (self.keys or self.numbers) is None:
-            keys = None
-        else:
-            keys = self.keys_of(table)
-        if self.keys is not None and keys is not None:
-            positions = self.keys.locate(keys)
+        keys, ours = self.keys_of(table), self.keys
+        if ours is not None and keys is not None:
+            positions = ours.locate(keys)
         elif table.n_rows != count:
             raise ValueError(
                 f"{what} has {table.n_rows} rows, but the model has {count} samples. Give one row "
                 "for each sample, in the model's order, or use keys on both."
             )
+        elif ours is not None and table.numbered_rows:
+            # 0, 1, … are the keys if the model has just those, and otherwise only count the rows.
+            positions = ours.locate(keys := np.arange(count))
+            positions = keys if (positions < 0).any() else positions
         elif keys is None or not self.numbered or keys.dtype.kind != "i":
             return None
-        elif ((positions := self._numbers(count).locate(keys)) < 0).any():
-            # The frame may have been numbered afresh, by reset_index.
-            renumbered = Keys.of(np.arange(count)).locate(keys)
-            positions = renumbered if (renumbered >= 0).all() else positions
+        else:
+            positions = self._by_number(keys, count)
         if (positions < 0).any():
             raise RefusedError(
                 f"{what} cannot be matched: there is no sample with these keys: "
@@ -137,6 +139,16 @@ class Samples:
         first = first[first >= 0]
         every = np.flatnonzero(Keys.of(wanted).holds(keys.array))
         return np.concatenate([first, np.setdiff1d(every, first)])
+
+    def _by_number(self, labels: Array, count: int) -> Indices:
+        """Match a frame's row numbers, which may be those of `concat` or of `reset_index`."""
+        if ((positions := self._numbers(count).locate(labels)) >= 0).all():
+            return positions
+        restarts = labels[1:] == 0
+        if restarts.any() and (restarts | (np.diff(labels) == 1)).all():
+            return np.arange(count)
+        renumbered = Keys.of(np.arange(count)).locate(labels)
+        return renumbered if (renumbered >= 0).all() else positions
 
     def _numbers(self, count: int) -> Keys:
         return self.numbers or Keys.of(np.arange(count))

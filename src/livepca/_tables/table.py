@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from livepca._errors import require_memory
 from livepca._linalg.blocks import side_by_side, to_dense
 from livepca._missing import with_unknown_cells
 from livepca._stores import Store
@@ -78,6 +79,10 @@ class Table:
         """Return a table of `count` rows, with these at `positions` and NaN in the others."""
         if len(positions) == count:
             return self.take_rows(np.argsort(positions))
+        remedy = "Give a row for every sample, or add fewer columns at a time."
+        require_memory(
+            8 * count * self.values.shape[1], "Marking the other samples unknown", remedy
+        )
         values = np.full((count, self.values.shape[1]), np.nan, self.values.dtype)
         values[positions] = to_dense(self.values)
         return Table(values, self.names, incomplete=True, numbered_columns=self.numbered_columns)

@@ -108,7 +108,7 @@ def walk_forward(state: State, table: Table, step: int = 1) -> tuple[State, Arra
         )
         if by_position and rows.values.shape[1] > width:
             known = replace(rows, values=rows.values[:, :width], names=None, numbered_columns=False)
-        if state.n_samples > state.settings.whiten:
+        if state.n_samples >= (2 if state.settings.whiten else 1):
             parts.append(transform(state := state.solved(), known))
         else:
             parts.append(np.empty((rows.n_rows, 0)))
