@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import scipy.sparse
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 from interrupts import interrupt
@@ -219,6 +219,7 @@ class AnySequence(RuleBasedStateMachine):
 
 TestAnySequence = AnySequence.TestCase
 TestAnySequence.pytestmark = [pytest.mark.filterwarnings("ignore:The .* components that")]
+# The cells come from a seed, so shrinking takes minutes and simplifies little.
 TestAnySequence.settings = settings(
-    max_examples=max(300, settings().max_examples), stateful_step_count=20
+    max_examples=max(300, settings().max_examples), stateful_step_count=20, phases=[Phase.generate]
 )

@@ -19,7 +19,7 @@ class Outcome:
 
     @property
     def table(self):
-        return pd.read_csv(io.StringIO(self.out))
+        return pd.read_csv(io.StringIO(self.out), float_precision="round_trip")
 
 
 @pytest.fixture

@@ -400,7 +400,7 @@ def needs_values(cause: str) -> RefusedError:
         f"{cause}, so the model needs the values of the rows being removed to keep its means and "
         "variances exact.",
         "Pass them as X to remove_samples.",
-        "Pass them with --data to remove-samples.",
+        "Pass them with --data.",
     )
 
 
