@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-floors lint bench install-check
+.PHONY: demo test test-floors test-anndata lint bench install-check
 
 demo: $(VENV)/with-base
 	$(BIN)/livepca demo
@@ -18,6 +18,13 @@ test-floors: | $(BIN)/python
 	$(BIN)/uv pip install --quiet --python $(VENV)/floors --resolution lowest-direct -e ".[test]"
 	LIVEPCA_DATA=none SCIPY_ARRAY_API=1 $(VENV)/floors/bin/pytest -q -W ignore::DeprecationWarning -W ignore::UserWarning \
 		--ignore tests/test_dask_cluster.py --ignore tests/cli/test_real_processes.py
+
+# anndata may hold pandas below 3, so it has an environment of its own.
+test-anndata: | $(BIN)/python
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)/anndata
+	$(BIN)/uv pip install --quiet --python $(VENV)/anndata -e ".[anndata]" hypothesis pytest
+	$(VENV)/anndata/bin/pytest -q tests/test_anndata.py
 
 lint: $(VENV)/with-test
 	$(BIN)/ruff check .

@@ -16,7 +16,7 @@ from livepca._report import figures
 from livepca._report.alarms import blame
 from livepca._report.figures import Figure
 from livepca._tables.chunks import is_dask
-from livepca._uses.coding import sample_codes
+from livepca._uses.coding import sample_codes, transform
 
 __all__ = ["codes", "contributions", "control_charts", "loadings", "variance"]
 
@@ -48,7 +48,7 @@ def codes(
         raise ValueError(f"Codes are drawn on one or two components, not {len(chosen)}.")
     if X is None and state.settings.streaming:
         raise ValueError("An IncrementalPCA keeps no codes; pass the rows to draw as X.")
-    values = sample_codes(state) if X is None else estimator._codes(X, None)
+    values = sample_codes(state) if X is None else estimator._per_row(transform, X, None)
     return figures.codes(np.asarray(to_numpy(values)[:, chosen]), chosen, figure)
 
 

@@ -10,6 +10,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from livepca._cli.console import say, warn
 from livepca._errors import Advised
+from livepca._progress import shown
 
 FAILED, MISUSED, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 
@@ -65,7 +66,9 @@ def _app(arguments: Sequence[str]) -> App:
     named = [name for name in arguments[:1] if name in _COMMANDS]
     for rank, name in enumerate(named or _COMMANDS):
         module = import_module(f"livepca._cli.commands.{_COMMANDS[name]}")
-        app.command(getattr(module, name.replace("-", "_")), sort_key=rank)
+        command = getattr(module, name.replace("-", "_"))
+        # These two print as they go, so only their slow steps get a bar.
+        app.command(command if name in ("info", "demo") else shown(name)(command), sort_key=rank)
     return app
 
 

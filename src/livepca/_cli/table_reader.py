@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from livepca._cli.console import say, with_progress
+from livepca._cli.console import printable, say
 from livepca._cli.model_file import Notes, OpenModel
 from livepca._cli.options import STDIN, Reading
 from livepca._cli.reading.batch import Batch, stacked
@@ -16,6 +16,7 @@ from livepca._cli.reading.keys import KeyParser, key_kind
 from livepca._cli.reading.names import Expected, folded
 from livepca._cli.reading.numbers import decimal_mark, parse_numbers
 from livepca._errors import listed
+from livepca._progress import tracked
 from livepca._types import Array
 
 
@@ -55,7 +56,7 @@ class TableReader:
         self._files_left -= 1
         is_pipe = path == STDIN or path.is_fifo()
         batches = read_file(path, options, expected, live and is_pipe)
-        shown = batches if self.silent else with_progress(batches, path.name)
+        shown = tracked(batches, f"rows of {printable(path.name)}", size=lambda batch: batch.n_rows)
         for number, batch in enumerate(shown):
             if not batch.labels.width and (np.diff(batch.rows) > 1).any():
                 self.say_once(

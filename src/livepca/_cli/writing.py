@@ -19,6 +19,7 @@ from livepca._cli.reading.batch import Batch, as_text
 from livepca._cli.reading.files import format_of
 from livepca._cli.reading.names import unused
 from livepca._errors import listed
+from livepca._progress import hidden
 from livepca._types import Array
 
 _SEPARATORS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t"}
@@ -56,8 +57,9 @@ def named_columns(values: Array, names: Sequence[str]) -> pl.DataFrame:
 def write_results(results: Iterable[Result], path: Path | None, inputs: Sequence[Path]) -> None:
     if path is None or path in STANDARD_OUTPUT:
         for text in _delimited(_frames(results), ",", for_terminal=sys.stdout.isatty()):
-            sys.stdout.buffer.write(text)
-            sys.stdout.buffer.flush()
+            with hidden() if sys.stdout.isatty() else nullcontext():
+                sys.stdout.buffer.write(text)
+                sys.stdout.buffer.flush()
         return
     kind = format_of(path)
     if kind not in _SEPARATORS and path.suffix.lower() not in (".parquet", ".npy"):

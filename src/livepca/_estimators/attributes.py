@@ -11,6 +11,7 @@ from sklearn.exceptions import NotFittedError
 
 from livepca._model import Model, Settings, State
 from livepca._model.fitting import reconfigure
+from livepca._progress import shown
 from livepca._types import Array
 
 _ADJUSTABLE = ("whiten", "new_features", "signs")
@@ -125,13 +126,18 @@ class Attributes(BaseEstimator):  # type: ignore[misc]
             or state.solution is None
             or _parameters(self) != _parameters(state.settings)
         ):
-            return self._model.read(lambda state: self._fitted(state).solved())
+            return self._solve()
         return state
+
+    @shown("Finding the components")
+    def _solve(self) -> State:
+        return self._model.read(lambda state: self._fitted(state).solved())
 
     def _flushed(self) -> State:
         """Return the state for a read that needs no components."""
         return self._model.read(lambda state: self._fitted(state).for_reading())
 
+    @shown("Updating")
     def _update(self, change: Callable[..., State], *arguments: Any) -> Self:
         self._model.update(lambda state: change(self._changeable(state), *arguments))
         return self

@@ -7,7 +7,9 @@ import numpy as np
 from livepca._estimators.attributes import read_only
 from livepca._estimators.base import Labels, LivePCA
 from livepca._model import updates
+from livepca._progress import shown
 from livepca._tables import as_table
+from livepca._tables.frames import as_frame
 from livepca._types import Array
 from livepca._uses.coding import sample_codes
 
@@ -62,17 +64,27 @@ class AutoAssociator(LivePCA):
         self.signs = signs
 
     @property
-    def codes_(self) -> Array:
+    @shown("Finding the codes")
+    def codes_(self) -> Any:
         """Every known sample's code in today's model, shape (n_samples_seen_, n_components_).
 
         It is a lazy Dask array if the codes are on Dask's workers. A sample of next to no weight
         has NaN once the model no longer holds enough of it.
         """
-        state = self._solved()
+        state, library = self._solved(), self._library()
         codes = sample_codes(state)
-        if state.store.distributed:
-            return codes.astype(np.float32) if state.float32 else codes  # type: ignore[no-any-return]
-        return read_only(state, codes)
+        if library is None and not state.store.distributed:
+            return read_only(state, codes)
+        codes = codes.astype(np.float32) if state.float32 else codes
+        if library is None:
+            return codes
+        names = self._component_names(codes.shape[1])
+        keys = state.samples.outline(state.n_samples).keys
+        if not state.store.distributed:
+            return as_frame(codes, names, keys, library)
+        from livepca._estimators.lazy import per_chunk
+
+        return per_chunk(lambda _, table: table.values, state, codes, None, names, keys)
 
     @property
     def sample_keys_(self) -> Array:
@@ -106,6 +118,7 @@ class AutoAssociator(LivePCA):
         """Add samples. A key that the model holds is an "error", or is to "skip" or "replace"."""
         return self._partial_fit(X, sample_weight, on_duplicate, feature_names, keys)
 
+    @shown("Adding features")
     def add_features(
         self, C: Any, *, grow: bool = False, feature_names: Labels = None, keys: Labels = None
     ) -> Self:

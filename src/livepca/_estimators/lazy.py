@@ -1,7 +1,9 @@
 """The calls that only read a model, as lazy collections with the input's row chunks."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import fields, replace
+from functools import partial
+from itertools import accumulate, pairwise
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple, cast
 
@@ -10,16 +12,15 @@ import numpy as np
 from livepca._dask.chunks import Chunk
 from livepca._dask.graphs import assembled, shared, task
 from livepca._dask.table import as_dask_table
+from livepca._estimators.results import Use
 from livepca._model import State
 from livepca._model.batch_means import BatchMeans
 from livepca._model.spectrum import Spectrum
 from livepca._stores import Policy, Store, Summary
 from livepca._tables import Samples, Table
-from livepca._tables.frames import like
+from livepca._tables.frames import as_frame
 from livepca._types import Array, Indices
 from livepca._uses.monitoring import Monitoring
-
-_Use = Callable[[State, Table], Any]
 
 
 class _SummaryOnly(NamedTuple):
@@ -31,8 +32,11 @@ class _SummaryOnly(NamedTuple):
     summarised_features: Indices | None
 
 
-def per_chunk(use: _Use, state: State, X: Any, names: Iterable[Any] | None, labelled: bool) -> Any:
-    """Return `use(state, X)` with lazy arrays; if `labelled` and `X` is a frame, lazy frames."""
+def per_chunk(use: Use, state: State, X: Any, names: Any, columns: Any, index: Any) -> Any:
+    """Return `use(state, X)` with lazy arrays or, given their `columns`, lazy frames.
+
+    Those have the index of `X` if it is a frame, and otherwise `index`.
+    """
     # A frame's partitions may be fused when it is optimised, which changes its divisions.
     X = X.optimize() if hasattr(X, "divisions") else X
     table = as_dask_table(X, names, optimise=False)
@@ -41,26 +45,50 @@ def per_chunk(use: _Use, state: State, X: Any, names: Iterable[Any] | None, labe
     blank = Table(zeros, table.names, numbered_columns=table.numbered_columns)
     # The answer for one row gives the shapes, and refuses wrong columns now, not on a worker.
     example = use(state, blank)
+    if isinstance(example, Monitoring):
+        # The true limits depend on the model's last samples, which the workers are not sent.
+        use = partial(_with_limits, use, example.t2_limit, example.spe_limit)
     answers = chunks.map(_answer, shared((use, _without_samples(state), blank)))
 
-    def lazy(pick: Callable[[Any], Array]) -> Any:
+    def array(pick: Callable[[Any], Array]) -> Any:
         row, blocks = pick(example), [task(_part, pick, answer) for answer in answers]
-        if not labelled or table.frames is None:
-            lengths = None if chunks.extents is None else chunks.lengths
-            return assembled(blocks, lengths, row.shape[1:], row.dtype)
+        lengths = None if chunks.extents is None else chunks.lengths
+        return assembled(blocks, lengths, row.shape[1:], row.dtype)
+
+    def frame(pick: Callable[[Any], Any]) -> Any:
         import dask.dataframe as dd
 
-        frames = [task(like, *pair) for pair in zip(chunks.cells, blocks, strict=True)]
-        return dd.from_delayed(frames, like(X._meta, row[:0]), X.divisions, verify_meta=False)
+        label = partial(_frame, pick, columns)
+        if table.frames is not None:
+            indexes = [task(getattr, cells, "index") for cells in chunks.cells]
+        elif chunks.extents is None:
+            indexes = [None] * len(answers)
+        else:
+            cuts = pairwise(accumulate(chunks.lengths, initial=0))
+            indexes = [shared(range(a, b) if index is None else index[a:b]) for a, b in cuts]
+        meta = label((example, 0), getattr(X._meta, "index", None if index is None else index[:0]))
+        frames = [task(label, *pair, name="frame") for pair in zip(answers, indexes, strict=True)]
+        return dd.from_delayed(frames, meta, getattr(X, "divisions", None), verify_meta=False)
 
+    lazy = array if columns is None else frame
     if isinstance(example, tuple):
         return tuple(lazy(itemgetter(number)) for number in range(len(example)))
     if not isinstance(example, Monitoring):
         return lazy(np.asarray)
     per_row = [field.name for field in fields(example) if np.ndim(getattr(example, field.name))]
-    scores = replace(example, **{name: lazy(attrgetter(name)) for name in per_row})
-    # The true limits depend on the model's last samples, which the workers are not sent.
-    return replace(scores, alarm=(scores.t2 > scores.t2_limit) | (scores.spe > scores.spe_limit))
+    arrays = {name: array(attrgetter(name)) for name in per_row}
+    return replace(example, **arrays, _as_frame=lambda _: frame(Monitoring._columns))
+
+
+def _with_limits(use: Use, t2_limit: float, spe_limit: float, state: State, table: Table) -> Any:
+    scores = use(state, table)
+    alarm = (scores.t2 > t2_limit) | (scores.spe > spe_limit)
+    return replace(scores, t2_limit=t2_limit, spe_limit=spe_limit, alarm=alarm)
+
+
+def _frame(pick: Callable[[Any], Any], columns: Any, answer: tuple[Any, int], index: Any) -> Any:
+    rows = as_frame(pick(answer[0]), columns).iloc[: answer[1]]
+    return rows if index is None else rows.set_axis(as_frame({}, index=index).index)
 
 
 def _without_samples(state: State) -> State:
@@ -77,7 +105,7 @@ def _without_samples(state: State) -> State:
     return State(settings, store, *labels, BatchMeans.empty(0), state.float32, solution=solution)
 
 
-def _answer(chunk: Chunk, job: tuple[_Use, State, Table]) -> tuple[Any, int]:
+def _answer(chunk: Chunk, job: tuple[Use, State, Table]) -> tuple[Any, int]:
     """Return the chunk's result and its count of rows. An empty chunk takes the blank row's."""
     (use, state, blank), table = job, chunk.table()
     if not table.n_rows:

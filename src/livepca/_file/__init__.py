@@ -8,6 +8,7 @@ from livepca._extras import needs_extra
 from livepca._file import archive, format1
 from livepca._file.atomic import replacing
 from livepca._model import State
+from livepca._progress import shown
 
 ORIGIN = "livepca.origin"
 """A note on what kind of command made the file. Loading drops it, as changes may follow."""
@@ -16,6 +17,7 @@ CODES = "livepca.codes"
 """The note that lists the blocks of codes which Dask's workers wrote."""
 
 
+@shown("Saving")
 def save(state: State, path: str | os.PathLike[str], sources: Sequence[Path] = ()) -> State:
     """Write a model atomically, no more widely readable than the files that it came from.
 
@@ -31,6 +33,7 @@ def save(state: State, path: str | os.PathLike[str], sources: Sequence[Path] = (
     return state
 
 
+@shown("Loading")
 def load(path: str | os.PathLike[str]) -> State:
     """Read a model. Dask is imported only for one whose codes were on workers."""
     with archive.opened(path, format1.VERSION) as contents:

@@ -6,6 +6,7 @@ from livepca._linalg import crossovers, tolerances
 from livepca._linalg.blocks import Block, ImplicitlyCentred, is_sparse, subtract_outer
 from livepca._linalg.dense import squared_norms
 from livepca._linalg.device import Device, concatenate, device_of, empty, to_device
+from livepca._linalg.out_of_core import OutOfCore
 from livepca._linalg.secular.cauchy import Cauchy
 from livepca._types import Array, Indices, Matrix
 
@@ -51,10 +52,10 @@ class Basis:
     def from_product(cls, coefficients: Array, block: Block) -> "Basis":
         """Return the basis `coefficients @ block`, with spare rows."""
         vectors, spare = _allocate(len(coefficients), block.shape[1], device_of(block))
-        if not isinstance(block, ImplicitlyCentred):
-            np.matmul(coefficients, block, out=vectors)
-        elif is_sparse(block):
+        if isinstance(block, OutOfCore) or is_sparse(block):
             vectors[:] = coefficients @ block
+        elif not isinstance(block, ImplicitlyCentred):
+            np.matmul(coefficients, block, out=vectors)
         else:
             np.matmul(coefficients, block.matrix, out=vectors)
             subtract_outer(vectors, coefficients @ block.column, block.row)

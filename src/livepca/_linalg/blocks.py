@@ -1,7 +1,7 @@
 """Blocks of a table: dense arrays, and matrices whose centring is only implied."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from livepca._errors import require_memory
 from livepca._linalg.chunks import cache_chunks
 from livepca._linalg.device import DeviceArray, concatenate, to_host
+from livepca._linalg.out_of_core import OutOfCore
 from livepca._types import Array, Matrix
 
 
@@ -100,8 +101,10 @@ def side_by_side(left: Matrix, right: Matrix) -> Matrix:
     return concatenate([left, right], axis=1)
 
 
-def scale_columns(block: Block, factors: Array) -> Block:
+def scale_columns(block: Matrix, factors: Array) -> Matrix:
     """Return the block with each column multiplied by its factor."""
+    if isinstance(block, OutOfCore):
+        return replace(block, read=lambda rows: scale_columns(block.read(rows), factors))
     if not isinstance(block, ImplicitlyCentred):
         return block * factors
     matrix = block.matrix * factors

@@ -1,20 +1,22 @@
 """Cut long tables into runs of rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
 
 from livepca._linalg import crossovers
+from livepca._progress import tracked
 
 
-def row_chunks(count: int, width: int, cells: int | None = None) -> Iterator[slice]:
+def row_chunks(count: int, width: int, cells: int | None = None) -> Iterable[slice]:
     """Yield runs of rows of about `cells` cells, so that their temporaries stay small."""
     step = max(1, (cells or crossovers.CHUNK_CELLS) // max(1, width))
-    return (slice(start, min(start + step, count)) for start in range(0, count, step))
+    starts = range(0, count, step)
+    return tracked((slice(at, min(at + step, count)) for at in starts), "chunks", len(starts))
 
 
-def cache_chunks(count: int, width: int) -> Iterator[slice]:
+def cache_chunks(count: int, width: int) -> Iterable[slice]:
     """Yield runs of rows that fit the processor's cache."""
     return row_chunks(count, width, crossovers.CACHED_CELLS)
 

@@ -7,6 +7,7 @@ import numpy as np
 from livepca._linalg import crossovers
 from livepca._linalg.blocks import Block, ImplicitlyCentred, to_dense
 from livepca._linalg.device import to_host
+from livepca._linalg.out_of_core import OutOfCore
 from livepca._types import Array
 
 
@@ -51,6 +52,13 @@ class Gram:
         return cells
 
 
-def gram(block: Block) -> Array:
+def gram(block: Block | OutOfCore) -> Array:
     """Return `block @ block.T`."""
-    return Gram.of(block).cells()
+    if not isinstance(block, OutOfCore):
+        return Gram.of(block).cells()
+    if not block.transposed:
+        return np.vstack([to_dense(block[rows]) @ block.T for rows in block.runs()])
+    total = Gram(np.zeros((len(block), len(block))))
+    for rows in block.runs():
+        total = Gram.of(block.read(rows).T, total)
+    return total.cells()

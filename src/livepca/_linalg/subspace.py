@@ -18,6 +18,7 @@ from livepca._linalg.gram_schmidt import orthonormalised, wide_svd
 from livepca._linalg.svd import SVD
 from livepca._linalg.tolerances import NEGLIGIBLE, WARM_START_NOISE
 from livepca._linalg.truncation import Truncation, served_by
+from livepca._progress import tracked
 from livepca._types import Array
 
 RowMap = Callable[[Array], Array]
@@ -43,7 +44,7 @@ def subspace_iteration(
     rank = min(max(truncation.limit(estimate.values), len(right)), *block.shape)
     probes = np.random.default_rng(0).standard_normal((rank - len(right), block.shape[1]))
     right, error, gain = np.concatenate([right, probes]), energy, np.inf
-    for _ in range(tolerances.MOST_SWEEPS):
+    for _ in tracked(range(tolerances.MOST_SWEEPS), "iterations"):
         block = block if narrow is None else narrow(right)
         span = orthonormalised(right @ block.T)
         rotation, values, weights, source = wide_svd(span @ block)

@@ -4,13 +4,15 @@ Appending columns is appending rows to the transpose, and a first fit is appendi
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
 from livepca._linalg import crossovers, routes, tolerances
 from livepca._linalg.basis import Basis
 from livepca._linalg.blocks import Block, ImplicitlyCentred, is_sparse
+from livepca._linalg.chunks import row_chunks
+from livepca._linalg.out_of_core import OutOfCore
 from livepca._linalg.svd import SVD, Side, Update
 from livepca._linalg.truncation import Truncation
 
@@ -77,10 +79,15 @@ def _is_large_and_sparse(matrix: SVD, block: Block, rank: int | None) -> bool:
     return bool(np.median(energies) >= tolerances.SPARSE_ROW_ENERGY * total)
 
 
-def _chunks(matrix: SVD, update: Update, truncation: Truncation) -> list[Update]:
+def _chunks(matrix: SVD, update: Update, truncation: Truncation) -> Iterable[Update]:
     """Cut a block where its parts go in faster than the whole."""
     count = size = len(update.block)
     rank, route = len(matrix.values), choose_route(matrix, update, truncation)
+    if isinstance(block := update.block, OutOfCore) and route is not routes.by_scatter:
+        # Only that route works by products. An SVD that is kept whole is as large as the block.
+        runs = block.runs() if truncation.truncates else [slice(None)]
+        parts = (update._replace(block=block[rows]) for rows in runs)
+        return (chunk for part in parts for chunk in _chunks(matrix, part, truncation))
     if update.frame is None and route in (routes.by_gram, routes.by_projection):
         if count <= crossovers.ROW_BY_ROW_ROWS and rank >= crossovers.ROW_BY_ROW_RANK:
             size = 1
@@ -90,4 +97,4 @@ def _chunks(matrix: SVD, update: Update, truncation: Truncation) -> list[Update]
             size = math.ceil(count / max(1, round(count / max(best, crossovers.LEAST_GRAM_ROWS))))
     if size == count:
         return [update]
-    return [update._replace(block=update.block[at : at + size]) for at in range(0, count, size)]
+    return (update._replace(block=block[rows]) for rows in row_chunks(count, 1, size))

@@ -7,6 +7,7 @@ import numpy as np
 from livepca._linalg import crossovers
 from livepca._linalg.blocks import stack
 from livepca._linalg.tolerances import LEAST_WEIGHT
+from livepca._progress import shown
 from livepca._stores import Policy, Store
 from livepca._tables import Table
 from livepca._types import Array, Matrix
@@ -48,6 +49,7 @@ def buffer_capacity(policy: Policy, n_features: int) -> int:
     return max(crossovers.BUFFER_ROWS, rows)
 
 
+@shown("Adding samples")
 def add_rows(store: Store, table: Table, halflife: float | None) -> Store:
     """Return the store with these rows, which make the older ones fade."""
     if halflife is not None and store.n_samples:

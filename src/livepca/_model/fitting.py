@@ -70,6 +70,8 @@ def refine(state: State, table: Table) -> State:
     store, settings = state.store, state.settings
     if not table.lazy and table.n_rows != store.n_samples:
         raise other_table(f"it has {table.n_rows} rows, not {store.n_samples}")
+    if store.accepts_unknown and not table.lazy:
+        table = table.in_memory()  # Only a summary is refitted by passes over a table on disk.
     if settings.forgets_rows:
         weights = faded_weights(table, settings.halflife)
     else:

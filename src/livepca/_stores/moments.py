@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from livepca._linalg import crossovers, tolerances
 from livepca._linalg.blocks import Block, ImplicitlyCentred, is_sparse
 from livepca._linalg.dense import squared_norms
 from livepca._linalg.device import DeviceArray, device_of, to_device
+from livepca._linalg.out_of_core import OutOfCore
 from livepca._types import Array, Indices, Mask, Matrix
 
 _PER_FEATURE = {
@@ -52,6 +54,8 @@ class Moments:
 
         The table is never changed. If it is sparse or large, the rows refer to it.
         """
+        if type(values) is OutOfCore:
+            return _centre_out_of_core(values, weights)
         count, width = values.shape
         if weights is None:
             totals, heaviest = (count, float(count), float(count)), 0
@@ -112,14 +116,7 @@ class Moments:
         merged, gap = self.merge(added)
         if added.count == 1 and not isinstance(block, ImplicitlyCentred):
             return merged, gap[None]
-        shift = gap / math.sqrt(added.weight)
-        if isinstance(block, ImplicitlyCentred):
-            return merged, ImplicitlyCentred(block.matrix, block.column, block.row - shift)
-        if weights is None:
-            block += shift
-        else:
-            block += np.sqrt(weights)[:, None] @ to_device(shift[None], device_of(block))
-        return merged, block
+        return merged, _shifted(block, gap / math.sqrt(added.weight), weights)
 
     def centred(self, values: Matrix) -> Block:
         """Return rows less the mean; they are copied only if offsets are large."""
@@ -206,6 +203,32 @@ def _column_sums(values: Matrix, weights: Array | None) -> Array:
         return np.asarray(values.sum(axis=0))
     sums: Array = (np.ones(len(values)) if weights is None else weights) @ values
     return sums
+
+
+def _shifted(block: Matrix, shift: Array, weights: Array | None) -> Matrix:
+    """Add `shift` to each row of a block that `Moments.of` has just made."""
+    if isinstance(block, ImplicitlyCentred):
+        return ImplicitlyCentred(block.matrix, block.column, block.row - shift)
+    if weights is None:
+        block += shift
+    else:
+        block += np.sqrt(weights)[:, None] @ to_device(shift[None], device_of(block))
+    return block
+
+
+def _centre_out_of_core(values: OutOfCore, weights: Array | None) -> tuple[Moments, Matrix]:
+    """Take one pass for the moments. The rows are centred each time that they are read."""
+
+    def part(rows: slice) -> tuple[Moments, Block, Array | None]:
+        shares = None if weights is None else weights[rows]
+        return *Moments.of(values[rows], shares), shares
+
+    def centred(rows: slice) -> Matrix:
+        own, block, shares = part(rows)
+        return _shifted(block, whole.distance_to(own), shares)
+
+    whole = reduce(lambda a, b: a.merge(b)[0], (part(rows)[0] for rows in values.runs()))
+    return whole, replace(values, read=centred)
 
 
 def _centre_implicitly(values: Matrix) -> tuple[Array, ImplicitlyCentred] | None:

@@ -14,6 +14,7 @@ from livepca._linalg.chunks import row_chunks
 from livepca._linalg.dense import eigh, gram_root, qr_factor
 from livepca._linalg.device import concatenate, to_host
 from livepca._linalg.gram import Gram, gram
+from livepca._linalg.out_of_core import OutOfCore
 from livepca._linalg.subspace import leading_of_rows, leading_svd
 from livepca._linalg.svd import SVD, Update
 from livepca._linalg.tolerances import GRAM_EXACT, SUM_ROUNDING
@@ -161,7 +162,7 @@ class Scatter(CompleteStore):
     def add_rows(self, values: Matrix, weights: Array | None) -> "Scatter":
         width = values.shape[1]
         cells = max(crossovers.STREAM_CELLS, 4 * width**2)
-        if type(values) is np.ndarray and values.size > cells:
+        if type(values) is OutOfCore or (type(values) is np.ndarray and values.size > cells):
             # Centring may copy its rows, and a stream's memory must not grow with them.
             grown = self
             for rows in row_chunks(len(values), width, cells):

@@ -1,13 +1,16 @@
 """Read pandas, Polars and Arrow frames, and write results back into them."""
 
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 
 from livepca._errors import listed
-from livepca._linalg.device import same_kind
+from livepca._linalg.device import to_numpy, unwrapped
 from livepca._tables.keys import as_keys
+from livepca._tables.reading import is_anndata
 from livepca._tables.table import Table
 from livepca._types import Array
 
@@ -47,14 +50,35 @@ def index_keys(index: Any) -> tuple[Array | None, bool]:
     return None if counts else keys, numbered
 
 
-def like(X: Any, values: Array) -> Any:
-    """Return `values` as a frame with `X`'s labels if `X` is one, and otherwise as its array."""
+def as_frame(values: Any, columns: Any = None, index: Any = None, library: Any = None) -> Any:
+    """Return a matrix with its `columns`, or a dict of named columns, as a frame of `library`.
+
+    That is by default pandas, or Polars if pandas is not installed. Only pandas has an `index`.
+    """
+    library = library or ("pandas" if find_spec("pandas") else "polars")
+    values = to_numpy(unwrapped(values))
+    if library == "pandas":
+        pandas = import_module(library)
+        if isinstance(index, np.ndarray):  # Keys of several parts must become a MultiIndex.
+            index = pandas.Index(index.tolist() if index.dtype == object else index, copy=True)
+        return pandas.DataFrame(values, index, columns, copy=False)
+    if columns is None:
+        return nw.from_dict(values, backend=library).to_native()
+    return nw.from_numpy(values, list(map(str, columns)), backend=library).to_native()
+
+
+def labels_of(X: Any) -> tuple[Any, Any, str | None]:
+    """Return a table's own column labels, index and frame library, or None for what it lacks."""
+    if is_anndata(X):
+        return X.var_names, X.obs_names, None
     if nw.dependencies.is_pandas_dataframe(X):
-        return type(X)(values, index=X.index, columns=X.columns)
-    frame = nw.from_native(X, eager_only=True, pass_through=True)
+        return X.columns, X.index, "pandas"
+    if nw.dependencies.is_dask_dataframe(X):
+        return X.columns, None, "pandas"
+    frame = nw.from_native(X, eager_only=True, pass_through=True) if hasattr(X, "columns") else X
     if not isinstance(frame, nw.DataFrame):
-        return same_kind(X, values)
-    return nw.from_numpy(values, frame.columns, backend=frame.implementation).to_native()
+        return None, None, None
+    return frame.columns, None, frame.implementation.value
 
 
 def _unpack_pandas(frame: Any, keyed: bool) -> Table:

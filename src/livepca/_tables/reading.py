@@ -29,7 +29,7 @@ def as_table(
     keyed: bool = True,
     first_row: int = 0,
 ) -> Table:
-    """Read an array, a sparse matrix or a frame. `names` and `keys` replace a frame's own labels.
+    """Read an array, a sparse matrix, a frame or an AnnData. `names` and `keys` replace its labels.
 
     Unless `keyed`, a frame's index only aligns the weights. Messages count rows from `first_row`.
     """
@@ -37,6 +37,8 @@ def as_table(
     if weights is not None and hasattr(weights, "dask"):
         weights = weights.compute()
     if type(X) is not np.ndarray or X.dtype not in _FLOATS:
+        if is_anndata(X):
+            X, names, keys, weights = unpack_anndata(X, names, keys, weights, keyed)
         if hasattr(X, "columns") or hasattr(X, "to_frame"):
             from livepca._tables.frames import unpack_frame  # Its imports take a while.
 
@@ -59,6 +61,35 @@ def as_table(
     if not sum_of_squares(X) <= LARGEST_VALUE**2:
         table.incomplete = _has_nan_but_nothing_huge(table, first_row)
     return table
+
+
+def is_anndata(X: object) -> bool:
+    return hasattr(type(X), "obs_names")
+
+
+def is_on_disk(X: Any) -> bool:
+    """Tell a memory map, an array of HDF5 or Zarr, or anndata's backed sparse matrix."""
+    if isinstance(X, np.ndarray):
+        return isinstance(X, np.memmap) or isinstance(X.base, np.memmap)
+    return any(hasattr(type(X), mark) for mark in ("read_direct", "oindex", "to_memory"))
+
+
+def unpack_anndata(
+    X: Any, names: Any = None, keys: Any = None, weights: Any = None, keyed: bool = True
+) -> tuple[Any, Any, Any, Any]:
+    """Return an AnnData's `X`, still on disk if backed, with its names, keys and aligned weights.
+
+    For any other table, return the arguments.
+    """
+    if not is_anndata(X):
+        return X, names, keys, weights
+    if (cells := X.X) is None:
+        raise ValueError("The AnnData has no X. Assign one of its layers to X.")
+    if hasattr(weights, "iloc"):
+        rows = Table(np.empty((X.n_obs, 0)), keys=as_keys(X.obs_names))
+        weights = aligned_weights(weights, rows)
+    names = X.var_names if names is None else names
+    return cells, names, X.obs_names if keyed and keys is None else keys, weights
 
 
 def aligned_weights(weights: Any, table: Table) -> Array:
@@ -88,6 +119,14 @@ def as_weights(weights: Any, count: int) -> Array:
 
 
 def _as_floats(X: Any) -> Matrix:
+    if is_on_disk(X) and not isinstance(X, np.ndarray):
+        sparse = hasattr(X, "to_memory")
+        require_memory(
+            12 * X.group["data"].size if sparse else X.dtype.itemsize * X.size,
+            "Reading this table from disk whole",
+            "Pass fewer rows at a time, as partial_fit does. Write a sparse file as CSR, not CSC.",
+        )
+        X = X.to_memory() if sparse else X[...]
     if is_sparse(X):
         import scipy.sparse
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from livepca._errors import require_memory
 from livepca._linalg.blocks import side_by_side, to_dense
+from livepca._linalg.out_of_core import OutOfCore
 from livepca._missing import with_unknown_cells
 from livepca._stores import Store
 from livepca._stores.cells import has_nan
@@ -19,7 +20,10 @@ class Table:
     """Samples × features. The cells may be the caller's own, so they are never written to."""
 
     values: Matrix
-    """An array, a CSR array or a `DeviceArray`, of float32 or float64."""
+    """An array, a CSR array or a `DeviceArray`, of float32 or float64.
+
+    For `fit` and `refine` it may be `OutOfCore`, if no cell is NaN.
+    """
     names: Array | None = None
     keys: Array | None = None
     weights: Array | None = None
@@ -47,8 +51,8 @@ class Table:
         return with_unknown_cells(store) if self.incomplete else store
 
     def in_memory(self) -> "Table":
-        """Return a table of these cells that is not `lazy`."""
-        return self
+        """Return a table of these cells that is neither `lazy` nor on disk."""
+        return replace(self, values=self.values[:]) if type(self.values) is OutOfCore else self
 
     def follows(self, keys: Keys | None) -> bool:
         """Tell whether the rows are to be matched by order, not label, to samples with `keys`."""
@@ -68,7 +72,7 @@ class Table:
 
     def take_columns(self, sources: Indices, fill: float) -> "Table":
         """Return the columns at `sources`, without names, and `fill` where a source is -1."""
-        values, lacking = self.values, bool((sources < 0).any())
+        values, lacking = self.in_memory().values, bool((sources < 0).any())
         if lacking:
             values = side_by_side(values, np.full((self.n_rows, 1), fill, values.dtype))
         values = values[:, sources]
@@ -78,7 +82,7 @@ class Table:
     def placed(self, positions: Indices, count: int) -> "Table":
         """Return a table of `count` rows, with these at `positions` and NaN in the others."""
         if len(positions) == count:
-            return self.take_rows(np.argsort(positions))
+            return self.in_memory().take_rows(np.argsort(positions))
         remedy = "Give a row for every sample, or add fewer columns at a time."
         require_memory(
             8 * count * self.values.shape[1], "Marking the other samples unknown", remedy

@@ -14,6 +14,7 @@ from livepca._missing.pattern import Pattern
 from livepca._model import State
 from livepca._model.spectrum import Spectrum
 from livepca._model.updates import add_samples, require_new
+from livepca._progress import tracked
 from livepca._stores.cells import has_nan
 from livepca._tables import Table
 from livepca._types import Array, Matrix
@@ -100,7 +101,7 @@ def walk_forward(state: State, table: Table, step: int = 1) -> tuple[State, Arra
         raise ValueError(f"step must be a positive integer; got {step!r}.")
     require_new(state, table)
     starts, parts = range(0, table.n_rows, step), []
-    for start in starts:
+    for start in tracked(starts, "steps", len(starts)):
         rows = known = table.take_rows(slice(start, start + step))
         width, by_position = (
             state.features.count,

@@ -1,6 +1,7 @@
 """Hotelling's T² and the squared prediction error (SPE), with control limits."""
 
-from dataclasses import dataclass
+from dataclasses import InitVar, dataclass
+from typing import Any
 
 import numpy as np
 
@@ -30,6 +31,23 @@ class Monitoring:
     """The same for `t2`; a part is negative where a feature pulls the row back."""
     t2_limit: float
     spe_limit: float
+    _as_frame: InitVar[Any] = None
+    """Makes a frame of columns, with the rows' labels. It is no field, as those are all results."""
+
+    def __post_init__(self, _as_frame: Any) -> None:
+        if _as_frame is not None:
+            object.__setattr__(self, "_as_frame", _as_frame)
+
+    def to_frame(self) -> Any:
+        """Return the rows' statistics and the limits as a frame, with the rows' own index."""
+        from livepca._tables.frames import as_frame  # Its imports take a while.
+
+        return (getattr(self, "_as_frame", None) or as_frame)(self._columns())
+
+    def _columns(self) -> dict[str, Array]:
+        names = "t2", "spe", "t2_limit", "spe_limit", "n_known", "alarm"
+        # Adding spreads a limit over the rows, and unlike np.full leaves a Dask array lazy.
+        return {name: getattr(self, name) + np.zeros_like(self.alarm) for name in names}
 
 
 def monitor(state: State, table: Table, alpha: float = 0.01) -> Monitoring:

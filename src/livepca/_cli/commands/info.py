@@ -8,6 +8,7 @@ from livepca._cli.console import printable
 from livepca._cli.model_file import OpenModel, open_model, summary
 from livepca._cli.options import ModelFile
 from livepca._errors import listed
+from livepca._progress import shown
 
 _COMPONENTS_SHOWN = 30
 
@@ -36,6 +37,7 @@ def info(model: ModelFile, /, *, json: bool = False) -> None:
     _print_components(facts)
 
 
+@shown("info")
 def _facts(opened: OpenModel) -> dict[str, Any]:
     state, notes, spectrum = opened.state, asdict(opened.notes), opened.state.spectrum
     return {

@@ -14,6 +14,7 @@ from livepca._cli.options import STDIN, Reading
 from livepca._cli.reading import arrays
 from livepca._cli.reading.batch import Batch, stacked
 from livepca._cli.reading.grid import ROW_NAMES
+from livepca._cli.reading.h5ad import read_h5ad
 from livepca._cli.reading.names import Expected, refuse_repeats, respelled, unused
 from livepca._cli.reading.numbers import missing_numbers
 from livepca._cli.reading.parquet import read_parquet
@@ -24,6 +25,7 @@ _MATRIX_READERS = {
     ".npy": arrays.read_npy,
     ".npz": arrays.read_npz,
     ".mtx": arrays.read_matrix_market,
+    ".h5ad": read_h5ad,
 }
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _DAMAGE = (csv.Error, EOFError, gzip.BadGzipFile, zlib.error, pl.exceptions.PolarsError)
