@@ -8,6 +8,10 @@ import pandas as pd
 import pytest
 
 from livepca._cli import main
+from livepca._cli.options import Reading
+from livepca._cli.reading.batch import stacked
+from livepca._cli.reading.files import read_file
+from livepca._cli.reading.names import Expected
 from livepca._file import load
 
 
@@ -33,6 +37,16 @@ def run(tmp_path, monkeypatch, capsys):
         return outcome
 
     return run
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, expected=(), name="table.csv", **options):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return stacked(list(read_file(path, Reading(**options), Expected(expected))))
+
+    return read
 
 
 @pytest.fixture

@@ -5,11 +5,13 @@ import warnings
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import xlsxwriter
 from pyarrow import parquet
 from scipy import io, sparse
 
+import livepca
 from livepca._cli.options import Reading
 from livepca._cli.reading import batch as batch_module
 from livepca._cli.reading.batch import stacked
@@ -147,3 +149,89 @@ def test_decimal_commas_in_text_beside_stored_numbers(tmp_path):
     batch = read(tmp_path / "t.xlsx", decimal=",")
     assert batch.labels["who"].to_list() == ["Lee, J.", "Kim", "Roy"]
     np.testing.assert_array_equal(batch.values, [[1234.5, 0.125], [2.5, -0.25], [3, 4]])
+
+
+def test_a_folder_of_several_matrices_is_refused(tmp_path):
+    for name in ("GSM1_matrix.mtx", "GSM2_matrix.mtx"):
+        io.mmwrite(tmp_path / name, sparse.coo_array(TABLE))
+    with pytest.raises(ValueError, match="2 matrices"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["t.npy", "t.parquet", "t.xlsx"])
+def test_rows_of_each_format(tmp_path, name):
+    WRITERS[name](tmp_path / name, TABLE)
+    kept = TABLE[:2] if name == "t.xlsx" else TABLE[1:3]
+    np.testing.assert_allclose(read(tmp_path / name, rows="2:3").values, kept, rtol=1e-15)
+
+
+@pytest.mark.parametrize(
+    ("index", "first"),
+    [
+        (pd.period_range("2020-03", periods=4, freq="M"), "2020-03"),
+        (pd.period_range("1969-05", periods=4, freq="Q"), "1969Q2"),
+        (pd.interval_range(0, 4), "{'left': 0, 'right': 1}"),
+        (pd.date_range("2020-01-02", periods=4, tz="+05:30"), "2020-01-01T18:30"),
+    ],
+)
+def test_the_column_types_of_pandas_are_labels(run, index, first):
+    pd.DataFrame(TABLE, index.rename("when"), list("abc")).to_parquet("t.parquet")
+    run("fit t.parquet -o m -k 2 --key when")
+    assert run("transform m t.parquet").table["when"][0].startswith(first)
+
+
+@pytest.mark.parametrize("kind", [pl.List(pl.Float32), pl.Array(pl.Float64, 3)])
+def test_a_list_of_embeddings_is_the_features(tmp_path, kind):
+    frame = pl.DataFrame({"id": range(5), "e": [*TABLE.tolist(), None]}).cast({"e": kind})
+    frame.write_parquet(tmp_path / "t.parquet")
+    batch = read(tmp_path / "t.parquet")
+    assert (batch.features, batch.labels.columns) == (["e_0", "e_1", "e_2"], ["id"])
+    np.testing.assert_allclose(batch.values, [*TABLE, [np.nan] * 3], rtol=1e-7)
+
+
+def test_embeddings_of_two_lengths_are_refused(tmp_path):
+    pl.DataFrame({"id": [1, 2], "e": [[1.0, 2, 3], [1.0, 2]]}).write_parquet(tmp_path / "t.parquet")
+    with pytest.raises(ValueError, match="column 'e'"):
+        read(tmp_path / "t.parquet")
+
+
+def test_a_folder_of_parquet_parts(tmp_path):
+    frame = pd.DataFrame(TABLE, columns=list("abc")).assign(year=[9, 9, 10, 10])
+    frame.to_parquet(tmp_path, partition_cols=["year"])
+    (tmp_path / "_SUCCESS").touch()
+    frame.to_parquet(tmp_path / ".draft.parquet")
+    batch = read(tmp_path)
+    assert batch.labels["year"].to_list() == [9, 9, 10, 10]
+    np.testing.assert_array_equal(batch.values, TABLE)
+
+
+def test_a_stray_cell_far_from_the_table_is_refused(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, [1, 2])
+        sheet.write("XFD1048576", "x")
+    with pytest.raises(ValueError, match="XFD"):
+        read(tmp_path / "t.xlsx")
+
+
+def test_a_1904_workbook_with_merged_cells(run, assert_is_pca_of):
+    options = {"date_1904": True, "default_date_format": "yyyy-mm-dd hh:mm"}
+    with xlsxwriter.Workbook("t.xlsx", options) as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["day", "time", "a", "b"])
+        sheet.merge_range("A2:A4", "")
+        sheet.merge_range("C3:C4", 7)
+        sheet.write_row(1, 0, [datetime.date(2024, 3, 1), datetime.time(0), 1, 2])
+        sheet.write_column(2, 1, [datetime.time(1), datetime.time(2)])
+        sheet.write_column(2, 3, [5, 3])
+    run("fit t.xlsx -o m -k 1 --key day --key time")
+    assert_is_pca_of("m", [[1, 2], [7, 5], [7, 3]])
+    hours = pd.date_range("2024-03-01", periods=3, freq="h")
+    np.testing.assert_array_equal(livepca.load("m").sample_keys_, hours)
+
+
+@pytest.mark.parametrize("name", ["t.mat", "t.arff", "t.rds", "t.csv.zip"])
+def test_other_formats_are_refused_by_name(tmp_path, name):
+    io.savemat(tmp_path / name, {"X": TABLE}, appendmat=False)
+    with pytest.raises(ValueError, match="does not read"):
+        read(tmp_path / name)

@@ -5,26 +5,12 @@ import gzip
 import numpy as np
 import pytest
 
-from livepca._cli.options import Reading
 from livepca._cli.reading import text
-from livepca._cli.reading.batch import stacked
-from livepca._cli.reading.files import read_file
-from livepca._cli.reading.names import Expected
 
 CLEAN = "id,flow,heat,load\nu,1.5,-20,3\nv,2.25,1234.5,\nw,0.125,7,9\n"
 VALUES = [[1.5, -20, 3], [2.25, 1234.5, np.nan], [0.125, 7, 9]]
 SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
 HEADER, BODY = CLEAN.split("\n", 1)
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(content, expected=(), name="table.csv", **options):
-        path = tmp_path / name
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return stacked(list(read_file(path, Reading(**options), Expected(expected))))
-
-    return read
 
 
 SAME_TABLE = {

@@ -26,6 +26,7 @@ class Notes:
     na: list[str] = field(default_factory=list)
     weights: str | None = None
     date_format: str | None = None
+    long: list[str] = field(default_factory=list)
     removed: list[str] = field(default_factory=list)
     """Features that were taken out. Files may still have them, and add-features may use them."""
     learned: list[str] = field(default_factory=list)

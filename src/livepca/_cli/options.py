@@ -1,5 +1,6 @@
 """Arguments that several commands share."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
@@ -61,6 +62,10 @@ class Reading:
         How the key's dates are written, such as %d/%m/%Y.
     transpose
         The file holds one sample in each column.
+    long
+        The columns of names and of values, in a file with one cell to a row; needs --key.
+    rows
+        The file's rows that hold data, as FIRST:LAST from 1; either may be left out.
     header
         Number of the row with the column names; 0 if there is none.
     separator
@@ -80,11 +85,21 @@ class Reading:
     weights: str | None = None
     date_format: str | None = None
     transpose: bool = False
+    long: tuple[str, str] | None = None
+    rows: str | None = None
     header: int | None = None
     separator: str | None = None
     decimal: Literal[".", ","] | None = None
     encoding: str = "utf-8-sig"
     sheet: str | None = None
+
+    @property
+    def row_range(self) -> tuple[int, int | None]:
+        """The first and last of --rows: 0 and None where they are left open."""
+        ends = re.fullmatch(r"([1-9]\d*)?:([1-9]\d*)?", self.rows or ":")
+        if not ends or (ends[2] and int(ends[1] or 0) > int(ends[2])):
+            raise ValueError(f"--rows takes FIRST:LAST from 1, such as 3:120, not {self.rows!r}.")
+        return int(ends[1] or 0), int(ends[2]) if ends[2] else None
 
 
 DEFAULT_READING = Reading()

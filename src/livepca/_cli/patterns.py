@@ -15,9 +15,9 @@ def _matches(path: Path) -> list[Path]:
         return [path]
     if not (names := glob.glob(str(path), recursive=True)):  # noqa: PTH207  It skips hidden files.
         raise ValueError(f"No file matches {path}.")
-    return [Path(name) for name in sorted(names, key=_counting_order)]
+    return [Path(name) for name in sorted(names, key=counting_order)]
 
 
-def _counting_order(name: str) -> list[str | int]:
+def counting_order(name: str) -> list[str | int]:
     """Put part.2 before part.10, as the program that wrote them meant."""
     return [int(run) if at % 2 else run for at, run in enumerate(re.split(r"(\d+)", name))]

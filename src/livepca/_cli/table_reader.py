@@ -15,6 +15,7 @@ from livepca._cli.reading.files import read_file
 from livepca._cli.reading.keys import KeyParser, key_kind
 from livepca._cli.reading.names import Expected, folded
 from livepca._cli.reading.numbers import decimal_mark, parse_numbers
+from livepca._cli.reading.reshaping import refuse_long
 from livepca._errors import listed
 from livepca._types import Array
 
@@ -30,6 +31,8 @@ class TableReader:
         learning: bool = True,
     ) -> None:
         """Unless `learning`, a named column that the model lacks is a label, whatever it holds."""
+        if given.long and given.transpose:
+            raise ValueError("--long and --transpose describe different files; pass one of them.")
         notes = Notes() if model is None else model.notes
         self.paths, self.given = paths, given
         self.options = _with_remembered(given, notes)
@@ -64,6 +67,8 @@ class TableReader:
             batch = batch.setting_aside(aside)
             if number == 0:
                 self._check_columns(batch)
+            if not expected.features:
+                refuse_long(batch)
             yield batch
 
     def all_batches(self, live: bool = False) -> Iterator[Batch]:
@@ -115,14 +120,17 @@ class TableReader:
         notes.key = notes.key or list(options.key)
         notes.weights = notes.weights or options.weights
         notes.exclude = _without([*notes.exclude, *self.given.exclude], options.include)
+        notes.long = list(options.long or ())
         notes.na = list(options.na)
         notes.date_format = self.key_parser.date_format
 
     def _check_columns(self, batch: Batch) -> None:
         """Check the options against a file's columns, and say how it is read."""
-        self._unseen.difference_update(batch.order)
+        self._unseen.difference_update(batch.order, batch.reshaped)
         needed = {*self.given.key, *filter(None, [self.given.weights])}
-        absent = needed.difference(batch.order) | (set() if self._files_left else self._unseen)
+        unpivoted = set(self.given.long or ()).difference(batch.order, batch.reshaped)
+        absent = unpivoted | needed.difference(batch.order)
+        absent |= set() if self._files_left else self._unseen
         if absent:
             raise ValueError(
                 f"{batch.source} has no column {listed(sorted(absent))}; "
@@ -155,6 +163,7 @@ def _with_remembered(given: Reading, notes: Notes) -> Reading:
         exclude=tuple(_without(excluded, (*given.include, *given.key))),
         na=tuple(dict.fromkeys([*notes.na, *given.na])),
         weights=given.weights or notes.weights,
+        long=given.long or ((notes.long[0], notes.long[1]) if notes.long else None),
     )
 
 

@@ -47,7 +47,8 @@ def _facts(opened: OpenModel) -> dict[str, Any]:
         "settings": asdict(state.settings),
         "reading": {
             name: notes[name] for name in ("key", "exclude", "na", "weights", "date_format")
-        },
+        }
+        | ({"long": notes["long"]} if notes["long"] else {}),
         "singular_values": spectrum.singular_values.tolist(),
         "explained_variance": spectrum.variances.tolist(),
         "explained_variance_ratio": spectrum.ratios.tolist(),

@@ -28,6 +28,7 @@ class Batch:
     order: list[str]  # features and labels as the file arranges them
     named: bool = True  # False if the features' names are only their positions
     from_metadata: tuple[str, ...] = ()  # labels that the file describes but has no column for
+    reshaped: tuple[str, ...] = ()  # the file's own columns, where these were made from them
 
     @property
     def n_rows(self) -> int:

@@ -13,12 +13,11 @@ import polars as pl
 from livepca._cli.options import STDIN, Reading
 from livepca._cli.reading import arrays
 from livepca._cli.reading.batch import Batch, stacked
-from livepca._cli.reading.grid import ROW_NAMES
-from livepca._cli.reading.names import Expected, refuse_repeats, respelled, unused
+from livepca._cli.reading.names import Expected
 from livepca._cli.reading.numbers import missing_numbers
 from livepca._cli.reading.parquet import read_parquet
+from livepca._cli.reading.reshaping import pivoted, transposed
 from livepca._cli.reading.text import read_text
-from livepca._tables.features import positional_names
 
 _MATRIX_READERS = {
     ".npy": arrays.read_npy,
@@ -26,6 +25,14 @@ _MATRIX_READERS = {
     ".mtx": arrays.read_matrix_market,
 }
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_OTHER_FORMATS = {
+    "a MATLAB": ".mat",
+    "a Weka ARFF": ".arff",
+    "an HDF5 or NetCDF": ".h5 .hdf5 .loom .nc",
+    "an R, SAS, SPSS or Stata": ".rds .rda .rdata .sas7bdat .sav .dta",
+    "an Arrow, JSON or pickle": ".feather .arrow .json .jsonl .pkl .pickle .joblib",
+    "an archive": ".zip .tar .7z .bz2 .xz .zst",
+}
 _DAMAGE = (csv.Error, EOFError, gzip.BadGzipFile, zlib.error, pl.exceptions.PolarsError)
 
 
@@ -52,47 +59,65 @@ def format_of(path: Path) -> str:
 
 
 def _located(path: Path) -> Path:
-    """A folder stands for the 10x matrix in it."""
+    """A folder stands for the 10x matrix in it, or else for its Parquet parts."""
     if path == STDIN:
         return path
     path.stat()  # Each library has its own words for a missing file.
-    return next(path.glob("*matrix.mtx*"), path) if path.is_dir() else path
+    matrices = sorted(path.glob("[!.]*matrix.mtx*")) + sorted(path.glob("matrix.mtx*"))
+    if len(names := {matrix.name.removesuffix(".gz") for matrix in matrices}) > 1:
+        raise ValueError(
+            f"{path} holds {len(names)} matrices. Name one, or all as {path / '*matrix.mtx*'}."
+        )
+    return matrices[0] if matrices else path
 
 
 def _read(
     path: Path, source: str, options: Reading, expected: Expected, live: bool
 ) -> Iterator[Batch]:
     if reader := _MATRIX_READERS.get(format_of(path)):
-        return reader(path, source, options.transpose)
-    if not options.transpose:
-        return _read_table(path, source, options, expected, live)
-    batches = list(_read_table(path, source, options, Expected(labels=expected.labels), False))
-    return iter([_transposed(stacked(batches), expected)] if batches else [])
+        return _in_range(reader(path, source, options.transpose), options)
+    if options.transpose:
+        own = Expected(options.include, expected.labels)
+        batches = list(_read_table(path, source, options, own, False))
+        return iter([transposed(stacked(batches), options, expected)] if batches else [])
+    if options.long:
+        name, value = options.long
+        own = replace(
+            expected, features=(*expected.features, value), labels=(*expected.labels, name)
+        )
+        return pivoted(_read_table(path, source, options, own, live), options, expected)
+    return _read_table(path, source, options, expected, live)
 
 
 def _read_table(
     path: Path, source: str, options: Reading, expected: Expected, live: bool
 ) -> Iterator[Batch]:
-    if format_of(path) in (".parquet", ".pq"):
-        return read_parquet(path, source, expected)
-    if format_of(path) in _WORKBOOKS:
+    kind = format_of(path)
+    if kind in (".parquet", ".pq") or (path != STDIN and path.is_dir()):
+        return _in_range(read_parquet(path, source, expected), options)
+    if kind in _WORKBOOKS:
         from livepca._cli.reading.workbook import read_workbook
 
         return read_workbook(path, source, options, expected)
+    other = next((name for name, kinds in _OTHER_FORMATS.items() if kind in kinds.split()), None)
+    if other and (kind != ".mat" or _is_binary(path)):
+        raise ValueError(
+            f"{source} is {other} file ({kind}), which livepca does not read. "
+            "Save the table as CSV, Parquet or .npy."
+        )
     return read_text(path, source, options, expected, live)
 
 
-def _transposed(batch: Batch, expected: Expected) -> Batch:
-    """The first column of labels names the features, and the header names the samples."""
-    features = positional_names(batch.n_rows)
-    if named := batch.labels.width > 0:
-        given = batch.labels.to_series().cast(pl.String).str.strip_chars().fill_null("")
-        features = respelled(given.to_list(), expected.names)
-        refuse_repeats(features, batch.source)
-    labels = pl.DataFrame({unused(ROW_NAMES, features): batch.features} if batch.named else {})
-    rows = 1 + np.arange(len(batch.features))
-    values = np.ascontiguousarray(batch.values.T)
-    return Batch(batch.source, rows, values, features, labels, labels.columns + features, named)
+def _is_binary(path: Path) -> bool:
+    """Some programs give a table of text the suffix .mat."""
+    with path.open("rb") as file:
+        return b"\0" in file.read(4096)
+
+
+def _in_range(batches: Iterator[Batch], options: Reading) -> Iterator[Batch]:
+    first, last = options.row_range
+    parts = (b.where((first <= b.rows) & (b.rows <= (last or np.inf))) for b in batches)
+    return (part for part in parts if part.n_rows)
 
 
 def _blanking(batch: Batch, codes: list[float]) -> Batch:

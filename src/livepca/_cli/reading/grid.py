@@ -1,32 +1,21 @@
 """Deciding which columns of a grid of text are features and which are labels."""
 
-import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from livepca._cli.console import say
 from livepca._cli.options import Reading
 from livepca._cli.reading.batch import Batch
+from livepca._cli.reading.closing import Cells, without_closing_rows, without_totals
 from livepca._cli.reading.header import Header
 from livepca._cli.reading.names import Expected, refuse_repeats, respelled, unused
 from livepca._cli.reading.numbers import decimal_mark, looks_numeric, parse_numbers
 from livepca._tables.features import positional_names
-from livepca._types import Array, Indices, Mask
+from livepca._types import Array, Mask
 
 ROW_NAMES = "sample"
 _ROWS_NEAR_TOP = 3
-_TOTAL = re.compile(r"\s*(grand )?(total[es]?|sum(s|m?[ae])?)(?![a-z])", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class Cells:
-    """Consecutive rows, and where each stands in the file. Only features may be other than text."""
-
-    frame: pl.DataFrame
-    rows: Indices
 
 
 class Grid:
@@ -34,6 +23,7 @@ class Grid:
 
     def __init__(self, header: Header, source: str, options: Reading, expected: Expected) -> None:
         self.header, self.source, self.na, self.expected = header, source, options.na, expected
+        self.separator, self.is_end_given = options.separator, options.row_range[1] is not None
         self.decimal: str | None = options.decimal
         self.names: dict[int, str] = {}  # of every column but the empty, unnamed ones
         self.features: list[int] = []
@@ -41,20 +31,19 @@ class Grid:
         self.blanks: list[int] = []
 
     def batches(self, blocks: Iterable[Cells]) -> Iterator[Batch]:
-        sums, n_rows = np.zeros(1), 0
-        for block in map(_without_empty_rows, blocks):
-            if not len(block.rows):
-                continue
-            batch = self._batch(block)
-            n_rows += batch.n_rows
-            if batch.labels.width:
-                with np.errstate(invalid="ignore", over="ignore"):
-                    sums = sums + np.nansum(batch.values, axis=0)
-                batch = _without_totals(batch, sums) if n_rows > 2 else batch
-            if batch.n_rows:
-                yield batch
+        blocks = (cells for cells in map(_without_empty_rows, blocks) if len(cells.rows))
+        if self.is_end_given:
+            return map(self._batch, blocks)
+        samples = without_closing_rows(blocks, self.header, self.source)
+        return without_totals(map(self._batch, samples))
 
     def _batch(self, cells: Cells) -> Batch:
+        for row, n_fields in cells.misfits.items():
+            raise ValueError(
+                f"{self.source}, row {row} has {n_fields} fields where the table has "
+                f"{self.header.width}. Mend the row, or check --separator and --header. If notes "
+                f"or a second table start there, pass --rows :{row - 1}."
+            )
         is_parsed = self.features and cells.frame.to_series(self.features[0]).dtype.is_float()
         values = cells.frame[:, self.features].to_numpy() if is_parsed else self._parsed(cells)
         self._refuse_late_columns(cells)
@@ -72,7 +61,7 @@ class Grid:
     def _parsed(self, cells: Cells) -> Array:
         # One long column costs the same however many columns the table has.
         flat = pl.concat(cells.frame.get_columns())
-        self.decimal = self.decimal or decimal_mark(flat, self.source)
+        self.decimal = self.decimal or decimal_mark(flat, self.source, self.separator)
         parsed = parse_numbers(flat, self.decimal, self.na)
         numbers, words = (part.reshape(cells.frame.width, -1).T for part in parsed)
         if not self.names:
@@ -120,6 +109,8 @@ class Grid:
             advice = "Correct it, or give the decimal mark with --decimal."
         elif cells.rows[row] <= self.header.skip + _ROWS_NEAR_TOP:
             advice += " If this row holds the names, pass its number as --header."
+        elif strays[row].mean() > 0.5:
+            advice += f" If a second table starts there, pass --rows :{cells.rows[row] - 1}."
         raise ValueError(
             f"{self.source}, row {cells.rows[row]}, column {name!r}: {word[:60]!r} is not a "
             f"number. {advice}"
@@ -152,16 +143,5 @@ def _without_empty_rows(cells: Cells) -> Cells:
         if not len(empty):
             return cells
     keep = np.ones(len(cells.rows), dtype=bool)
-    keep[empty] = False
-    return Cells(cells.frame.filter(keep), cells.rows[keep])
-
-
-def _without_totals(batch: Batch, sums: Array) -> Batch:
-    """Leave out a closing row that is labelled as a total and does add up the others."""
-    if not any(_TOTAL.match(label or "") for label in batch.labels.row(-1)):
-        return batch
-    last = batch.values[-1]
-    if not np.any(np.isclose(2 * last, sums, rtol=1e-4, atol=0) & (last != 0)):
-        return batch
-    say(f"{batch.source}: passed over the totals in row {batch.rows[-1]}.")
-    return batch.where(batch.rows != batch.rows[-1])
+    keep[empty] = np.isin(cells.rows[empty], list(cells.misfits))
+    return cells.where(keep)

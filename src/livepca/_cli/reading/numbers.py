@@ -9,20 +9,41 @@ import polars as pl
 from livepca._types import Array, Mask
 
 _MISSING_WORDS = ("", "na", "n/a", "#n/a", "nan", "null")
+# A spreadsheet's error cells, such as #DIV/0! and #NAME?, in any language.
+_ERROR_CELL = r"^(#[¡¿]?\w[\w/]+[!?]|#n/[ad]\b.*|#nv|err:\d{3})$"
 _NUMBER_LIKE = re.compile(r"[-+−]?(\d+([,.\u00a0\u202f']\d{3})*([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
+# How a spreadsheet's formats are undone, in order: currency, its dash for zero, losses, percent.
+_CURRENCY = r"(?:US|[ACR])?[$€£¥₹₩₽]"
+_FORMATS = {
+    rf"^{_CURRENCY}\s*-$|^-\s+{_CURRENCY}$": "0",
+    rf"^([-−(]?)\s*{_CURRENCY}\s*|\s*{_CURRENCY}(\)?)$": r"\1\2",
+    r"^\(\s*([\d.,][^()]*)\)(%?)$": r"-\1\2",
+    r"^([\d.,]+)-$": r"-\1",
+    r"(\d)\s*%$": r"\1e-2",
+}
+_IS_FORMATTED = "[$€£¥₹₩₽%(]|-$"
 # These three are written for a decimal point; marks are swapped first for a decimal comma.
 _GROUP_MARK = "[, '\u00a0\u202f]"
-_GROUPED = rf"^[-+]?[1-9]\d{{0,2}}({_GROUP_MARK}\d{{3}})+(\.\d*)?$"
+_GROUPED = rf"^[-+]?[1-9]\d{{0,2}}({_GROUP_MARK}\d{{3}})+(\.\d*)?(e-2)?$"
 _FRACTION = rf"^[-+]?(\d*|\d{{1,3}}({_GROUP_MARK}\d{{3}})+)\.\d+([eE][-+]?\d+)?$"
+_DECIMALS_OR_THOUSANDS = r"^[-+]?[1-9]\d{{0,2}}[{}]\d{{3}}(e-2)?$"
 _CELLS_TO_JUDGE = 20_000
 
 
 def looks_numeric(cell: str) -> bool:
     """Whether `cell` is a number with either decimal mark."""
+    if _NUMBER_LIKE.fullmatch(cell):
+        return True
+    for pattern, plain in _FORMATS.items() if re.search(_IS_FORMATTED, cell) else ():
+        cell = re.sub(pattern, plain, cell)
     return _NUMBER_LIKE.fullmatch(cell) is not None
 
 
-def missing_words(codes: Sequence[str]) -> list[str]:
+def is_missing(cell: str, codes: Sequence[str]) -> bool:
+    return cell.lower() in _missing_words(codes) or bool(re.match(_ERROR_CELL, cell.lower()))
+
+
+def _missing_words(codes: Sequence[str]) -> list[str]:
     return [*_MISSING_WORDS, *(code.strip().lower() for code in codes)]
 
 
@@ -31,20 +52,22 @@ def missing_numbers(codes: Sequence[str]) -> list[float]:
     return numbers.cast(pl.Float64, strict=False).drop_nulls().to_list()
 
 
-def decimal_mark(cells: pl.Series, source: str) -> str | None:
+def decimal_mark(cells: pl.Series, source: str, separator: str | None = None) -> str | None:
     """The mark that most numbers prove, or None while no number has one."""
     sample = _marked(cells.head(_CELLS_TO_JUDGE))
     if len(sample) < _CELLS_TO_JUDGE / 2:
-        sample = _marked(cells).head(_CELLS_TO_JUDGE)
+        sample = _marked(cells)
     points, commas = _proofs_of_point(sample), _proofs_of_point(_swap_marks(sample))
     if points or commas:
         return "." if points >= commas else ","
-    if len(unclear := sample.filter(sample.str.contains(r"^[-+]?\d{1,3},\d{3}$"))):
+    # Programs that write a decimal comma separate their fields by one of these.
+    marks = ",." if separator in (";", "\t", "|") else ","
+    if len(unclear := sample.filter(sample.str.contains(_DECIMALS_OR_THOUSANDS.format(marks)))):
         raise ValueError(
-            f"{source}: the comma in {unclear[0]!r} may mark decimals or thousands. "
-            "Pass --decimal , for decimals or --decimal . for thousands."
+            f"{source}: the mark in {unclear[0]!r} may set off decimals or thousands. "
+            "Name the decimal mark with --decimal . or --decimal ,"
         )
-    return None
+    return "." if sample.str.contains(_DECIMALS_OR_THOUSANDS.format(".")).any() else None
 
 
 def parse_numbers(cells: pl.Series, decimal: str | None, na: Sequence[str]) -> tuple[Array, Mask]:
@@ -55,9 +78,10 @@ def parse_numbers(cells: pl.Series, decimal: str | None, na: Sequence[str]) -> t
     if numbers.null_count() > cells.null_count():
         odd = (numbers.is_null() & cells.is_not_null()).arg_true()
         rescued = _untidy_numbers(spelled.gather(odd))
-        missing = cells.gather(odd).str.strip_chars().str.to_lowercase().is_in(missing_words(na))
+        lowered = cells.gather(odd).str.strip_chars().str.to_lowercase()
+        missing = lowered.is_in(_missing_words(na)) | lowered.str.contains(_ERROR_CELL)
         words[odd.to_numpy()] = (rescued.is_null() & ~missing).to_numpy()
-        numbers = numbers.scatter(odd, rescued)
+        numbers = numbers.scatter(odd, rescued.set(missing, None))
     return numbers.to_numpy(), words
 
 
@@ -69,14 +93,22 @@ def with_decimal_points(cells: pl.Series) -> pl.Series:
 
 
 def _untidy_numbers(cells: pl.Series) -> pl.Series:
-    """Numbers with padding, a typographic minus or grouped thousands."""
-    text = pl.first().str.strip_chars().str.replace("−", "-", literal=True)
+    """Numbers with padding, a typographic minus, grouped thousands or a spreadsheet's format."""
+    text = pl.first().str.replace("−", "-", literal=True)
     bare = pl.when(text.str.contains(_GROUPED)).then(text.str.replace_all(_GROUP_MARK, ""))
-    return cells.to_frame().select(bare.otherwise(text).cast(pl.Float64, strict=False)).to_series()
+    number = bare.otherwise(text).cast(pl.Float64, strict=False)
+    return _unformatted(cells).to_frame().select(number).to_series()
+
+
+def _unformatted(cells: pl.Series) -> pl.Series:
+    cells = cells.str.strip_chars()
+    for pattern, plain in _FORMATS.items() if cells.str.contains(_IS_FORMATTED).any() else ():
+        cells = cells.str.replace(pattern, re.sub(r"\\(\d)", r"${\1}", plain))
+    return cells
 
 
 def _marked(cells: pl.Series) -> pl.Series:
-    return cells.filter(cells.str.contains(r"[.,]\d")).str.strip_chars()
+    return _unformatted(cells.filter(cells.str.contains(r"[.,]\d")).head(_CELLS_TO_JUDGE))
 
 
 def _swap_marks(cells: pl.Series) -> pl.Series:
@@ -85,5 +117,5 @@ def _swap_marks(cells: pl.Series) -> pl.Series:
 
 def _proofs_of_point(cells: pl.Series) -> int:
     """Counts 1.5 and 0.123, but not 1.234, which may be a thousand."""
-    either = cells.str.contains(r"^[-+]?[1-9]\d{0,2}\.\d{3}$")
+    either = cells.str.contains(_DECIMALS_OR_THOUSANDS.format("."))
     return int((cells.str.contains(_FRACTION) & ~either).sum())

@@ -4,9 +4,12 @@ import codecs
 import csv
 import gzip
 import io
+import re
 import sys
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import cast
@@ -16,8 +19,9 @@ import polars as pl
 
 from livepca._cli.options import STDIN, Reading
 from livepca._cli.reading.batch import Batch
-from livepca._cli.reading.grid import Cells, Grid
-from livepca._cli.reading.header import HEAD_ROWS, Header, Row, find_header
+from livepca._cli.reading.closing import Cells
+from livepca._cli.reading.grid import Grid
+from livepca._cli.reading.header import HEAD_ROWS, Row, find_header
 from livepca._cli.reading.names import Expected
 from livepca._cli.reading.numbers import looks_numeric
 
@@ -27,6 +31,9 @@ LONGEST_LINE = 64 << 20
 _SEPARATORS = "\t;|, "
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 _CHARACTERS_TO_JUDGE = 2000
+_LINES_TO_JUDGE = 40
+_SHORT_LINE = 200
+_ROWS_ABOVE = 10
 _WIDE_LINE = 8000
 
 _Schema = dict[str, type[pl.DataType]]
@@ -38,14 +45,22 @@ def read_text(
     """With `live`, hand over rows as soon as they have arrived."""
     with _open(path) as stream:
         pieces = _whole_lines(_decoded(stream, source, options.encoding, live), source)
-        start = _until_first_number(pieces)
-        head_rows = HEAD_ROWS + (options.header or 0)
-        lines = list(islice(io.StringIO(start), head_rows))
-        separator = _chosen(options.separator) if options.separator else _likeliest(lines)
-        head = list(_records(lines, separator))
-        header = find_header([row for _, row in head], source, options, expected)
-        skipped = head[header.skip - 1][0] if header.skip else 0
-        body = chain([start[sum(map(len, lines[:skipped])) :]], pieces)
+        first, last = options.row_range
+        start = _until_first_number(pieces, 0)
+        # The names may be at the top of the file, or just above the rows that were asked for.
+        near = max(1, first - _ROWS_ABOVE)
+        top = _first_lines(start, options.header or 0)[: near - 1]
+        pieces = _between(chain([start], pieces), near, last)
+        above = max(near, first, options.header or 0) - near
+        start = _until_first_number(pieces, above)
+        lines = _first_lines(start, above)
+        given = options.separator
+        separator = _chosen(given) if given else _likeliest(lines[above:])
+        head = _numbered(top, separator, 1) | _numbered(lines, separator, near)
+        # A pipe's first rows are too few to refuse a doubtful decimal point on.
+        options = replace(options, separator=None if live else separator)
+        header = find_header(head, source, options, expected)
+        body, skipped = _between(chain([start], pieces), header.skip + 2 - near), header.skip
         grid = Grid(header, source, options, expected)
         texts = _whole_records(body, separator, source)
         yield from grid.batches(_blocks(texts, separator, grid, skipped))
@@ -90,19 +105,52 @@ def _whole_lines(pieces: Iterable[str], source: str) -> Iterator[str]:
         yield rest + "\n"
 
 
-def _until_first_number(pieces: Iterator[str]) -> str:
+def _between(pieces: Iterable[str], first: int, last: int | None = None) -> Iterator[str]:
+    """The text of lines `first` to `last`, counted from 1."""
+    done, stop = 0, last or sys.maxsize
+    for piece in pieces:
+        count = piece.count("\n") if last or done < first - 1 else 0
+        if done + count > stop:
+            piece = piece.removesuffix(piece.split("\n", stop - done)[-1])
+        yield piece.split("\n", max(0, first - 1 - done))[-1]
+        if (done := done + count) >= stop:
+            return
+
+
+def _until_first_number(pieces: Iterator[str], rows_above: int) -> str:
     """Enough text to find the header in: a pipe may bring that a line at a time."""
     start = ""
     for piece in pieces:
         start += piece
-        lines = start[: HEAD_ROWS * _CHARACTERS_TO_JUDGE].splitlines()
-        if len(lines) >= HEAD_ROWS or len(start) >= BLOCK_BYTES // 2 or _is_data(lines[-1]):
+        if not start or (rows_above and start.count("\n") <= rows_above):
+            continue
+        if len(start) >= BLOCK_BYTES // 2 or _is_data(start[:-1].rpartition("\n")[2]):
             break
     return start
 
 
+def _first_lines(text: str, rows_above: int) -> list[str]:
+    """Enough lines to get past a preamble, which is made of comments or of short lines."""
+    lines, n_wide = list[str](), 0
+    for match in islice(re.finditer(".*\n", text), HEAD_ROWS + rows_above):
+        lines.append(line := match[0])
+        n_wide += len(line) > _SHORT_LINE and line[0] not in "#!"
+        if n_wide > _LINES_TO_JUDGE + rows_above:
+            break
+    return lines
+
+
+def _numbered(lines: list[str], separator: str, first: int) -> dict[int, Row]:
+    """Each record, by the number of the line that it starts on."""
+    records = list(_records(lines, separator))
+    starts = [first, *(first + end for end, _ in records)]
+    return dict(zip(starts, (row for _, row in records), strict=False))
+
+
 def _is_data(line: str) -> bool:
     """Between spaces a number proves less, since titles and names have them too."""
+    if line.startswith(("#", "!")):
+        return False
     if any(separator in line for separator in _SEPARATORS.strip(" ")):
         return any(_count_numbers([line], separator) for separator in _SEPARATORS.strip(" "))
     return 2 * _count_numbers([line], " ") > len(line[:_CHARACTERS_TO_JUDGE].split())
@@ -116,11 +164,19 @@ def _chosen(separator: str) -> str:
 
 
 def _likeliest(lines: list[str]) -> str:
-    """The separator that frees the most numbers."""
-    filled = [line for line in lines if line.strip()]
-    later = filled[len(filled) // 2 :]
-    present = [s for s in _SEPARATORS if 2 * sum(s in line.strip() for line in later) > len(later)]
-    return max(present, key=lambda separator: _count_numbers(later, separator), default=",")
+    """Of the separators that cut most lines into equally many fields, the one that frees most."""
+    filled = [line.strip(" \n") for line in lines if line.strip()]
+    data = [line for line in filled if re.match(r"(?![#!]\D).*?\d", line)] or filled
+    later = data[len(data) // 2 :][:_LINES_TO_JUDGE]
+    present = [s for s in _SEPARATORS if 2 * sum(s in line for line in later) > len(later)]
+
+    def merit(separator: str) -> tuple[bool, int]:
+        short = (line for line in later if len(line) < _CHARACTERS_TO_JUDGE)
+        widths = Counter(len(row) for _, row in _records(short, separator))
+        is_even = 2 * max(widths.values(), default=1) > widths.total()
+        return is_even, _count_numbers(later, separator)
+
+    return max(present, key=merit, default=",")
 
 
 def _count_numbers(lines: list[str], separator: str) -> int:
@@ -131,10 +187,18 @@ def _count_numbers(lines: list[str], separator: str) -> int:
 def _records(lines: Iterable[str], separator: str) -> Iterator[tuple[int, Row]]:
     """Each record, with the number of the line that it ends on."""
     if separator == " ":
-        lines = (line.replace("\t", " ").strip() for line in lines)
+        lines = (_with_comment_quoted(line.replace("\t", " ").strip()) for line in lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     for row in reader:
         yield reader.line_num, row
+
+
+def _with_comment_quoted(line: str) -> str:
+    """Keep a # with its first word. In an indented comment, only wide gaps part the columns."""
+    if not line.startswith("# "):
+        return line
+    first, *others = re.split("  +" if line[2] == " " else " +", line[1:].replace('"', "").strip())
+    return " ".join(f'"{cell}"' for cell in (f"# {first}", *others))
 
 
 def _whole_records(pieces: Iterable[str], separator: str, source: str) -> Iterator[str]:
@@ -201,21 +265,10 @@ def _regular_block(text: str, separator: str, schema: _Schema) -> pl.DataFrame |
 def _irregular_block(text: str, separator: str, grid: Grid, lines_above: int) -> Cells:
     records = _records(io.StringIO(text), separator)
     rows = {lines_above + n: row for n, row in records if any(map(str.strip, row))}
-    cells = [_fitted(row, grid.header, f"{grid.source}, row {n}") for n, row in rows.items()]
+    misfits = {n: len(row) for n, row in rows.items() if not grid.header.fits(row)}
+    width = grid.header.width
+    cells = [row if len(row) == width else (row + [""] * width)[:width] for row in rows.values()]
     columns = [
         pl.Series(str(c), column, pl.String) for c, column in enumerate(zip(*cells, strict=True))
     ]
-    return Cells(pl.DataFrame(columns), np.fromiter(rows, np.int64))
-
-
-def _fitted(row: Row, header: Header, place: str) -> Row:
-    """`row` at the table's width, which it may miss only by empty, unnamed cells."""
-    if len(row) == header.width:
-        return row
-    lacks_cells = any(header.names[len(row) :]) if header.names else len(row) < header.width
-    if lacks_cells or any(map(str.strip, row[header.width :])):
-        raise ValueError(
-            f"{place} has {len(row)} fields where the table has {header.width}. "
-            "Mend the row, or check --separator and --header."
-        )
-    return (row + [""] * header.width)[: header.width]
+    return Cells(pl.DataFrame(columns), np.fromiter(rows, np.int64), misfits)
