@@ -14,6 +14,7 @@ GROUPS = [
     "features",
     "streams",
     "unknown",
+    "monitoring",
     "accuracy",
     "commands",
     "sweep",

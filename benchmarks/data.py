@@ -29,6 +29,11 @@ def _stock_returns(folder: Path):
     return (prices / prices.shift() - 1).iloc[1:]
 
 
+def _skab(path: Path) -> np.ndarray:
+    """Return the eight sensors, and then any labels."""
+    return np.genfromtxt(path, delimiter=";", skip_header=1)[:, 1:]
+
+
 TABLES: dict[str, Callable] = {
     "MNIST": lambda folder: _idx(folder / "t10k-images-idx3-ubyte.gz", 16).reshape(-1, 784),
     "MNIST labels": lambda folder: _idx(folder / "t10k-labels-idx1-ubyte.gz", 8).astype(int),
@@ -38,6 +43,8 @@ TABLES: dict[str, Callable] = {
     "gasoline": lambda folder: np.loadtxt(
         folder / "gasoline.csv", delimiter=",", skiprows=1, usecols=range(1, 403)
     ),
+    "SKAB": lambda folder: [_skab(path) for path in sorted(folder.glob("skab/*/*.csv"))],
+    "SKAB anomaly-free": lambda folder: _skab(folder / "skab" / "anomaly-free.csv"),
     "stock returns": _stock_returns,
     "TE training": lambda folder: np.loadtxt(folder / "tep" / "d00.dat").T,
     "TE tests": lambda folder: [np.loadtxt(folder / "tep" / f"d{n:02}_te.dat") for n in range(11)],

@@ -92,3 +92,65 @@ def test_a_perfect_fit_alarms_only_on_a_departure(rng, estimator):
     X[-1, 0] += 1e-3
     result = estimator(2).fit(X[:100]).monitor(X[100:])
     assert np.flatnonzero(result.spe > result.spe_limit).tolist() == [99]
+
+
+@pytest.mark.parametrize(("unknown", "least"), [(0.0, 0.93), (0.1, 0.9), (0.3, 0.8)])
+def test_a_row_is_judged_by_the_cells_that_it_has(rng, unknown, least):
+    loadings = rng.standard_normal((3, 300))
+
+    def rows(count, noise, share):
+        X = rng.standard_normal((count, 3)) @ loadings + noise * rng.standard_normal((count, 300))
+        return np.where(rng.random(X.shape) < share, np.nan, X)
+
+    model = IncrementalPCA(3).fit(rows(3000, 0.5, 0))
+    faulty = model.monitor(rows(1000, 0.59, unknown))
+    assert faulty.alarm.mean() >= least
+    assert (faulty.alarm == (faulty.t2 > faulty.t2_limit) | (faulty.spe > faulty.spe_limit)).all()
+    assert model.monitor(rows(2000, 0.5, unknown)).alarm.mean() <= 0.03
+
+
+@pytest.mark.parametrize("width", [8, 60])
+@pytest.mark.parametrize("count", [3, None])
+def test_heavy_tails_raise_the_limits(rng, width, count):
+    X = low_rank(rng, 30_000, width, 3, 0.5) / np.sqrt(rng.chisquare(4, (30_000, 1)) / 4)
+    rate = AutoAssociator(count).fit(X[:20_000]).monitor(X[20_000:]).alarm.mean()
+    assert 0.004 <= rate <= 0.02
+
+
+@pytest.mark.parametrize(("count", "width"), [(12, 6), (29, 200)])
+def test_the_rate_with_very_few_rows(rng, count, width):
+    tables = (low_rank(rng, count + 300, width, 3, 0.1) for _ in range(200))
+    rates = [AutoAssociator(3).fit(X[:count]).monitor(X[count:]).alarm.mean() for X in tables]
+    assert 0.005 <= np.mean(rates) <= 0.02
+
+
+def test_blame_names_a_sensor_that_the_components_absorb(real):
+    normal, rows = real("TE training"), real("TE tests")[0].copy()
+    rows[:, 1] += 10 * normal[:, 1].std()
+    result = AutoAssociator(0.95, standardize=True).fit(normal).monitor(rows)
+    assert (result.blame.argmax(axis=1) == 1).all()
+    assert_allclose(result.contributions.sum(axis=1), result.spe)
+
+
+def test_blame_is_the_fall_in_the_combined_index(rng):
+    X = low_rank(rng, 300, 6, 2, 0.3)
+    model, row = AutoAssociator(2).fit(X), X[:1] + 5 * np.eye(6)[2]
+
+    def index(rows):
+        result = model.monitor(rows)
+        return result.t2 / result.t2_limit + result.spe / result.spe_limit
+
+    shifts = np.linspace(-12, 12, 24_001)[:, None]
+    falls = [index(row)[0] - index(row + shifts * axis).min() for axis in np.eye(6)]
+    assert_allclose(model.monitor(row).blame[0], falls, atol=1e-4)
+
+
+@pytest.mark.parametrize("value", [0.0, 0.1, 1e4])
+def test_a_constant_feature_that_moves_raises_an_alarm(rng, estimator, value):
+    X = np.c_[low_rank(rng, 1000, 30, 3, 1.0), np.full(1000, value)]
+    model = estimator(3, standardize=True).fit(X[:500])
+    assert model.monitor(X[500:].astype(np.float32)).alarm.mean() < 0.05
+    X[:, -1] += 1
+    result = model.monitor(X[500:])
+    assert result.alarm.all()
+    assert (result.blame.argmax(axis=1) == 30).all()

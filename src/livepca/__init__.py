@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from livepca._estimators.autoassociator import AutoAssociator
     from livepca._estimators.incremental import IncrementalPCA
     from livepca._estimators.loading import load
+    from livepca._estimators.monitor import Monitor
     from livepca._file.archive import ModelFileError
     from livepca._missing.holes import NotConvergedWarning
     from livepca._uses.monitoring import Monitoring
@@ -16,6 +17,7 @@ __all__ = [
     "AutoAssociator",
     "IncrementalPCA",
     "ModelFileError",
+    "Monitor",
     "Monitoring",
     "Network",
     "NotConvergedWarning",
@@ -27,6 +29,7 @@ _HOMES = {
     "AutoAssociator": "_estimators.autoassociator",
     "IncrementalPCA": "_estimators.incremental",
     "ModelFileError": "_file.archive",
+    "Monitor": "_estimators.monitor",
     "Monitoring": "_uses.monitoring",
     "Network": "_uses.network",
     "NotConvergedWarning": "_missing.holes",

@@ -22,7 +22,7 @@ class Attributes(BaseEstimator):  # type: ignore[misc]
     """Attributes are properties, so that work is put off until one is read."""
 
     _streaming: ClassVar[bool]
-    _model: Model
+    _model: Model[State]
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         # Made before any fit, so that two threads' first updates take turns too.

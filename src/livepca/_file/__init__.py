@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from livepca._extras import needs_extra
-from livepca._file import archive, format1
+from livepca._file import archive, format1, monitor
 from livepca._file.atomic import replacing
 from livepca._model import State
+from livepca._monitor import MonitorState
 
 ORIGIN = "livepca.origin"
 """A note on what kind of command made the file. Loading drops it, as changes may follow."""
@@ -31,11 +32,26 @@ def save(state: State, path: str | os.PathLike[str], sources: Sequence[Path] = (
     return state
 
 
+def save_monitor(state: MonitorState, path: str | os.PathLike[str]) -> None:
+    with replacing(path) as draft, draft.open("wb") as file:
+        archive.write(file, monitor.VERSION, monitor.encode(state))
+
+
 def load(path: str | os.PathLike[str]) -> State:
+    """Read a model that is no monitor."""
+    if isinstance(state := load_any(path), MonitorState):
+        raise ValueError(f"{path} holds a monitor, which only monitor, report and info can use.")
+    return state
+
+
+def load_any(path: str | os.PathLike[str]) -> State | MonitorState:
     """Read a model. Dask is imported only for one whose codes were on workers."""
-    with archive.opened(path, format1.VERSION) as contents:
-        state = format1.decode(contents.tree())
-    state = state._replace(notes={key: note for key, note in state.notes.items() if key != ORIGIN})
+    with archive.opened(path, monitor.VERSION) as contents:
+        tree = contents.tree()
+        tree["notes"].pop(ORIGIN, None)
+        if "monitor" in tree:
+            return monitor.decode(tree)
+        state = format1.decode(tree)
     if CODES not in state.notes:
         return state
     with needs_extra("dask", f"{path}, which was fitted on a cluster,"):
@@ -54,5 +70,5 @@ def in_memory(state: State) -> State:
 
 def origin_of(path: str | os.PathLike[str]) -> object:
     """Return the note `ORIGIN`, without reading the file's arrays."""
-    with archive.opened(path, format1.VERSION) as contents:
+    with archive.opened(path, monitor.VERSION) as contents:
         return contents.description["notes"].get(ORIGIN)

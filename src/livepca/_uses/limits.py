@@ -2,6 +2,7 @@
 
 Components are fitted to the training rows, so new rows leave larger residuals than those did. The
 limits allow for that, and for training rows that are worth less because they repeat each other.
+Where the model's own rows have heavier tails than a Gaussian's, the limits are raised to match.
 """
 
 import math
@@ -10,11 +11,14 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from livepca._linalg.dense import squared_norms
+from livepca._linalg.device import to_host
 from livepca._model import State
 from livepca._model.batch_means import BATCH, BATCHES
 from livepca._model.spectrum import Spectrum
 from livepca._types import Array
 from livepca._uses.coding import completed
+
+_TAIL_ROWS, _TAIL_CELLS = 8192, 1 << 22
 
 _LATEST: WeakKeyDictionary[Spectrum, tuple[float, tuple[float, float]]] = WeakKeyDictionary()
 """For each spectrum in use, the last rate that was asked for and its limits."""
@@ -35,6 +39,14 @@ def control_limits(state: State, alpha: float) -> tuple[float, float]:
 
 
 def _worked_out(state: State, alpha: float) -> tuple[float, float]:
+    # The formulas are exact only in the limit, so with few rows they aim lower.
+    samples = state.spectrum.summary.moments.effective_count
+    t2_limit, spe_limit = _gaussian_limits(state, alpha / (1 + (12 / samples) ** 2))
+    t2_factor, spe_factor = _tail_factors(state, alpha)
+    return t2_limit * t2_factor, spe_limit * spe_factor
+
+
+def _gaussian_limits(state: State, alpha: float) -> tuple[float, float]:
     spectrum = state.spectrum
     count, moments = modelled_count(spectrum), spectrum.summary.moments
     leading, width = spectrum.variances[:count], len(spectrum.columns)
@@ -46,7 +58,8 @@ def _worked_out(state: State, alpha: float) -> tuple[float, float]:
     autocorrelation = _autocorrelation_time(state, count)
     # Autocorrelation costs a covariance about half of what it costs a mean.
     independent = max(2 * samples / (1 + autocorrelation), min(samples, 2.0 * count + 2))
-    bias = _eigenvalue_bias(leading, rest, independent, width - count)
+    spare = max(independent - count, independent / 2)
+    bias = _eigenvalue_bias(leading, rest, spare, width - count)
     # The components' variances are too high by the bias, unless slow drifts have yet to show.
     shrinkage = 1 - (bias.sum(axis=1) / leading).sum() / max(count, 1) * max(
         0.0, 2 - autocorrelation
@@ -56,8 +69,44 @@ def _worked_out(state: State, alpha: float) -> tuple[float, float]:
     epsilon = np.finfo(np.float32 if state.float32 else np.float64).eps
     rounding = 4 * float(epsilon) * spectrum.mean / spectrum.scale
     floor = float(1e-13 * leading.sum() + rounding @ rounding)
-    spe_limit = _weighted_chi2_quantile(rest, samples, width - count, alpha) if rest.any() else 0.0
+    # A new row's residual also grows with its leverage, which widens the distribution.
+    leverage = count / spare**2
+    spe_limit = _weighted_chi2_quantile(rest, samples, width - count, alpha, leverage)
     return float(shrinkage) * _t2_limit(count, independent, alpha), max(spe_limit, floor)
+
+
+def _tail_factors(state: State, alpha: float) -> list[float]:
+    """Return by how much the model's own T² and SPE outrun their Gaussian quantiles.
+
+    A factor is 1 unless more rows lie beyond the quantile than chance allows. A truncated model
+    holds only part of each residual, which is held against the quantile of that part.
+    """
+    spectrum, store = state.spectrum, state.spectrum.store
+    count, most = modelled_count(spectrum), min(_TAIL_ROWS, _TAIL_CELLS // state.features.count)
+    if state.settings.forgets_rows or store.distributed or min(store.n_samples, most) < 2 / alpha:
+        return [1.0, 1.0]
+    rows = np.linspace(0, store.n_samples - 1, min(store.n_samples, most), dtype=np.intp)
+    weights = store.weights[rows] / (store.weights[rows].sum() or 1.0)
+    z = spectrum.deviations(completed(spectrum, to_host(store.cells(rows))))
+    codes = z @ spectrum.components[:count].T
+    statistics = (
+        codes**2 @ (1 / spectrum.variances[:count]),
+        squared_norms(z - codes @ spectrum.components[:count]),
+    )
+    held = spectrum.summary.svd.values[count:] ** 2 / spectrum.degrees_of_freedom
+    held = held[held > 1e-13 * spectrum.variances.sum()]
+    chance, factors = alpha + 3 * np.sqrt(alpha * weights @ weights), []
+    for values, variances in zip(statistics, (np.ones(count), held), strict=True):
+        gaussian = _weighted_chi2_quantile(variances, 1e9, max(len(variances), 1), alpha)
+        heavy = gaussian > 0 and weights @ (values > gaussian) > chance
+        # A little beyond the quantile, which is itself only an estimate.
+        share = 1 - 0.7 * alpha
+        factors.append(
+            float(np.quantile(values, share, weights=weights, method="inverted_cdf") / gaussian)
+            if heavy
+            else 1.0
+        )
+    return factors
 
 
 def _t2_limit(count: int, samples: float, alpha: float) -> float:
@@ -116,14 +165,20 @@ def _autocorrelation_time(state: State, count: int) -> float:
     )
 
 
-def _weighted_chi2_quantile(variances: Array, samples: float, width: int, alpha: float) -> float:
-    """Return the quantile of Σ variance·z² from its first three moments (Imhof 1961)."""
+def _weighted_chi2_quantile(
+    variances: Array, samples: float, width: int, alpha: float, extra: float = 0.0
+) -> float:
+    """Return the quantile of Σ variance·z² from its first three moments (Imhof 1961).
+
+    `extra` is added to half of its squared coefficient of variation.
+    """
     from scipy.special import fdtri
 
-    first = variances.sum()
+    if not (first := variances.sum()):
+        return 0.0
     shares = variances / first
     # Sample eigenvalues are more spread out than the true ones.
-    second = max(shares @ shares - 1 / samples, 1 / width)
+    second = max(shares @ shares - 1 / samples, 1 / width) + extra
     third = max((shares**3).sum() - 3 * second / samples - 1 / samples**2, second**2)
     freedom = second**3 / third**2
     quantile = freedom * fdtri(freedom, freedom * (samples - 1), 1 - alpha)
