@@ -39,7 +39,9 @@ def troubled(plant, rng):
     plant.iloc[1200:1240] = np.nan
     plant.iloc[1400:1403, 6] = 2
     plant.iloc[1950:, 3] -= 15
-    return plant.mask(rng.random(plant.shape) < 0.02)
+    holes = rng.random(plant.shape) < 0.02
+    holes[1199] = False
+    return plant.mask(holes)
 
 
 def story(monitor):
@@ -218,13 +220,13 @@ def test_a_new_sensor_is_watched_once_it_has_a_history(plant):
 
 def test_the_state_stops_growing(rng):
     monitor, sizes = Monitor(learn=True).fit(rng.standard_normal((500, 2))), []
-    for _ in range(3):
-        X = rng.standard_normal((30_000, 2))
-        X[::25, 0] = 1000
+    for count in (65_000, 30_000):
+        X = rng.standard_normal((count, 2))
+        X[::60, 0] = 1000
         monitor.update(X)
         sizes.append(len(pickle.dumps(monitor)))
-    assert len(monitor.events_) <= 1001
-    assert sizes[2] <= 1.05 * sizes[0]
+    assert len(monitor.events_) in (1000, 1001)
+    assert sizes[1] <= 1.05 * sizes[0]
 
 
 def test_reset_forgets_the_open_event_only(troubled):

@@ -73,3 +73,18 @@ def test_a_long_chart_keeps_its_spike_and_contributions_name_it(model):
 def test_a_mistake_is_named(draw, message):
     with pytest.raises(ValueError, match=message):
         draw()
+
+
+def test_rows_are_drawn_over_the_training_cloud():
+    rows, cloud = plot.codes(AutoAssociator(2).fit(TABLE), TABLE[:7]).axes[0].collections
+    assert len(rows.get_offsets()) == 7
+    np.testing.assert_allclose(np.abs(cloud.get_offsets()), np.abs(BATCH.transform(TABLE)))
+
+
+def test_the_loadings_of_spectra_are_curves_over_their_wavelengths():
+    wavelengths = np.arange(900, 1100, 2)
+    peaks = np.exp(-(((wavelengths - [[950], [1040]]) / 15) ** 2))
+    spectra = pd.DataFrame(RNG.random((30, 2)) @ peaks, columns=[f"{w} nm" for w in wavelengths])
+    model = AutoAssociator(2).fit(spectra)
+    x, y = plot.loadings(model).axes[1].lines[0].get_data()
+    np.testing.assert_array_equal([x, y], [wavelengths, model.components_[1]])

@@ -13,7 +13,6 @@ import numpy as np
 from livepca._linalg.device import to_numpy
 from livepca._model import State
 from livepca._report import figures
-from livepca._report.alarms import blame
 from livepca._report.figures import Figure
 from livepca._tables.chunks import is_dask
 from livepca._uses.coding import sample_codes
@@ -41,7 +40,7 @@ def codes(
     *,
     figure: Figure | None = None,
 ) -> Figure:
-    """The rows of `X`, or else the model's own samples, on one or two components."""
+    """The rows of `X` over the model's own samples, or those alone, on one or two components."""
     state = _state_of(estimator)
     chosen = _chosen(state, components, default=2)
     if len(chosen) > 2:
@@ -49,7 +48,9 @@ def codes(
     if X is None and state.settings.streaming:
         raise ValueError("An IncrementalPCA keeps no codes; pass the rows to draw as X.")
     values = sample_codes(state) if X is None else estimator._codes(X, None)
-    return figures.codes(np.asarray(to_numpy(values)[:, chosen]), chosen, figure)
+    is_over = X is not None and not state.settings.streaming
+    cloud = np.asarray(to_numpy(sample_codes(state))[:, chosen]) if is_over else None
+    return figures.codes(np.asarray(to_numpy(values)[:, chosen]), chosen, figure, cloud)
 
 
 def control_charts(
@@ -69,10 +70,11 @@ def contributions(
     *,
     figure: Figure | None = None,
 ) -> Figure:
-    """For some `rows` of `X`, the features behind whichever statistic is worse."""
+    """For some `rows` of `X`, the features to blame for an alarm, or else their contributions."""
     if not len(rows):
         raise ValueError("rows is empty; name at least one row of X.")
-    values = blame(_scores(estimator, X, alpha), np.asarray(rows))
+    scores, at = _scores(estimator, X, alpha), np.asarray(rows)
+    values = np.where(scores.alarm[at, None], scores.blame[at], scores.contributions[at])
     panels = [(f"row {row}", parts) for row, parts in zip(rows, values, strict=True)]
     return figures.contributions(_state_of(estimator), panels, figure)
 

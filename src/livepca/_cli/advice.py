@@ -7,10 +7,12 @@ from livepca._cli.reading.batch import Batch
 from livepca._cli.table_reader import TableReader
 from livepca._errors import listed
 from livepca._model import State
+from livepca._monitor.survey import find_glitches
 from livepca._types import Array
 
 _NEARLY_ALL = 0.9
 _COLUMNS_TO_JUDGE = 40
+_FEWEST_ROWS, _ROWS_TO_JUDGE = 50, 200
 
 
 def announce_empty(empty: list[str], n_features: int) -> list[str]:
@@ -32,6 +34,31 @@ def warn_of_dominant_feature(state: State) -> None:
             f"{variances[largest] / variances.sum():.1%} "
             "of the variance, so the first component is little more than that column. "
             "If the columns have different units, fit with --standardize."
+        )
+
+
+def warn_of_glitches(batch: Batch) -> None:
+    """Name cells so wild that they hold much of their column's variance, and so hide faults."""
+    if batch.is_sparse or batch.n_rows < _FEWEST_ROWS:
+        return
+    values, places = batch.values, []
+    with np.errstate(all="ignore"):
+        # The first rows give the usual range, without a sort of the whole table.
+        low, high = np.sort(values[:_ROWS_TO_JUDGE], axis=0)[
+            np.array([1, 9]) * min(batch.n_rows, _ROWS_TO_JUDGE) // 10
+        ]
+        reach = np.maximum(np.fmax.reduce(values) - high, low - np.fmin.reduce(values)) / (
+            high - low
+        )
+    for j in np.flatnonzero(np.isfinite(reach) & (reach > 5))[:_COLUMNS_TO_JUDGE]:
+        known = np.flatnonzero(~np.isnan(values[:, j]))
+        found = find_glitches(column := values[known, j].astype(float))
+        if found.any() and column.var() > 2 * column[~found].var():
+            places.append(f"{batch.features[j]!r} in row {listed(batch.rows[known[found]], 3)}")
+    if places:
+        warn(
+            f"these cells look like glitches, and widen the limits of monitor: "
+            f"{'; '.join(places[:8])}. Blank them, or let fit --monitor set them aside."
         )
 
 

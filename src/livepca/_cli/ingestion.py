@@ -87,7 +87,11 @@ class Ingestion:
     and goes back to its earlier state if the file turns out to be one that it has learned.
     """
 
-    def __init__(self, model: OpenModel, reader: TableReader, on_duplicate: OnDuplicate) -> None:
+    def __init__(
+        self, model: OpenModel, reader: TableReader, on_duplicate: OnDuplicate, live: bool = False
+    ) -> None:
+        """If `live`, no row waits for the end of the file."""
+        self._live, self._has_warned = live, False
         self.model, self.reader, self.on_duplicate = model, reader, on_duplicate
         self.n_learned = 0
         self._before = model.state
@@ -103,7 +107,9 @@ class Ingestion:
         self._digest.update(batch)
         warn_of_missing_value_code(batch, self.reader)
         wanted = np.full(batch.n_rows, wanted)
-        if self.model.state.samples.keys is None:
+        if self._live:
+            self._learn_what_can_be(batch, wanted)
+        elif self.model.state.samples.keys is None:
             self._learn(batch, wanted)
         else:
             # Keys are parsed, and their repeats counted, over the whole file.
@@ -125,6 +131,18 @@ class Ingestion:
             batches, wanted = zip(*self._waiting, strict=True)
             self._learn(stacked(batches), np.concatenate(wanted))
         self.model.notes.record_files([self._digest.hex()])
+
+    def _learn_what_can_be(self, batch: Batch, wanted: Mask) -> None:
+        """Halve a batch that has a bad key or weight, until only that row is left out."""
+        try:
+            self._learn(batch, wanted)
+        except ValueError as error:
+            if half := batch.n_rows // 2:
+                self._learn_what_can_be(batch.part(0, half), wanted[:half])
+                self._learn_what_can_be(batch.part(half, batch.n_rows), wanted[half:])
+            elif not self._has_warned:
+                warn(f"{error} Such rows are scored, but not learned.")
+                self._has_warned = True
 
     def _learn(self, batch: Batch, wanted: Mask) -> None:
         state, reader = self.model.state, self.reader

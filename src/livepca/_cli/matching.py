@@ -7,11 +7,14 @@ from livepca._cli.reading.batch import Batch
 from livepca._cli.table_reader import TableReader
 from livepca._errors import listed
 from livepca._model import State
+from livepca._monitor import MonitorState
 from livepca._tables import Features
 from livepca._tables.features import positional_names
 
 
-def for_reading(batch: Batch, state: State, reader: TableReader, may_lack: bool = False) -> Batch:
+def for_reading(
+    batch: Batch, state: State | MonitorState, reader: TableReader, may_lack: bool = False
+) -> Batch:
     """Return the model's features in its order. Other columns become labels."""
     features, new_features = state.features, state.settings.new_features
     batch = _with_names(batch, features, new_features, reader)

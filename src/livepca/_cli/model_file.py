@@ -10,6 +10,7 @@ from livepca import _file
 from livepca._cli.console import counted, say
 from livepca._cli.outputs import check_destination, locked
 from livepca._model import State
+from livepca._monitor import MonitorState
 
 Origin = Literal["fit", "update"]
 
@@ -32,6 +33,8 @@ class Notes:
     """Digests of the files learned lately, oldest first."""
     row_order: dict[str, str] = field(default_factory=dict)
     """For a model without keys, a digest of each label column: a check on the order of its rows."""
+    streams: dict[str, int] = field(default_factory=dict)
+    """For `monitor --learn`, how many rows it has read after each of the latest first rows."""
 
     def record_files(self, digests: Sequence[str]) -> None:
         """Note that the model has learned the rows of further files."""
@@ -45,7 +48,9 @@ class OpenModel:
     state: State
     notes: Notes = field(default_factory=Notes)
 
-    def save(self, path: Path, origin: Origin | None, sources: Sequence[Path] = ()) -> None:
+    def save(
+        self, path: Path, origin: Origin | None, sources: Sequence[Path] = (), quiet: bool = False
+    ) -> None:
         """Write the file, which nobody may read who cannot read the models at `sources`."""
         state, notes = self.state.solved(), self.notes
         # A column that was left out of one file or model may have come in through another.
@@ -54,15 +59,41 @@ class OpenModel:
         notes.removed = [name for name in notes.removed if name not in features]
         entries = {**state.notes, _file.ORIGIN: origin, _SECTION: asdict(notes)}
         self.state = _file.save(state._replace(notes=entries), path, sources)
-        say(f"Wrote {path}: {summary(state)}.")
+        if not quiet:
+            say(f"Wrote {path}: {summary(state)}.")
+
+
+@dataclass
+class OpenMonitor:
+    """The same for a monitor."""
+
+    state: MonitorState
+    notes: Notes = field(default_factory=Notes)
+
+    def save(self, path: Path, origin: Origin | None, quiet: bool = False) -> None:
+        entries = {**self.state.notes, _file.ORIGIN: origin, _SECTION: asdict(self.notes)}
+        _file.save_monitor(self.state._replace(notes=entries), path)
+        if not quiet:
+            say(f"Wrote {path}: {summary(self.state)}.")
 
 
 def open_model(path: Path, *, to_change: bool = False) -> OpenModel:
+    if isinstance(opened := open_any(path, to_change=to_change), OpenMonitor):
+        raise ValueError(
+            f"{path} holds a monitor, which only monitor, report and info can use. "
+            "Fit another model without --monitor."
+        )
+    return opened
+
+
+def open_any(path: Path, *, to_change: bool = False) -> OpenModel | OpenMonitor:
     """Load a model: with its components worked out or, `to_change` it, with its codes in memory."""
-    state = (_file.in_memory if to_change else State.solved)(_file.load(path))
+    state = _file.load(path)
     stored = state.notes.get(_SECTION, {})
     notes = Notes(**{f.name: stored[f.name] for f in fields(Notes) if f.name in stored})
-    return OpenModel(state, notes)
+    if isinstance(state, MonitorState):
+        return OpenMonitor(state, notes)
+    return OpenModel(_file.in_memory(state) if to_change else state.solved(), notes)
 
 
 @contextmanager
@@ -93,7 +124,10 @@ def creating(path: Path, force: bool, inputs: Sequence[Path], origin: Origin) ->
         yield
 
 
-def summary(state: State) -> str:
+def summary(state: State | MonitorState) -> str:
+    if isinstance(state, MonitorState):
+        rows = counted(len(state.normal_rows), "normal row")
+        return f"a monitor of {counted(state.features.count, 'feature')}, which keeps {rows}"
     ratios = state.spectrum.ratios
     return (
         f"{counted(state.n_samples, 'sample')}, {counted(state.features.count, 'feature')}, "

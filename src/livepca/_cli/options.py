@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 STDIN = Path("-")
+DEFAULT_ALPHA = 0.01
 
 ModelFile = Annotated[Path, Parameter(help="The model file.")]
 DataFiles = Annotated[
@@ -32,7 +33,8 @@ Force = Annotated[
     Parameter(help="Let -o replace a model that has been updated, or a file that is no model."),
 ]
 Alpha = Annotated[
-    float, Parameter(help="The rate of false alarms that each limit aims at.", show_default=True)
+    float | None,
+    Parameter(help="The rate of false alarms to aim at; by default 0.01, or a monitor's own."),
 ]
 NewFeatures = Annotated[
     Literal["error", "zero", "unknown"] | None,
@@ -88,3 +90,7 @@ class Reading:
 
 
 DEFAULT_READING = Reading()
+
+
+def is_pipe(path: Path) -> bool:
+    return path == STDIN or path.is_fifo()

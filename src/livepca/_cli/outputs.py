@@ -47,7 +47,10 @@ def locked(path: Path) -> Iterator[None]:
         try:
             _acquire(lock_file, stack, wait=False)
         except (Timeout, BlockingIOError):
-            say(f"Waiting for another command to finish with {path}.")
+            say(
+                f"Waiting for another command to finish with {path}; "
+                "a running monitor --learn keeps it until it is stopped."
+            )
             _acquire(lock_file, stack, wait=True)
         yield
 

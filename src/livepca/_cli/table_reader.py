@@ -8,15 +8,17 @@ import numpy as np
 import polars as pl
 
 from livepca._cli.console import say, with_progress
-from livepca._cli.model_file import Notes, OpenModel
-from livepca._cli.options import STDIN, Reading
-from livepca._cli.reading.batch import Batch, stacked
+from livepca._cli.model_file import Notes, OpenModel, OpenMonitor
+from livepca._cli.options import Reading, is_pipe
+from livepca._cli.reading.batch import Batch, as_text, stacked
 from livepca._cli.reading.files import read_file
 from livepca._cli.reading.keys import KeyParser, key_kind
 from livepca._cli.reading.names import Expected, folded
 from livepca._cli.reading.numbers import decimal_mark, parse_numbers
 from livepca._errors import listed
 from livepca._types import Array
+
+_TIME = r"\d[-/.]\w+[-/.]\d|\d:\d\d"
 
 
 class TableReader:
@@ -26,22 +28,26 @@ class TableReader:
         self,
         paths: Sequence[Path],
         given: Reading,
-        model: OpenModel | None = None,
+        model: OpenModel | OpenMonitor | None = None,
         learning: bool = True,
+        lenient: bool = False,
     ) -> None:
-        """Unless `learning`, a named column that the model lacks is a label, whatever it holds."""
+        """Unless `learning`, a named column that the model lacks is a label, whatever it holds.
+
+        If `lenient`, and from a live pipe, a bad cell is unknown and a cut line is passed over.
+        """
         notes = Notes() if model is None else model.notes
         self.paths, self.given = paths, given
         self.options = _with_remembered(given, notes)
         date_format = given.date_format or notes.date_format
         self.key_parser = KeyParser(None, date_format, insist=given.date_format is not None)
         self.features: list[str] = []
-        self._closed = False
+        self._closed, self._lenient = False, lenient
         if model is not None:
-            features, keys = model.state.features, model.state.samples.keys
-            self.features = features.display_names
-            self._closed = not learning and features.names is not None
-            self.key_parser.kind = None if keys is None else key_kind(keys.array)
+            self.features = model.state.features.display_names
+            self._closed = not learning and model.state.features.names is not None
+        if isinstance(model, OpenModel) and (keys := model.state.samples.keys) is not None:
+            self.key_parser.kind = key_kind(keys.array)
         self._unseen = {*given.exclude, *given.include}
         self._files_left = len(paths)
         self.said: set[str] = set()
@@ -51,10 +57,11 @@ class TableReader:
         """Yield one file's rows; with `live`, those from a pipe as soon as they arrive."""
         options = self.options
         aside = (*options.key, *options.exclude, *filter(None, [options.weights]))
-        expected = Expected((*self.features, *options.include), aside, self._closed)
+        live = live and is_pipe(path)
+        features = (*self.features, *options.include)
+        expected = Expected(features, aside, self._closed, self._lenient or live)
         self._files_left -= 1
-        is_pipe = path == STDIN or path.is_fifo()
-        batches = read_file(path, options, expected, live and is_pipe)
+        batches = read_file(path, options, expected, live)
         shown = batches if self.silent else with_progress(batches, path.name)
         for number, batch in enumerate(shown):
             if not batch.labels.width and (np.diff(batch.rows) > 1).any():
@@ -103,6 +110,19 @@ class TableReader:
                 f"column in {batch.source} with --key; its columns are {listed(batch.order)}."
             )
         return None
+
+    def time_columns(self, batch: Batch) -> pl.DataFrame:
+        """Return the key columns as text, or else the labels that look like a date and a time."""
+        labels = as_text(batch.labels)
+        if (key := list(self.options.key)) and set(key) <= set(labels.columns):
+            return labels[key]
+        return pl.DataFrame([c for c in labels if c.str.contains(_TIME).any()][:2])
+
+    def times(self, batch: Batch) -> Array | None:
+        """Return the rows' times as the file writes them, so that none can be refused."""
+        if not (columns := self.time_columns(batch)).width:
+            return None
+        return columns.select(pl.concat_str(pl.all().fill_null(""), separator=" ")).to_numpy()[:, 0]
 
     def say_once(self, message: str) -> None:
         if message not in self.said and not self.silent:

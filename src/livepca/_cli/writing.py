@@ -55,7 +55,7 @@ def named_columns(values: Array, names: Sequence[str]) -> pl.DataFrame:
 
 def write_results(results: Iterable[Result], path: Path | None, inputs: Sequence[Path]) -> None:
     if path is None or path in STANDARD_OUTPUT:
-        for text in _delimited(_frames(results), ",", for_terminal=sys.stdout.isatty()):
+        for text in delimited(_frames(results), ",", for_terminal=sys.stdout.isatty()):
             sys.stdout.buffer.write(text)
             sys.stdout.buffer.flush()
         return
@@ -72,7 +72,7 @@ def write_results(results: Iterable[Result], path: Path | None, inputs: Sequence
             zipped = partial(gzip.GzipFile, path.name, "wb", 9)
             pack = zipped if path.suffix.lower() == ".gz" else nullcontext
             with scratch.open("wb") as file, pack(file) as stream:
-                stream.writelines(_delimited(_frames(results), _SEPARATORS[kind]))
+                stream.writelines(delimited(_frames(results), _SEPARATORS[kind]))
 
 
 def _frames(results: Iterable[Result]) -> Iterator[pl.DataFrame]:
@@ -90,7 +90,7 @@ def _frames(results: Iterable[Result]) -> Iterator[pl.DataFrame]:
         yield frame
 
 
-def _delimited(
+def delimited(
     frames: Iterable[pl.DataFrame], separator: str, for_terminal: bool = False
 ) -> Iterator[bytes]:
     for number, frame in enumerate(frames):

@@ -12,7 +12,7 @@ from livepca._monitor import MonitorState
 
 def load(path: str | os.PathLike[str]) -> AutoAssociator | IncrementalPCA | Monitor:
     """Return the model that `save` or the command line wrote, ready for more updates."""
-    state = _file.load_any(path)
+    state = _file.load(path)
     if isinstance(state, MonitorState):
         monitor = Monitor(**vars(state.settings))
         monitor._model = Model(state)

@@ -84,7 +84,7 @@ class Monitor(BaseEstimator):  # type: ignore[misc]
     @property
     def events_(self) -> list[Event]:
         """The latest 1,000 spells of alarm and any that still last, oldest first."""
-        return self._fitted(self._model.state).events
+        return self._fitted(self._model.state).events_since()
 
     @property
     def findings_(self) -> list[Finding]:

@@ -37,14 +37,7 @@ def save_monitor(state: MonitorState, path: str | os.PathLike[str]) -> None:
         archive.write(file, monitor.VERSION, monitor.encode(state))
 
 
-def load(path: str | os.PathLike[str]) -> State:
-    """Read a model that is no monitor."""
-    if isinstance(state := load_any(path), MonitorState):
-        raise ValueError(f"{path} holds a monitor, which only monitor, report and info can use.")
-    return state
-
-
-def load_any(path: str | os.PathLike[str]) -> State | MonitorState:
+def load(path: str | os.PathLike[str]) -> State | MonitorState:
     """Read a model. Dask is imported only for one whose codes were on workers."""
     with archive.opened(path, monitor.VERSION) as contents:
         tree = contents.tree()

@@ -46,7 +46,7 @@ def decode(tree: Tree) -> MonitorState:
 def _encoded(value: Any) -> Any:
     """Whatever JSON lacks becomes a dictionary with one entry, which names its kind."""
     if type(value) in _NAMES:
-        fields = value._asdict() if isinstance(value, tuple) else asdict(value)
+        fields = value._asdict() if hasattr(value, "_asdict") else asdict(value)
         return {_NAMES[type(value)]: {name: _encoded(field) for name, field in fields.items()}}
     if isinstance(value, np.datetime64 | np.timedelta64):
         return {"time": [value.dtype.str, int(value.view(np.int64))]}

@@ -75,7 +75,7 @@ def fit_baseline(values: Array, weights: Array, roles: Roles, alpha: float) -> B
 
 def _columns(values: Array, roles: Roles) -> tuple[Array, Mask]:
     """Return the features and the rates, in the rows that are not blank, and which those are."""
-    kept = ~np.isnan(values[:, roles.watched]).all(axis=1)
+    kept = np.count_nonzero(~np.isnan(values) & roles.watched, axis=1) > 0
     # Infinity spoils every rate that would reach across a break.
     values = np.where(kept[:, None], np.where(roles.watched, values, 0.0), np.inf)
     with np.errstate(invalid="ignore"):

@@ -25,7 +25,7 @@ _FARTHEST = 1e100
 
 
 class Metric(NamedTuple):
-    """What centred, scaled rows are measured with. Its columns are the features, then some rates."""
+    """What centred, scaled rows are measured with. The columns are the features, then rates."""
 
     precision: Array
     """Shape (columns, columns): the inverse covariance of the rows."""

@@ -43,7 +43,7 @@ def extended(history: History, values: Array, halflife: float | None) -> History
     values = np.concatenate([history.values, values[(run == 0) | (run == _SHORTEST_BREAK)]])
     # One blank row stands for a whole break, so that a long alarm ages nothing.
     blank = np.isnan(values).all(axis=1)
-    values = values[~(blank & np.roll(blank, 1)) | (np.arange(len(blank)) < len(history.numbers))]
+    values = values[~(blank & np.roll(blank, 1)) | (np.arange(len(values)) < len(history.numbers))]
     added = np.arange(1, 1 + len(values) - len(history.numbers))
     numbers = np.append(history.numbers, history.numbers[-1] + added)
 

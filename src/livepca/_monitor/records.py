@@ -13,7 +13,7 @@ Kind = Literal["deviation", "stuck", "silent"]
 
 _MEANINGS = {
     "constant": "is constant; any other value raises an alarm",
-    "discrete": "is discrete; it explains the others, and a value outside its range raises an alarm",
+    "discrete": "is discrete; it explains the others, and raises an alarm outside its range",
     "drifting": "drifts; its steps are watched but not its level, so a slow fault can go unseen",
     "sparse": "has too few known values to be watched",
     "glitch": "has glitches, which were set aside, at",
@@ -46,6 +46,10 @@ class Event:
     """The highest score; for a stuck or silent sensor, how many times its limit the spell grew."""
     features: dict[str, str]
     """The likeliest culprit first, each with "high", "low", "flat" or "blank"."""
+
+    def __str__(self) -> str:
+        until = "on" if self.end is None else f"to {self.end}"
+        return f"From {self.start} {until}, {self.kind}: {self.summary}."
 
     @property
     def summary(self) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,8 @@ class MonitorSettings:
     learn: bool = False
     halflife: float | None = None
     drifting: Any = None
+    new_features: ClassVar[str] = "error"
+    """What a call that only reads makes of other columns, in the estimators' terms."""
 
     def __post_init__(self) -> None:
         if not (isinstance(self.alpha, Real) and 0 < self.alpha < 1):
@@ -52,9 +54,16 @@ class MonitorState(NamedTuple):
     """The command line's own records, which are saved as JSON."""
 
     @property
-    def events(self) -> list[Event]:
-        names, spells = self.features.display_names, self.progress.closed + self.progress.open
-        return [spell.event(names) for spell in sorted(spells, key=lambda s: (s.first_row, s.kind))]
+    def normal_rows(self) -> Array:
+        """The rows that the monitor keeps and is fitted to."""
+        return self.history.values[~np.isnan(self.history.values).all(axis=1)]
+
+    def events_since(self, row: int = 0) -> list[Event]:
+        """Return the events that lasted until this row or later, oldest first."""
+        spells = [s for s in self.progress.closed + self.progress.open if s.last_row >= row]
+        spells.sort(key=lambda spell: (spell.first_row, spell.kind))
+        names = self.features.display_names
+        return [spell.event(names) for spell in spells]
 
     @property
     def findings(self) -> list[Finding]:

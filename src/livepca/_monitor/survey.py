@@ -54,8 +54,8 @@ def survey(values: Array, fewest: float) -> tuple[Roles, Mask]:
     drifting = watched & ~discrete
     tags = np.nan_to_num(values[:, discrete] - low[discrete])
     for j in np.flatnonzero(drifting):
-        known = ~np.isnan(values[:, j]) & ~glitches[:, j]
-        drifting[j] = drifts(_unexplained(values[known, j], tags[known]))
+        sound = ~np.isnan(values[:, j]) & ~glitches[:, j]
+        drifting[j] = drifts(_unexplained(values[sound, j], tags[sound]))
     return Roles(watched, discrete, drifting, low, high, stuck_after, silent_after), glitches
 
 
@@ -73,7 +73,7 @@ def find_glitches(column: Array) -> Mask:
 
 
 def _is_discrete(column: Array) -> bool:
-    """A coarse sensor has few values too, but it flickers, and they are fractions or some are rare."""
+    """A coarse sensor has few values too, but they flicker, and are fractions or partly rare."""
     levels, counts = np.unique(column, return_counts=True)
     if len(levels) > min(_MOST_LEVELS, len(column) / 5):
         return False

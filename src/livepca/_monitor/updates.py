@@ -58,9 +58,10 @@ def fit(settings: MonitorSettings, table: Table) -> MonitorState:
 
 def update(state: MonitorState, table: Table) -> tuple[MonitorState, Verdict]:
     """Judge the next rows. Fits fall on fixed counts of rows, however those are cut into calls."""
-    count, start, keys = table.n_rows, 0, table.keys
+    count, start = table.n_rows, 0
+    keys: Any = table.keys
     if keys is None or (table.numbered_rows and not state.keyed):
-        keys = range(state.progress.rows, state.progress.rows + count)  # type: ignore[assignment]
+        keys = range(state.progress.rows, state.progress.rows + count)
     state, values = _matched(state, table)
     require_memory(8 * count * values.shape[1], "The blame", "Pass fewer rows at a time.")
     whole = Verdict(
@@ -105,7 +106,8 @@ def _matched(state: MonitorState, table: Table) -> tuple[MonitorState, Any]:
     if (own < 0).all() or (not state.settings.learn and (len(new) or (own < 0).any())):
         names = features.joined(table, new).display_names
         raise RefusedError(
-            f"The table's features are not the monitor's. New: {listed(names[len(own) :]) or 'none'}. "
+            f"The table's features are not the monitor's. "
+            f"New: {listed(names[len(own) :]) or 'none'}. "
             f"Missing: {listed(names[j] for j in np.flatnonzero(own < 0)) or 'none'}.",
             "Pass the same columns, with NaN where unknown, or set learn=True to take in new ones.",
         )

@@ -1,4 +1,4 @@
-"""What a report keeps of a monitored table: four numbers a row, and the worst alarms."""
+"""What a report keeps of a monitored table: five numbers a row, and the worst alarms."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from livepca._model import State
-from livepca._report.alarms import blame, severity
 from livepca._tables import Table
 from livepca._types import Array
 from livepca._uses.coding import transform
@@ -21,7 +20,7 @@ class Alarm:
     severity: float
     t2: float
     spe: float
-    contributions: Array
+    blame: Array
 
 
 class Findings:
@@ -31,25 +30,33 @@ class Findings:
         self.worst: list[Alarm] = []
         self._codes: list[Array] = []
         self._statistics: list[Array] = []
+        self._times: list[Array] = []
         self._limits = (np.nan, np.nan)
 
-    def examine(self, table: Table, label_of: Callable[[int], str]) -> None:
+    def examine(self, table: Table, label_of: Callable[[int], str], times: Array | None) -> None:
         scores = monitor(self.state, table, self.alpha)
         self._codes.append(transform(self.state, table)[:, :2].copy())
         self._statistics.append(np.array([scores.t2, scores.spe]))
         self._limits = (scores.t2_limit, scores.spe_limit)
-        alarms, badness = np.flatnonzero(scores.alarm), severity(scores)
+        self._times += [] if times is None else [times]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            badness = np.fmax(scores.t2 / scores.t2_limit, scores.spe / scores.spe_limit)
+        alarms = np.flatnonzero(scores.alarm)
         self.n_rows += table.n_rows
         self.n_alarms += len(alarms)
         worst = alarms[np.argsort(-badness[alarms])[:_WORST_KEPT]]
         candidates = [
             Alarm(label_of(i), badness[i], scores.t2[i], scores.spe[i], parts)
-            for i, parts in zip(worst.tolist(), blame(scores, worst), strict=True)
+            for i, parts in zip(worst.tolist(), scores.blame[worst], strict=True)
         ]
         self.worst = sorted(self.worst + candidates, key=lambda a: -a.severity)[:_WORST_KEPT]
 
     def codes(self) -> Array:
         return np.concatenate(self._codes)
+
+    def times(self) -> Array | None:
+        """Return the rows' times, if every one has a time."""
+        return np.concatenate(self._times) if sum(map(len, self._times)) == self.n_rows else None
 
     def charts(self) -> dict[str, tuple[Array, float]]:
         t2, spe = np.concatenate(self._statistics, axis=1)

@@ -2,18 +2,26 @@
 
 from contextlib import ExitStack
 from itertools import chain
+from pathlib import Path
 from typing import Annotated, Literal
 
 import numpy as np
 from cyclopts import Parameter
 
-from livepca._cli.advice import announce_empty, warn_of_dominant_feature, warn_of_missing_value_code
+from livepca._cli.advice import (
+    announce_empty,
+    warn_of_dominant_feature,
+    warn_of_glitches,
+    warn_of_missing_value_code,
+)
 from livepca._cli.console import counted, say, warn
 from livepca._cli.digest import label_digests
 from livepca._cli.ingestion import Ingestion, gather
-from livepca._cli.model_file import OpenModel, creating
+from livepca._cli.model_file import OpenModel, OpenMonitor, creating
 from livepca._cli.options import (
+    DEFAULT_ALPHA,
     DEFAULT_READING,
+    Alpha,
     CreatedModel,
     DataFiles,
     Force,
@@ -24,6 +32,8 @@ from livepca._cli.patterns import expanded
 from livepca._cli.table_reader import TableReader
 from livepca._extras import needs_extra
 from livepca._model import Settings, State, fitting, updates
+from livepca._monitor import MonitorSettings
+from livepca._monitor import updates as monitoring
 
 DEFAULT_SHARE = 0.95
 
@@ -33,6 +43,7 @@ def fit(
     /,
     *,
     output: CreatedModel,
+    monitor: bool = False,
     components: Annotated[float | None, Parameter(name=["--components", "-k"])] = None,
     standardize: bool = False,
     whiten: bool = False,
@@ -42,6 +53,8 @@ def fit(
     halflife: float | None = None,
     new_features: NewFeatures = None,
     scheduler: str | None = None,
+    alpha: Alpha = None,
+    drifting: Annotated[list[str] | None, Parameter(negative="--no-drifting")] = None,
     force: Force = False,
     reading: Reading = DEFAULT_READING,
 ) -> None:
@@ -51,6 +64,8 @@ def fit(
 
     Parameters
     ----------
+    monitor
+        Learn normal operation, to judge later rows in time order. It needs no -k and no scaling.
     components
         A count, or a share of variance such as 0.9 for the count to follow. By default, the
         count that explains 95% now.
@@ -68,7 +83,32 @@ def fit(
         Halve a sample's weight after this many later samples.
     scheduler
         Address of a Dask scheduler whose workers read the files, or local to start one here.
+    drifting
+        With --monitor, a column to watch through its steps and not its level; may be repeated.
+        By default fit decides.
     """
+    if monitor:
+        if (
+            components
+            or whiten
+            or streaming
+            or window
+            or scheduler
+            or reading.weights
+            or rank != "auto"
+        ):
+            raise ValueError(
+                "--monitor takes no -k, --rank, --whiten, --streaming, --window, --weights or "
+                "--scheduler."
+            )
+        alpha = DEFAULT_ALPHA if alpha is None else alpha
+        chosen = None if drifting is None else tuple(drifting)
+        _fit_monitor(
+            MonitorSettings(alpha, False, halflife, chosen), expanded(data), output, force, reading
+        )
+        return
+    if alpha is not None or drifting is not None:
+        raise ValueError("--alpha and --drifting describe a monitor; add --monitor.")
     settings = Settings(
         streaming=streaming,
         n_components=_count_or_share(components),
@@ -98,6 +138,20 @@ def fit(
         opened.save(output, "fit")
 
 
+def _fit_monitor(
+    settings: MonitorSettings, data: list[Path], output: Path, force: bool, reading: Reading
+) -> None:
+    with creating(output, force, data, "fit"):
+        reader = TableReader(data, reading, lenient=True)
+        batch = gather(map(reader.whole, data), reader).batch
+        warn_of_missing_value_code(batch, reader)
+        opened = OpenMonitor(monitoring.fit(settings, batch.table(reader.times(batch))))
+        for finding in opened.state.findings:
+            say(str(finding))
+        reader.remember(opened.notes)
+        opened.save(output, "fit")
+
+
 def _count_or_share(components: float | None) -> int | float:
     if components is None:
         return DEFAULT_SHARE
@@ -112,6 +166,7 @@ def _fit_whole(settings: Settings, reader: TableReader) -> OpenModel:
     rows = gather(map(reader.whole, reader.paths), reader, settings.new_features)
     batch = rows.batch
     warn_of_missing_value_code(batch, reader)
+    warn_of_glitches(batch)
     if batch.named and settings.new_features == "error":
         batch = batch.setting_aside(announce_empty(batch.empty_features(), len(batch.features)))
     if rows.keys is not None and (repeats := len(rows.keys) - len(np.unique(rows.keys))):

@@ -5,11 +5,12 @@ from dataclasses import asdict
 from typing import Any
 
 from livepca._cli.console import printable
-from livepca._cli.model_file import OpenModel, open_model, summary
+from livepca._cli.model_file import OpenModel, OpenMonitor, open_any, summary
 from livepca._cli.options import ModelFile
 from livepca._errors import listed
 
 _COMPONENTS_SHOWN = 30
+_EVENTS_SHOWN = 10
 
 
 def info(model: ModelFile, /, *, json: bool = False) -> None:
@@ -22,7 +23,10 @@ def info(model: ModelFile, /, *, json: bool = False) -> None:
     json
         Print everything as JSON, for a program to read.
     """
-    opened = open_model(model)
+    opened = open_any(model)
+    if isinstance(opened, OpenMonitor):
+        _describe_monitor(opened, json)
+        return
     facts = _facts(opened)
     if json:
         print(json_module.dumps(facts, indent=2))
@@ -34,6 +38,26 @@ def info(model: ModelFile, /, *, json: bool = False) -> None:
         if value:
             print(printable(f"{name}: {listed(value) if isinstance(value, list) else value}"))
     _print_components(facts)
+
+
+def _describe_monitor(opened: OpenMonitor, json: bool) -> None:
+    state = opened.state
+    facts = {
+        "estimator": "Monitor",
+        "n_features": state.features.count,
+        "feature_names": state.features.display_names,
+        "settings": asdict(state.settings),
+        "rows_judged": state.progress.rows,
+        "findings": list(map(asdict, state.findings)),
+        "events": list(map(asdict, state.events_since())),
+    }
+    if json:
+        print(json_module.dumps(facts, indent=2, default=str))
+        return
+    print(f"Monitor: {summary(state)}, and has judged {state.progress.rows:,}")
+    print(printable(f"features: {listed(state.features.display_names, most=20)}"))
+    for line in [*state.findings, *state.events_since()[-_EVENTS_SHOWN:]]:
+        print(printable(str(line)))
 
 
 def _facts(opened: OpenModel) -> dict[str, Any]:

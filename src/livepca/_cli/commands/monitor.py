@@ -2,31 +2,26 @@
 
 from collections.abc import Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass
-
-import numpy as np
-import polars as pl
+from pathlib import Path
 
 from livepca._cli.console import counted, say, warn
-from livepca._cli.ingestion import Ingestion
-from livepca._cli.matching import for_reading
-from livepca._cli.model_file import OpenModel, open_model, updating
-from livepca._cli.options import DEFAULT_READING, Alpha, DataFiles, ModelFile, Reading, Results
-from livepca._cli.reading.batch import dense_chunks
-from livepca._cli.table_reader import TableReader
+from livepca._cli.event_log import EventLog
+from livepca._cli.model_file import OpenMonitor, open_any
+from livepca._cli.options import (
+    DEFAULT_READING,
+    Alpha,
+    DataFiles,
+    ModelFile,
+    Reading,
+    Results,
+    is_pipe,
+)
+from livepca._cli.outputs import locked
+from livepca._cli.running import Checkpoints, Signals
+from livepca._cli.scoring import InTime, RowByRow, Scorer
 from livepca._cli.writing import Result, write_results
-from livepca._report.alarms import blame
-from livepca._uses import monitoring
 
 ALARM_STATUS = 3
-_FEATURES_NAMED = 3
-
-
-@dataclass
-class _Tally:
-    rows: int = 0
-    alarms: int = 0
-    learned: int = 0
 
 
 def monitor(
@@ -35,80 +30,61 @@ def monitor(
     /,
     *,
     output: Results = None,
-    alpha: Alpha = 0.01,
+    alpha: Alpha = None,
     learn: bool = False,
+    events: Path | None = None,
     fail_on_alarm: bool = False,
     reading: Reading = DEFAULT_READING,
 ) -> int:
     """Flag rows that do not fit the model, and name the features behind each alarm.
 
-    Example: `tail -n +1 -f plant.csv | livepca monitor plant.pca -`
+    Example: `tail -n +1 -f plant.csv | livepca monitor plant.pca - --events events.csv`
 
     Parameters
     ----------
     learn
-        Score every row with the model as it is, then learn those without an alarm.
+        Learn the rows without an alarm. From a pipe, save the model as it goes and on a signal.
+    events
+        A CSV file for the spells of alarm. It needs a model from fit --monitor.
     fail_on_alarm
         Exit with status 3 if any row raises an alarm.
     """
-    tally = _Tally()
-    with updating(model) if learn else nullcontext(open_model(model)) as opened:
-        reader = TableReader(data, reading, opened, learning=learn)
-        write_results(_scored(opened, reader, alpha, learn, tally), output, [model, *data])
-        say(f"{counted(tally.alarms, 'alarm')} in {counted(tally.rows, 'row')}.")
+    live, signals = any(map(is_pipe, data)), Signals()
+    model.stat()  # A mistyped name should leave no lock file behind.
+    with locked(model) if learn else nullcontext(), signals if live else nullcontext():
+        opened = open_any(model, to_change=learn)
+        if isinstance(opened, OpenMonitor):
+            log = EventLog(events, [model, *data], opened.state, live or learn) if events else None
+            scorer: Scorer = InTime(opened, data, reading, alpha, learn, log)
+        elif events is None:
+            scorer = RowByRow(opened, data, reading, alpha, learn)
+        else:
+            raise ValueError(f"{model} judges each row alone; --events needs fit --monitor.")
+        with Checkpoints(model) as checkpoints:
+
+            def results() -> Iterator[Result]:
+                for path in data:
+                    batches = scorer.reader.batches(path, live=True)
+                    batches = signals.until_stopped(batches) if live else batches
+                    for result in scorer.results(batches, is_pipe(path)):
+                        yield result
+                        if live and learn:
+                            checkpoints.offer(opened)
+
+            write_results(results(), output, [model, *data])
+        say(f"{counted(scorer.n_alarms, 'alarm')} in {counted(scorer.n_rows, 'row')}.")
         if learn:
-            _report_learning(tally)
-    return ALARM_STATUS if fail_on_alarm and tally.alarms else 0
+            _report_learning(scorer)
+            opened.save(model, None)
+    if signals.received:
+        return 128 + signals.received
+    return ALARM_STATUS if fail_on_alarm and scorer.n_alarms else 0
 
 
-def _scored(
-    opened: OpenModel, reader: TableReader, alpha: float, learn: bool, tally: _Tally
-) -> Iterator[Result]:
-    state = opened.state.solved()  # Every row is scored by the model as it is now.
-    for path in reader.paths:
-        ingestion = Ingestion(opened, reader, "skip") if learn else None
-        for batch in dense_chunks(reader.batches(path, live=True)):
-            matched = for_reading(batch, state, reader)
-            scores = monitoring.monitor(state, matched.table(), alpha)
-            tally.rows += batch.n_rows
-            tally.alarms += int(scores.alarm.sum())
-            if ingestion:
-                ingestion.add(batch, wanted=~scores.alarm & (scores.n_known > 0))
-            yield Result(matched, _columns(scores, matched.features))
-        if ingestion:
-            ingestion.finish()
-            tally.learned += ingestion.n_learned
-
-
-def _columns(scores: monitoring.Monitoring, names: list[str]) -> pl.DataFrame:
-    count = len(scores.alarm)
-    columns = {
-        "t2": scores.t2,
-        "spe": scores.spe,
-        "t2_limit": np.full(count, scores.t2_limit),
-        "spe_limit": np.full(count, scores.spe_limit),
-        "n_known": scores.n_known,
-        "alarm": scores.alarm,
-        "top_features": _culprits(scores, names),
-    }
-    return pl.DataFrame(columns, nan_to_null=True)
-
-
-def _culprits(scores: monitoring.Monitoring, names: list[str]) -> pl.Series:
-    """For each alarm, the features that contribute most, largest first."""
-    culprits: list[str | None] = [None] * len(scores.alarm)
-    alarms = np.flatnonzero(scores.alarm)
-    sizes = blame(scores, alarms)
-    leaders = np.argsort(-sizes, axis=1)[:, :_FEATURES_NAMED]
-    for row, size, leading in zip(alarms, sizes, leaders, strict=True):
-        culprits[row] = " | ".join(names[i] for i in leading if size[i] > 0)
-    return pl.Series(culprits, dtype=pl.String)
-
-
-def _report_learning(tally: _Tally) -> None:
-    say(f"Learned {counted(tally.learned, 'row')}.")
-    if tally.alarms > tally.rows / 2:
+def _report_learning(scorer: Scorer) -> None:
+    say(f"Learned {counted(scorer.n_learned, 'row')}.")
+    if scorer.n_alarms > scorer.n_rows / 2:
         warn(
-            f"most rows ({tally.alarms / tally.rows:.0%}) raised an alarm and were turned away. "
-            "If the process has changed for good, learn them with add-samples or fit again."
+            f"most rows ({scorer.n_alarms / scorer.n_rows:.0%}) raised an alarm and were turned "
+            "away. If the process has changed for good, fit again with them."
         )

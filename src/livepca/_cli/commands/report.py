@@ -1,5 +1,7 @@
 """`livepca report`."""
 
+from contextlib import suppress
+from copy import copy
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -8,15 +10,16 @@ from cyclopts import Parameter
 
 from livepca._cli.console import say
 from livepca._cli.matching import for_reading
-from livepca._cli.model_file import open_model, summary
-from livepca._cli.options import DEFAULT_READING, Alpha, ModelFile, Reading
+from livepca._cli.model_file import open_any, summary
+from livepca._cli.options import DEFAULT_ALPHA, DEFAULT_READING, Alpha, ModelFile, Reading
 from livepca._cli.outputs import result_file
-from livepca._cli.reading.batch import Batch, as_text, dense_chunks
+from livepca._cli.reading.batch import Batch, as_text, dense_chunks, stacked
 from livepca._cli.reading.numbers import looks_numeric
 from livepca._cli.table_reader import TableReader
-from livepca._errors import listed
-from livepca._model import State
+from livepca._monitor import MonitorState
+from livepca._monitor.updates import reconfigure
 from livepca._report.findings import Findings
+from livepca._types import Array
 
 _LONGEST_LABEL = 120
 
@@ -27,33 +30,49 @@ def report(
     /,
     *,
     output: Annotated[Path, Parameter(name=["--output", "-o"], help="The .html file to write.")],
-    alpha: Alpha = 0.01,
+    alpha: Alpha = None,
     reading: Reading = DEFAULT_READING,
 ) -> None:
-    """Write one offline page of plots; with data, its control charts and worst alarms too.
+    """Write one offline page: what happened in the data, the evidence, and the model.
 
     Example: `livepca report plant.pca today.csv -o report.html`
     """
     # Imported here so that --help works without Matplotlib.
+    from livepca._report.monitor_page import Record, monitor_page
     from livepca._report.page import page
 
     if output.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"report writes HTML, so the name must end in .html, unlike {output}.")
     with result_file(output, [model, *data]) as scratch:
-        opened = open_model(model)
-        reader = TableReader(data, reading, opened, learning=False)
-        findings = _examined(opened.state, reader, alpha) if data else None
-        text = page(opened.state, model.name, f"{summary(opened.state)}.", findings)
+        opened = open_any(model)
+        state, source = opened.state, ", ".join(path.name for path in data)
+        reader = TableReader(data, reading, opened, False, lenient=isinstance(state, MonitorState))
+        batches = (
+            for_reading(batch, state, reader) for batch in dense_chunks(reader.all_batches())
+        )
+        if isinstance(state, MonitorState):
+            record = None
+            if data:
+                rows = stacked(list(batches))
+                record = Record(source, rows.values, reader.times(rows), _dates(rows, reader))
+            judge = state if alpha is None else reconfigure(state, alpha=alpha)
+            text = monitor_page(judge, model.name, summary(state), record)
+        else:
+            findings = Findings(state, source, DEFAULT_ALPHA if alpha is None else alpha)
+            for batch in batches:
+                label_of = partial(_label, batch, with_source=len(data) > 1)
+                findings.examine(batch.table(), label_of, _dates(batch, reader))
+            text = page(state, model.name, summary(state), findings if data else None)
         scratch.write_text(text, encoding="utf-8", errors="replace")
     say(f"Wrote {output}.")
 
 
-def _examined(state: State, reader: TableReader, alpha: float) -> Findings:
-    findings = Findings(state, listed([path.name for path in reader.paths]), alpha)
-    for batch in dense_chunks(reader.all_batches()):
-        label_of = partial(_label, batch, with_source=len(reader.paths) > 1)
-        findings.examine(for_reading(batch, state, reader).table(), label_of)
-    return findings
+def _dates(batch: Batch, reader: TableReader) -> Array | None:
+    if (columns := reader.time_columns(batch)).width:
+        with suppress(ValueError):
+            keys = copy(reader.key_parser).parse(columns, batch.rows, batch.source)
+            return keys if keys.dtype.kind == "M" else None
+    return None
 
 
 def _label(batch: Batch, at: int, with_source: bool) -> str:

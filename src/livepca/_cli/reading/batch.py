@@ -53,6 +53,12 @@ class Batch:
             labels=self.labels.filter(keep) if self.labels.width else self.labels,
         )
 
+    def part(self, start: int, stop: int) -> Self:
+        rows = slice(start, stop)
+        return replace(
+            self, rows=self.rows[rows], values=self.values[rows], labels=self.labels[rows]
+        )
+
     def empty_features(self) -> list[str]:
         if self.is_sparse:
             return []

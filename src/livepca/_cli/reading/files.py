@@ -18,6 +18,7 @@ from livepca._cli.reading.names import Expected, refuse_repeats, respelled, unus
 from livepca._cli.reading.numbers import missing_numbers
 from livepca._cli.reading.parquet import read_parquet
 from livepca._cli.reading.text import read_text
+from livepca._linalg.tolerances import LARGEST_VALUE
 from livepca._tables.features import positional_names
 
 _MATRIX_READERS = {
@@ -39,6 +40,9 @@ def read_file(
     try:
         for batch in _read(_located(path), source, options, expected, live):
             is_empty = False
+            if expected.lenient and not batch.is_sparse:
+                is_huge = np.abs(batch.values) > np.float64(LARGEST_VALUE)
+                batch = replace(batch, values=np.where(is_huge, np.nan, batch.values))
             yield _refusing_infinity(_blanking(batch, codes))
     except _DAMAGE as error:
         raise ValueError(f"{source} cannot be read: {str(error).splitlines()[0]}") from error

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from livepca._cli.console import say
+from livepca._cli.console import say, warn
 from livepca._cli.options import Reading
 from livepca._cli.reading.batch import Batch
 from livepca._cli.reading.header import Header
@@ -39,6 +39,7 @@ class Grid:
         self.features: list[int] = []
         self.labels: list[int] = []
         self.blanks: list[int] = []
+        self._has_warned = False
 
     def batches(self, blocks: Iterable[Cells]) -> Iterator[Batch]:
         sums, n_rows = np.zeros(1), 0
@@ -115,6 +116,14 @@ class Grid:
             return
         row, at = map(int, np.argwhere(strays)[0])
         word, name = cells.frame.item(row, self.features[at]), self.names[self.features[at]]
+        if self.expected.lenient:
+            if not self._has_warned:
+                warn(
+                    f"{self.source}: cells that are not numbers are unknown, "
+                    f"such as {word[:60]!r} in {name!r}."
+                )
+            self._has_warned = True
+            return
         advice = "Correct it, name it with --na if it means missing, or --exclude the column."
         if looks_numeric(word.strip()):
             advice = "Correct it, or give the decimal mark with --decimal."
@@ -126,7 +135,7 @@ class Grid:
         )
 
     def _refuse_late_columns(self, cells: Cells) -> None:
-        for c in self.blanks:
+        for c in () if self.expected.lenient else self.blanks:
             numbers, words = parse_numbers(cells.frame.to_series(c), self.decimal, self.na)
             for row in cells.rows[words | ~np.isnan(numbers)][:1]:
                 raise ValueError(

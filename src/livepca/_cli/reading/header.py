@@ -25,6 +25,11 @@ class Header:
     width: int
     skip: int  # rows above the data
 
+    def fits(self, row: Row) -> bool:
+        """Whether `row` misses the table's width only by empty, unnamed cells."""
+        lacks_cells = any(self.names[len(row) :]) if self.names else len(row) < self.width
+        return not lacks_cells and not any(map(str.strip, row[self.width :]))
+
 
 def find_header(rows: Sequence[Row], source: str, options: Reading, expected: Expected) -> Header:
     head = _Head([[cell.strip() for cell in row] for row in rows], source, options.na)

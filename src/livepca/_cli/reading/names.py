@@ -16,6 +16,7 @@ class Expected:
     features: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()
     closed: bool = False  # any other named column is a label, whatever it holds
+    lenient: bool = False  # a bad cell is unknown, and a broken line is passed over
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -18,6 +18,7 @@ from livepca._cli.options import STDIN, Reading
 from livepca._cli.reading.batch import Batch
 from livepca._cli.reading.grid import Cells, Grid
 from livepca._cli.reading.header import HEAD_ROWS, Header, Row, find_header
+from livepca._cli.reading.live import sections
 from livepca._cli.reading.names import Expected
 from livepca._cli.reading.numbers import looks_numeric
 
@@ -46,9 +47,13 @@ def read_text(
         header = find_header([row for _, row in head], source, options, expected)
         skipped = head[header.skip - 1][0] if header.skip else 0
         body = chain([start[sum(map(len, lines[:skipped])) :]], pieces)
-        grid = Grid(header, source, options, expected)
-        texts = _whole_records(body, separator, source)
-        yield from grid.batches(_blocks(texts, separator, grid, skipped))
+        parts = sections(body, header, separator, source) if expected.lenient else [(header, body)]
+        for names, part in parts:
+            grid, texts = (
+                Grid(names, source, options, expected),
+                _whole_records(part, separator, source),
+            )
+            yield from grid.batches(_blocks(texts, separator, grid, skipped))
 
 
 def _open(path: Path) -> AbstractContextManager[io.BufferedIOBase]:
@@ -60,7 +65,8 @@ def _open(path: Path) -> AbstractContextManager[io.BufferedIOBase]:
 def _decoded(stream: io.BufferedIOBase, source: str, encoding: str, live: bool) -> Iterator[str]:
     read = stream.read1 if live else stream.read
     try:
-        decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), True)
+        characters = codecs.getincrementaldecoder(encoding)("replace" if live else "strict")
+        decoder = io.IncrementalNewlineDecoder(characters, True)
         size, is_last = BLOCK_BYTES, False
         while not is_last and (data := read(size)):
             is_last = not live and len(data) < size
@@ -212,8 +218,7 @@ def _fitted(row: Row, header: Header, place: str) -> Row:
     """`row` at the table's width, which it may miss only by empty, unnamed cells."""
     if len(row) == header.width:
         return row
-    lacks_cells = any(header.names[len(row) :]) if header.names else len(row) < header.width
-    if lacks_cells or any(map(str.strip, row[header.width :])):
+    if not header.fits(row):
         raise ValueError(
             f"{place} has {len(row)} fields where the table has {header.width}. "
             "Mend the row, or check --separator and --header."

@@ -1,0 +1,51 @@
+"""A monitor's events as a CSV file, with one line for each."""
+
+from pathlib import Path
+
+import polars as pl
+
+from livepca._cli.outputs import result_file
+from livepca._cli.writing import delimited
+from livepca._monitor import MonitorState
+
+_COLUMNS = ["start", "end", "kind", "peak", "features"]
+
+
+class EventLog:
+    """Replaces the file whenever an event begins or ends. With `resume`, its old lines stay."""
+
+    def __init__(self, path: Path, inputs: list[Path], state: MonitorState, resume: bool) -> None:
+        self._path, self._inputs = path, inputs
+        self._written, self._resume = state.progress, resume
+        self.write(state)  # A name that cannot be used is refused before the first row.
+
+    def update(self, state: MonitorState) -> None:
+        before, now = self._written, state.progress
+        starts = [[spell.first_row for spell in progress.open] for progress in (before, now)]
+        if now.closed is not before.closed or starts[0] != starts[1]:
+            self.write(state)
+
+    def write(self, state: MonitorState) -> None:
+        rows = [
+            (
+                str(e.start),
+                None if e.end is None else str(e.end),
+                e.kind,
+                f"{e.peak:.4g}",
+                e.summary,
+            )
+            for e in state.events_since(self._written.rows - 1)
+        ]
+        lines = pl.DataFrame(rows, dict.fromkeys(_COLUMNS, pl.String), orient="row")
+        with result_file(self._path, self._inputs) as draft:
+            if self._resume and self._path.is_file() and self._path.stat().st_size:
+                earlier = self._read().join(lines, ["start", "kind"], "anti", maintain_order="left")
+                lines = pl.concat([earlier, lines])
+            draft.write_bytes(b"".join(delimited([lines], ",")))
+        self._written, self._resume = state.progress, True
+
+    def _read(self) -> pl.DataFrame:
+        text = self._path.read_bytes()
+        if text.splitlines()[0] != ",".join(_COLUMNS).encode():
+            raise ValueError(f"{self._path} is not a list of events; give --events another name.")
+        return pl.read_csv(text, infer_schema=False)
