@@ -218,6 +218,34 @@ def test_a_new_sensor_is_watched_once_it_has_a_history(plant):
     assert next(iter(monitor.events_[-1].features.items())) == ("f", "high")
 
 
+@pytest.mark.parametrize("failure", [np.nan, 1.5])
+@pytest.mark.parametrize("drift", [0, 0.01])
+def test_a_dead_sensor_does_not_stop_learning_and_may_come_back(rng, failure, drift):
+    X = simulated_plant(rng, 5000, 6)
+    X[500:, 0] += np.arange(4500) / 1500
+    X[:, 5] += drift * np.arange(5000)
+    X[600:4000, 5] = failure
+    monitor = Monitor(learn=True, halflife=150).fit(X[:500])
+    result = monitor.update(X[500:])
+    assert result.alarm[120:3500].all()
+    assert result.alarm[3500:].mean() < 0.05
+    assert result.n_known[[3490, -1]].tolist() == [5, 6]
+
+
+def test_a_failure_in_training_does_not_hide_the_next(plant):
+    for start in (200, 1000):
+        plant.iloc[start : start + 80, 0], plant.iloc[start : start + 80, 1] = 50.0, np.nan
+    monitor = Monitor().fit(plant[:600])
+    monitor.update(plant[600:])
+    assert [event.summary for event in monitor.events_] == ["a flat", "b blank"]
+
+
+def test_counters_raise_no_alarm(rng):
+    steps = np.arange(50_000)
+    X = np.c_[rng.standard_normal((50_000, 3)), 1.7e18 + 6e10 * steps, steps, 0.1 * steps]
+    assert Monitor().fit(X[:500]).update(X[500:]).alarm.mean() <= 0.02
+
+
 def test_the_state_stops_growing(rng):
     monitor, sizes = Monitor(learn=True).fit(rng.standard_normal((500, 2))), []
     for count in (65_000, 30_000):

@@ -21,7 +21,7 @@ LAYERS = [
     {"_tables"},
     {"_dask"},
     {"_model"},
-    {"_uses"},
+    {"_uses", "_monitor"},
     {"_file"},
     {"_report"},
     {"_estimators", "_cli", "plot"},

@@ -107,7 +107,7 @@ class InTime(Scorer):
         self.reader = TableReader(paths, reading, model, learning=learn, lenient=True)
 
     def results(self, batches: Iterable[Batch], is_live: bool) -> Iterator[Result]:
-        model, reader = self._model, self.reader
+        model, reader, before = self._model, self.reader, self._model.state.n_learned
         for batch, repeats in _with_repeats(batches, model.notes if self._learn else Notes()):
             if repeats:
                 reader.say_once(f"{batch.source}: passing over the rows that an earlier run saw.")
@@ -119,12 +119,12 @@ class InTime(Scorer):
             else:
                 batch = for_reading(batch, model.state, reader)
             model.state, verdict = updates.update(model.state, batch.table(reader.times(batch)))
-            self.n_learned += int(np.sum(~verdict.alarm & (verdict.score <= 1)))
             if self._log:
                 self._log.update(model.state)
             # Rounded, so that the text does not depend on how the rows happened to arrive.
             columns = {"score": verdict.score.round(4), "n_known": verdict.n_known}
             yield self._result(batch, columns, verdict.alarm, verdict.blame.round(4))
+        self.n_learned += max(model.state.n_learned - before, 0)
         if self._log:
             self._log.write(model.state)
 

@@ -1,6 +1,7 @@
 """Open a model file as an estimator."""
 
 import os
+from dataclasses import asdict
 
 from livepca import _file
 from livepca._estimators.autoassociator import AutoAssociator
@@ -14,7 +15,7 @@ def load(path: str | os.PathLike[str]) -> AutoAssociator | IncrementalPCA | Moni
     """Return the model that `save` or the command line wrote, ready for more updates."""
     state = _file.load(path)
     if isinstance(state, MonitorState):
-        monitor = Monitor(**vars(state.settings))
+        monitor = Monitor(**asdict(state.settings))
         monitor._model = Model(state)
         return monitor
     estimator = IncrementalPCA() if state.settings.streaming else AutoAssociator()

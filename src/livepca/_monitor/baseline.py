@@ -14,7 +14,7 @@ _FOLDS = 5
 # Candidates for the least variance of a direction. Exact relations and rounding need the first.
 _FLOORS = np.geomspace(1e-4, 1, 13)
 # The variance of a direction in which any position is normal.
-_FREE = 1e8
+_FREE = 1e10
 # Drifting features move together if a combination of them has under this much of one's variance.
 _RELATION = 0.15
 _EM_ROUNDS = 12
@@ -46,6 +46,9 @@ def fit_baseline(values: Array, weights: Array, roles: Roles, alpha: float) -> B
     z, kept = _columns(values, roles)
     weights = weights[kept] / weights[kept].sum()
     mean, scale = _mean_and_scale(z, weights)
+    # A counter's rate varies only by rounding, which grows with the counter.
+    rates, levels = scale[len(roles.watched) :], scale[: len(roles.watched)][roles.drifting]
+    np.maximum(rates, 1e-5 * levels, out=rates)
     z = (z - mean) / scale
     filled, conditional, unexplained = _completed(z, weights)
     smoothed = filled.copy()

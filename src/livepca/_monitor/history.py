@@ -18,7 +18,7 @@ class History(NamedTuple):
     values: Array
     """Shape (rows, features), in time order. A blank row stands for a break in time."""
     numbers: Indices
-    """Each row's place among all that were ever learned."""
+    """For each row, how many had been learned by then."""
     capacity: int
 
     def weights(self, halflife: float | None) -> Array:
@@ -38,14 +38,14 @@ def greatest_age(halflife: float | None, width: int) -> float:
 
 def extended(history: History, values: Array, halflife: float | None) -> History:
     """Add rows. If too many, keep the latest, and runs of older ones spread evenly over time."""
-    blank = np.isnan(values).all(axis=1, keepdims=True)
-    run = follow(no_readings(1), np.where(blank, np.nan, 0.0)).blank[1:, 0]
+    run = follow(no_readings(1), np.fmax.reduce(values, axis=1, keepdims=True)).blank[1:, 0]
     values = np.concatenate([history.values, values[(run == 0) | (run == _SHORTEST_BREAK)]])
     # One blank row stands for a whole break, so that a long alarm ages nothing.
-    blank = np.isnan(values).all(axis=1)
-    values = values[~(blank & np.roll(blank, 1)) | (np.arange(len(values)) < len(history.numbers))]
-    added = np.arange(1, 1 + len(values) - len(history.numbers))
-    numbers = np.append(history.numbers, history.numbers[-1] + added)
+    blank = np.asarray(np.isnan(values).all(axis=1))
+    fresh = ~(blank & np.roll(blank, 1))
+    fresh[: len(history.numbers)] = True
+    added = np.cumsum(~blank[fresh][len(history.numbers) :])
+    values, numbers = values[fresh], np.append(history.numbers, history.numbers[-1] + added)
 
     ages = numbers[-1] - numbers
     rank = np.where(ages < history.capacity / 3, -1.0, numbers // _RUN * _GOLDEN_RATIO % 1)

@@ -37,6 +37,15 @@ class Verdict(NamedTuple):
     n_known: Array
 
 
+class Evidence(NamedTuple):
+    """What learning needs to know. A failed sensor must not stop it for the others."""
+
+    values: Array
+    """The rows without their stuck cells."""
+    over: Mask
+    deviating: Mask
+
+
 def at_rest(baseline: Baseline, rows: int = 0, closed: tuple[Spell, ...] = ()) -> Progress:
     readings, averages = no_readings(baseline.metric.n_features), np.zeros(len(baseline.mean) + 2)
     return Progress(rows, readings, averages, False, 0, (), closed)
@@ -44,7 +53,7 @@ def at_rest(baseline: Baseline, rows: int = 0, closed: tuple[Spell, ...] = ()) -
 
 def judge(
     baseline: Baseline, roles: Roles, before: Progress, values: Array, keys: Any
-) -> tuple[Progress, Verdict]:
+) -> tuple[Progress, Verdict, Evidence]:
     """Judge at most `CHUNK_ROWS` rows, which have all of the monitor's features."""
     readings = follow(before.readings, values)
     flat, blank = readings.flat[1:], readings.blank[1:]
@@ -66,6 +75,7 @@ def judge(
         alarm, quiet_from = rows < ends, int(ends[-1])
         chunk = Chunk(before.rows, keys, blame * over[:, None])
         spells += track(before.open, "deviation", alarm[:, None], score[:, None], chunk)
+    evidence = Evidence(values, over, alarm)
     score[n_known == 0] = np.nan
     if failed or any(spell.kind != "deviation" for spell in before.open):
         chunk = Chunk(before.rows, keys, blame)
@@ -83,7 +93,7 @@ def judge(
     closed = latest(before.closed, [spell for spell in spells if not spell.open])
     rows_after, was_over = before.rows + len(values), bool(over[-1])
     after = Progress(rows_after, readings.last(), averages, was_over, quiet_from, still, closed)
-    return after, Verdict(score, alarm, blame, n_known)
+    return after, Verdict(score, alarm, blame, n_known), evidence
 
 
 def _deviations(

@@ -58,6 +58,11 @@ class MonitorState(NamedTuple):
         """The rows that the monitor keeps and is fitted to."""
         return self.history.values[~np.isnan(self.history.values).all(axis=1)]
 
+    @property
+    def n_learned(self) -> int:
+        """How many rows it has learned or is about to."""
+        return int(self.history.numbers[-1] + np.sum(~np.isnan(self.pending).all(axis=1)))
+
     def events_since(self, row: int = 0) -> list[Event]:
         """Return the events that lasted until this row or later, oldest first."""
         spells = [s for s in self.progress.closed + self.progress.open if s.last_row >= row]

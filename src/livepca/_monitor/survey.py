@@ -4,15 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from livepca._monitor.readings import follow, no_readings
 from livepca._types import Array, Mask
 
 _MOST_LEVELS = 10
 # A feature drifts if the means of the table's quarters hold this share of its variance.
 _DRIFT_SHARE = 0.2
 _MEDIAN_WINDOW = 11
-# A sensor is stuck or silent after this many times its longest flat run or gap in training.
-_PATIENCE = 3
 _SHORTEST_STUCK, _SHORTEST_SILENT = 10, 15
 
 
@@ -48,11 +45,11 @@ def survey(values: Array, fewest: float) -> tuple[Roles, Mask]:
             low[j], high[j] = column.min() - rounding, column.max() + rounding
         else:
             glitches[known, j] = find_glitches(column)
-            flat = follow(no_readings(1), column[~glitches[known, j], None]).flat.max() + 1
-            stuck_after[j] = max(_PATIENCE * flat, _SHORTEST_STUCK)
-        silent_after[j] = max(_PATIENCE * (np.diff(known).max() - 1), _SHORTEST_SILENT)
+            changes = np.flatnonzero(np.diff(column, prepend=np.nan, append=np.nan))
+            stuck_after[j] = max(_too_long(np.diff(changes)), _SHORTEST_STUCK)
+        silent_after[j] = max(_too_long(np.diff(known) - 1), _SHORTEST_SILENT)
     drifting = watched & ~discrete
-    tags = np.nan_to_num(values[:, discrete] - low[discrete])
+    tags = np.nan_to_num((values - low)[:, discrete] / np.maximum(high - low, 1e-300)[discrete])
     for j in np.flatnonzero(drifting):
         sound = ~np.isnan(values[:, j]) & ~glitches[:, j]
         drifting[j] = drifts(_unexplained(values[sound, j], tags[sound]))
@@ -70,6 +67,12 @@ def drifts(series: Array) -> Mask:
 def find_glitches(column: Array) -> Mask:
     """Tell which of a feature's known values, in time order, no working sensor would give."""
     return np.asarray(_spikes(column) | _dropouts(column))
+
+
+def _too_long(lengths: Array) -> int:
+    """Return three times the longest run, unless that was itself one of a few failures."""
+    *_, third, _, longest = np.sort(np.append(lengths, [0, 0]))
+    return int(3 * min(longest, 3 * third))
 
 
 def _is_discrete(column: Array) -> bool:
@@ -105,4 +108,4 @@ def _dropouts(column: Array) -> Mask:
 def _unexplained(column: Array, tags: Array) -> Array:
     """Return the residuals of a regression on the tags: a change of mode is not a drift."""
     column, tags = column - column.mean(), tags - tags.mean(axis=0)
-    return np.asarray(column - tags @ np.linalg.lstsq(tags, column)[0])
+    return np.asarray(column - tags @ np.linalg.lstsq(tags.T @ tags, tags.T @ column, 1e-9)[0])

@@ -11,7 +11,7 @@ from livepca._linalg.device import to_host
 from livepca._monitor.baseline import fit_baseline
 from livepca._monitor.distances import CHUNK_ROWS
 from livepca._monitor.history import extended, greatest_age, no_history
-from livepca._monitor.judging import Verdict, at_rest, judge
+from livepca._monitor.judging import Evidence, Verdict, at_rest, judge
 from livepca._monitor.readings import no_readings
 from livepca._monitor.state import MonitorSettings, MonitorState
 from livepca._monitor.survey import Roles, survey
@@ -71,10 +71,12 @@ def update(state: MonitorState, table: Table) -> tuple[MonitorState, Verdict]:
         due = max(_most_pending(state) - len(state.pending), 1) if state.settings.learn else count
         rows = slice(start, start := start + min(due, CHUNK_ROWS))
         chunk = _cells(values[rows])
-        progress, verdict = judge(state.baseline, state.roles, state.progress, chunk, keys[rows])
+        progress, verdict, evidence = judge(
+            state.baseline, state.roles, state.progress, chunk, keys[rows]
+        )
         state = state._replace(progress=progress)
         if state.settings.learn:
-            state = state._replace(pending=_with_normal_rows(state.pending, chunk, verdict))
+            state = state._replace(pending=_with_normal_rows(state.pending, evidence))
             state = _learned(state) if len(chunk) == due else state
         for result, part in zip(whole, verdict, strict=True):
             result[rows] = part
@@ -137,38 +139,45 @@ def _widened(state: MonitorState, count: int) -> MonitorState:
     return _refitted(wider)
 
 
-def _with_normal_rows(pending: Array, values: Array, verdict: Verdict) -> Array:
-    """Append the rows, and blank those over the limit, in alarm, or just before an alarm."""
-    rows = np.concatenate([pending, np.where(verdict.score[:, None] <= 1, values, np.nan)])
-    for row in len(pending) + np.flatnonzero(verdict.alarm):
+def _with_normal_rows(pending: Array, evidence: Evidence) -> Array:
+    """Append the rows, and blank those over the limit, in a deviation, or just before one."""
+    rows = np.concatenate([pending, np.where(evidence.over[:, None], np.nan, evidence.values)])
+    for row in len(pending) + np.flatnonzero(evidence.deviating):
         rows[max(row - _QUARANTINE, 0) : row + 1] = np.nan
     return rows
 
 
 def _most_pending(state: MonitorState) -> int:
-    """Fit again when the new rows have about an eighth of the weight."""
+    """Fit again when the new rows have an eighth of the weight, or in a long history less."""
     weight = min(len(state.history.numbers), 1.5 * (state.settings.halflife or np.inf))
-    return _QUARANTINE + int(min(max(weight / 8, 20), 500))
+    return _QUARANTINE + int(max(min(weight / 8, 500), weight / 20, 20))
 
 
 def _learned(state: MonitorState) -> MonitorState:
     """Move the pending rows into the history. A feature keeps the role that it was first given."""
     roles, pending = state.roles, state.pending[:-_QUARANTINE]
     history = extended(state.history, pending, state.settings.halflife)
-    state = state._replace(history=history, pending=state.pending[-_QUARANTINE:].copy())
-    fewest = max(_NEW_SENSOR_ROWS, _ROWS_PER_FEATURE * len(roles.watched))
-    if (np.sum(~np.isnan(history.values[:, ~roles.watched]), axis=0) >= fewest).any():
+    has_grown = history.numbers[-1] > state.history.numbers[-1]
+    known = np.count_nonzero(~np.isnan(history.values), axis=0)
+    fewest = max(_NEW_SENSOR_ROWS, _ROWS_PER_FEATURE * len(known))
+    # A sensor that has failed for so long that its history is gone must start as a new one.
+    if (gone := roles.watched & (known < _FEWEST_ROWS)).any() and (roles.watched & ~gone).any():
+        roles = roles._replace(watched=roles.watched & ~gone, drifting=roles.drifting & ~gone)
+    if (new := ~roles.watched & (known >= fewest)).any():
         found, glitches = survey(history.values, fewest)
-        cleaned = np.where(glitches & ~roles.watched, np.nan, history.values)
-        roles = Roles(*(np.where(roles.watched, *pair) for pair in zip(roles, found, strict=True)))
-        state = state._replace(history=history._replace(values=cleaned), roles=roles)
-    return state if np.isnan(pending).all() else _refitted(state)
+        history = history._replace(values=np.where(glitches & new, np.nan, history.values))
+        roles = Roles(*(np.where(new, *pair) for pair in zip(found, roles, strict=True)))
+    state = state._replace(
+        history=history, roles=roles, pending=state.pending[-_QUARANTINE:].copy()
+    )
+    return _refitted(state) if has_grown else state
 
 
 def _refitted(state: MonitorState) -> MonitorState:
     settings, history, averages = state.settings, state.history, state.progress.averages
     weights = history.weights(settings.halflife)
     baseline = fit_baseline(history.values, weights, state.roles, settings.alpha)
-    # A new drifting sensor brings a column for its rate, after the others'.
-    averages = np.insert(averages, -2, np.zeros(len(baseline.mean) + 2 - len(averages)))
+    if len(averages) != len(baseline.mean) + 2:  # The rates are of other features now.
+        width = len(state.roles.watched)
+        averages = np.r_[averages[:width], np.zeros(len(baseline.mean) - width), averages[-2:]]
     return state._replace(baseline=baseline, progress=state.progress._replace(averages=averages))

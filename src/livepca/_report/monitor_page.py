@@ -104,7 +104,15 @@ def _events(events: list[Event], labels: Array | None) -> Iterator[str]:
             k if labels is None or k is None else labels[k] for k in (event.start, event.end)
         )
         what = f"{event.kind.capitalize()}: {event.summary.replace(' | ', ', ')}"
-        rows.append((str(number), str(start), str("ongoing" if end is None else end), what, f"{event.peak:.3g}"))
+        rows.append(
+            (
+                str(number),
+                str(start),
+                str("ongoing" if end is None else end),
+                what,
+                f"{event.peak:.3g}",
+            )
+        )
     if len(rows) > _EVENTS_LISTED:
         yield element("p", f"These are the latest {_EVENTS_LISTED} events.")
     titles = "#", "start", "end", "what", "peak"
