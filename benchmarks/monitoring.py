@@ -78,6 +78,9 @@ def _events(monitor, rows):
 
 
 def run():
+    if not data_folder().is_dir():
+        print(f"\nThe monitor's tables need the public data; none is at {data_folder()}.")
+        return
     names = "SKAB", "SKAB anomaly-free", "TE training", "TE tests"
     runs, healthy, normal, tests = (TABLES[name](data_folder()) for name in names)
     print("\n## Monitor\n\n| Work | Beside | Monitor |\n|---|---|---|")

@@ -137,7 +137,7 @@ def _time_axis(axes: Axes, times: Array | None, count: int, alarm: Mask | None) 
     """Label the axis and shade the alarms. Return where each row lies: its time, or its number."""
     x = 1 + np.arange(count) if times is None or (times[1:] < times[:-1]).any() else times
     if x.dtype.kind == "M":
-        locator = dates.AutoDateLocator(minticks=3, maxticks=6)  # type: ignore[no-untyped-call]
+        locator = dates.AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
         formatter = dates.ConciseDateFormatter(locator)  # type: ignore[no-untyped-call]
         formatter.formats[-1], formatter.offset_formats[-1] = "%H:%M:%S", "%Y-%b-%d"
         axes.xaxis.set(major_locator=locator, major_formatter=formatter)
