@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import fields, replace
+from functools import partial
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple, cast
 
@@ -41,6 +42,9 @@ def per_chunk(use: _Use, state: State, X: Any, names: Iterable[Any] | None, labe
     blank = Table(zeros, table.names, numbered_columns=table.numbered_columns)
     # The answer for one row gives the shapes, and refuses wrong columns now, not on a worker.
     example = use(state, blank)
+    if isinstance(example, Monitoring):
+        # The limits depend on the model's samples, which the workers are not sent.
+        use = partial(use, limits=(example.t2_limit, example.spe_limit))  # type: ignore[call-arg]
     answers = chunks.map(_answer, shared((use, _without_samples(state), blank)))
 
     def lazy(pick: Callable[[Any], Array]) -> Any:
@@ -58,9 +62,7 @@ def per_chunk(use: _Use, state: State, X: Any, names: Iterable[Any] | None, labe
     if not isinstance(example, Monitoring):
         return lazy(np.asarray)
     per_row = [field.name for field in fields(example) if np.ndim(getattr(example, field.name))]
-    scores = replace(example, **{name: lazy(attrgetter(name)) for name in per_row})
-    # The true limits depend on the model's last samples, which the workers are not sent.
-    return replace(scores, alarm=(scores.t2 > scores.t2_limit) | (scores.spe > scores.spe_limit))
+    return replace(example, **{name: lazy(attrgetter(name)) for name in per_row})
 
 
 def _without_samples(state: State) -> State:

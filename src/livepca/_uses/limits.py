@@ -86,7 +86,8 @@ def _tail_factors(state: State, alpha: float) -> list[float]:
     if state.settings.forgets_rows or store.distributed or min(store.n_samples, most) < 2 / alpha:
         return [1.0, 1.0]
     rows = np.linspace(0, store.n_samples - 1, min(store.n_samples, most), dtype=np.intp)
-    weights = store.weights[rows] / (store.weights[rows].sum() or 1.0)
+    weights = np.maximum(store.weights[rows], 1e-300)
+    weights /= weights.sum()
     z = spectrum.deviations(completed(spectrum, to_host(store.cells(rows))))
     codes = z @ spectrum.components[:count].T
     statistics = (
@@ -98,14 +99,11 @@ def _tail_factors(state: State, alpha: float) -> list[float]:
     chance, factors = alpha + 3 * np.sqrt(alpha * weights @ weights), []
     for values, variances in zip(statistics, (np.ones(count), held), strict=True):
         gaussian = _weighted_chi2_quantile(variances, 1e9, max(len(variances), 1), alpha)
-        heavy = gaussian > 0 and weights @ (values > gaussian) > chance
-        # A little beyond the quantile, which is itself only an estimate.
-        share = 1 - 0.7 * alpha
-        factors.append(
-            float(np.quantile(values, share, weights=weights, method="inverted_cdf") / gaussian)
-            if heavy
-            else 1.0
-        )
+        # A run of rows beyond it counts once, since a slow excursion shows no heavy tail.
+        onsets = np.diff(values > gaussian, prepend=False) & (values > gaussian)
+        # Aim a little past the quantile, which is itself only an estimate.
+        observed = np.quantile(values, 1 - 0.7 * alpha, weights=weights, method="inverted_cdf")
+        factors.append(float(observed / gaussian) if gaussian and weights @ onsets > chance else 1.0)
     return factors
 
 

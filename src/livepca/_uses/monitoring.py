@@ -38,14 +38,14 @@ class Monitoring:
     fall if that feature alone were corrected (Alcala and Qin 2009). The largest is the culprit."""
 
 
-def monitor(state: State, table: Table, alpha: float = 0.01) -> Monitoring:
-    """Score the rows. Each limit aims at a false-alarm rate `alpha` on new data."""
+def monitor(state: State, table: Table, alpha: float = 0.01, limits: tuple[float, float] | None = None) -> Monitoring:
+    """Score the rows. Each limit aims at a false-alarm rate `alpha` on new data, unless given."""
     if not 0 < alpha < 1:
         raise ValueError(f"alpha is a false-alarm rate between 0 and 1, such as 0.01; got {alpha}.")
     table, spectrum = state.matched(table), state.spectrum
     count, learned, dtype = modelled_count(spectrum), spectrum.columns, table.values.dtype
     components, variances = spectrum.components[:count], spectrum.variances[:count]
-    t2_limit, spe_limit = control_limits(state, alpha)
+    t2_limit, spe_limit = limits or control_limits(state, alpha)
     require_cells(table.n_rows, 3 * state.features.count)
 
     t2, spe = np.empty((2, table.n_rows))
