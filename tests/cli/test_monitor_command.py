@@ -148,6 +148,13 @@ def test_a_new_column_is_decided_before_the_first_row(run, log):
     assert run("monitor m wider.csv --learn").table["n_known"].iloc[[0, -1]].tolist() == [6, 7]
 
 
+def test_a_file_is_learned_once_and_its_scores_stay(run, log):
+    run("monitor m today.csv --learn -o scores.npy")
+    assert "an earlier run saw" in run("monitor m today.csv --learn -o scores.npy").err
+    assert len(np.load("scores.npy")) == 700
+    assert "judged 700" in run("info m").out
+
+
 def test_a_plain_model_adapts_on_a_pipe(run, rng, monkeypatch):
     X = simulated_plant(rng, 3000, 6)
     X[500:, 0] += np.arange(2500) / 800

@@ -26,22 +26,23 @@ class EventLog:
             self.write(state)
 
     def write(self, state: MonitorState) -> None:
-        rows = [
-            (
-                str(e.start),
-                None if e.end is None else str(e.end),
-                e.kind,
-                f"{e.peak:.4g}",
-                e.summary,
-            )
-            for e in state.events_since(self._written.rows - 1)
-        ]
-        lines = pl.DataFrame(rows, dict.fromkeys(_COLUMNS, pl.String), orient="row")
         with result_file(self._path, self._inputs) as draft:
-            if self._resume and self._path.is_file() and self._path.stat().st_size:
-                earlier = self._read().join(lines, ["start", "kind"], "anti", maintain_order="left")
-                lines = pl.concat([earlier, lines])
-            draft.write_bytes(b"".join(delimited([lines], ",")))
+            has_lines = self._resume and self._path.is_file() and self._path.stat().st_size
+            lines = {
+                (line[0], line[2]): line for line in (self._read().rows() if has_lines else ())
+            }
+            for event in state.events_since(self._written.rows - 1):
+                start, end = str(event.start), None if event.end is None else str(event.end)
+                lines[start, event.kind] = (
+                    start,
+                    end,
+                    event.kind,
+                    f"{event.peak:.4g}",
+                    event.summary,
+                )
+            schema = dict.fromkeys(_COLUMNS, pl.String)
+            frame = pl.DataFrame(list(lines.values()), schema, orient="row")
+            draft.write_bytes(b"".join(delimited([frame], ",")))
         self._written, self._resume = state.progress, True
 
     def _read(self) -> pl.DataFrame:

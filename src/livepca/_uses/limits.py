@@ -103,7 +103,9 @@ def _tail_factors(state: State, alpha: float) -> list[float]:
         onsets = np.diff(values > gaussian, prepend=False) & (values > gaussian)
         # Aim a little past the quantile, which is itself only an estimate.
         observed = np.quantile(values, 1 - 0.7 * alpha, weights=weights, method="inverted_cdf")
-        factors.append(float(observed / gaussian) if gaussian and weights @ onsets > chance else 1.0)
+        factors.append(
+            float(observed / gaussian) if gaussian and weights @ onsets > chance else 1.0
+        )
     return factors
 
 

@@ -38,7 +38,9 @@ class Monitoring:
     fall if that feature alone were corrected (Alcala and Qin 2009). The largest is the culprit."""
 
 
-def monitor(state: State, table: Table, alpha: float = 0.01, limits: tuple[float, float] | None = None) -> Monitoring:
+def monitor(
+    state: State, table: Table, alpha: float = 0.01, limits: tuple[float, float] | None = None
+) -> Monitoring:
     """Score the rows. Each limit aims at a false-alarm rate `alpha` on new data, unless given."""
     if not 0 < alpha < 1:
         raise ValueError(f"alpha is a false-alarm rate between 0 and 1, such as 0.01; got {alpha}.")

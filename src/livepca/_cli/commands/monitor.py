@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import nullcontext
+from itertools import chain
 from pathlib import Path
 
 from livepca._cli.console import counted, say, warn
@@ -71,7 +72,9 @@ def monitor(
                         if live and learn:
                             checkpoints.offer(opened)
 
-            write_results(results(), output, [model, *data])
+            # There may be none, if an earlier run saw every row or a signal came first.
+            if first := next(rest := results(), None):
+                write_results(chain([first], rest), output, [model, *data, *filter(None, [events])])
         say(f"{counted(scorer.n_alarms, 'alarm')} in {counted(scorer.n_rows, 'row')}.")
         if learn:
             _report_learning(scorer)
@@ -83,7 +86,7 @@ def monitor(
 
 def _report_learning(scorer: Scorer) -> None:
     say(f"Learned {counted(scorer.n_learned, 'row')}.")
-    if scorer.n_alarms > scorer.n_rows / 2:
+    if scorer.n_alarms > scorer.n_rows / 2 > scorer.n_learned:
         warn(
             f"most rows ({scorer.n_alarms / scorer.n_rows:.0%}) raised an alarm and were turned "
             "away. If the process has changed for good, fit again with them."
