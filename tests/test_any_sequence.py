@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import scipy.sparse
-from hypothesis import Phase, settings
+from hypothesis import Phase, assume, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 from interrupts import interrupt
@@ -149,6 +149,9 @@ class AnySequence(RuleBasedStateMachine):
     def replace_samples(self, count, kind):
         which = self.rng.choice(len(self.table), min(count, len(self.table)), replace=False)
         self.table[which] = self.cells(len(which), self.table.shape[1], kind)
+        # Rows that all but agree by chance leave too few digits, which is rightly refused.
+        spread = np.nan_to_num(np.ptp(self.table, axis=0))
+        assume(not ((spread > 0) & (spread < 0.01)).any())
         rows, keys = self.table[which], self.keys[which]
         self.do(lambda model: model.partial_fit(rows, keys=keys, on_duplicate="replace"))
 
