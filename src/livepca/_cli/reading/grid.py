@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import polars as pl
 
+from livepca._cli.console import warn
 from livepca._cli.options import Reading
 from livepca._cli.reading.batch import Batch
 from livepca._cli.reading.closing import Cells, without_closing_rows, without_totals
@@ -29,6 +30,7 @@ class Grid:
         self.features: list[int] = []
         self.labels: list[int] = []
         self.blanks: list[int] = []
+        self._has_warned = False
 
     def batches(self, blocks: Iterable[Cells]) -> Iterator[Batch]:
         blocks = (cells for cells in map(_without_empty_rows, blocks) if len(cells.rows))
@@ -104,6 +106,14 @@ class Grid:
             return
         row, at = map(int, np.argwhere(strays)[0])
         word, name = cells.frame.item(row, self.features[at]), self.names[self.features[at]]
+        if self.expected.lenient:
+            if not self._has_warned:
+                warn(
+                    f"{self.source}: cells that are not numbers are unknown, "
+                    f"such as {word[:60]!r} in {name!r}."
+                )
+            self._has_warned = True
+            return
         advice = "Correct it, name it with --na if it means missing, or --exclude the column."
         if looks_numeric(word.strip()):
             advice = "Correct it, or give the decimal mark with --decimal."
@@ -117,7 +127,7 @@ class Grid:
         )
 
     def _refuse_late_columns(self, cells: Cells) -> None:
-        for c in self.blanks:
+        for c in () if self.expected.lenient else self.blanks:
             numbers, words = parse_numbers(cells.frame.to_series(c), self.decimal, self.na)
             for row in cells.rows[words | ~np.isnan(numbers)][:1]:
                 raise ValueError(

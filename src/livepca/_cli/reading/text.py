@@ -22,6 +22,7 @@ from livepca._cli.reading.batch import Batch
 from livepca._cli.reading.closing import Cells
 from livepca._cli.reading.grid import Grid
 from livepca._cli.reading.header import HEAD_ROWS, Row, find_header
+from livepca._cli.reading.live import sections
 from livepca._cli.reading.names import Expected
 from livepca._cli.reading.numbers import looks_numeric
 
@@ -61,9 +62,13 @@ def read_text(
         options = replace(options, separator=None if live else separator)
         header = find_header(head, source, options, expected)
         body, skipped = _between(chain([start], pieces), header.skip + 2 - near), header.skip
-        grid = Grid(header, source, options, expected)
-        texts = _whole_records(body, separator, source)
-        yield from grid.batches(_blocks(texts, separator, grid, skipped))
+        parts = sections(body, header, separator, source) if expected.lenient else [(header, body)]
+        for names, part in parts:
+            grid, texts = (
+                Grid(names, source, options, expected),
+                _whole_records(part, separator, source),
+            )
+            yield from grid.batches(_blocks(texts, separator, grid, skipped))
 
 
 def _open(path: Path) -> AbstractContextManager[io.BufferedIOBase]:
@@ -75,7 +80,8 @@ def _open(path: Path) -> AbstractContextManager[io.BufferedIOBase]:
 def _decoded(stream: io.BufferedIOBase, source: str, encoding: str, live: bool) -> Iterator[str]:
     read = stream.read1 if live else stream.read
     try:
-        decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), True)
+        characters = codecs.getincrementaldecoder(encoding)("replace" if live else "strict")
+        decoder = io.IncrementalNewlineDecoder(characters, True)
         size, is_last = BLOCK_BYTES, False
         while not is_last and (data := read(size)):
             is_last = not live and len(data) < size
