@@ -46,8 +46,8 @@ def per_chunk(use: Use, state: State, X: Any, names: Any, columns: Any, index: A
     # The answer for one row gives the shapes, and refuses wrong columns now, not on a worker.
     example = use(state, blank)
     if isinstance(example, Monitoring):
-        # The true limits depend on the model's last samples, which the workers are not sent.
-        use = partial(_with_limits, use, example.t2_limit, example.spe_limit)
+        # The limits depend on the model's samples, which the workers are not sent.
+        use = partial(use, limits=(example.t2_limit, example.spe_limit))  # type: ignore[call-arg]
     answers = chunks.map(_answer, shared((use, _without_samples(state), blank)))
 
     def array(pick: Callable[[Any], Array]) -> Any:
@@ -78,12 +78,6 @@ def per_chunk(use: Use, state: State, X: Any, names: Any, columns: Any, index: A
     per_row = [field.name for field in fields(example) if np.ndim(getattr(example, field.name))]
     arrays = {name: array(attrgetter(name)) for name in per_row}
     return replace(example, **arrays, _as_frame=lambda _: frame(Monitoring._columns))
-
-
-def _with_limits(use: Use, t2_limit: float, spe_limit: float, state: State, table: Table) -> Any:
-    scores = use(state, table)
-    alarm = (scores.t2 > t2_limit) | (scores.spe > spe_limit)
-    return replace(scores, t2_limit=t2_limit, spe_limit=spe_limit, alarm=alarm)
 
 
 def _frame(pick: Callable[[Any], Any], columns: Any, answer: tuple[Any, int], index: Any) -> Any:

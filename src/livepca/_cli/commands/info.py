@@ -5,12 +5,13 @@ from dataclasses import asdict
 from typing import Any
 
 from livepca._cli.console import printable
-from livepca._cli.model_file import OpenModel, open_model, summary
+from livepca._cli.model_file import OpenModel, OpenMonitor, open_any, summary
 from livepca._cli.options import ModelFile
 from livepca._errors import listed
 from livepca._progress import shown
 
 _COMPONENTS_SHOWN = 30
+_EVENTS_SHOWN = 10
 
 
 def info(model: ModelFile, /, *, json: bool = False) -> None:
@@ -23,7 +24,10 @@ def info(model: ModelFile, /, *, json: bool = False) -> None:
     json
         Print everything as JSON, for a program to read.
     """
-    opened = open_model(model)
+    opened = open_any(model)
+    if isinstance(opened, OpenMonitor):
+        _describe_monitor(opened, json)
+        return
     facts = _facts(opened)
     if json:
         print(json_module.dumps(facts, indent=2))
@@ -35,6 +39,26 @@ def info(model: ModelFile, /, *, json: bool = False) -> None:
         if value:
             print(printable(f"{name}: {listed(value) if isinstance(value, list) else value}"))
     _print_components(facts)
+
+
+def _describe_monitor(opened: OpenMonitor, json: bool) -> None:
+    state = opened.state
+    facts = {
+        "estimator": "Monitor",
+        "n_features": state.features.count,
+        "feature_names": state.features.display_names,
+        "settings": asdict(state.settings),
+        "rows_judged": state.progress.rows,
+        "findings": list(map(asdict, state.findings)),
+        "events": list(map(asdict, state.events_since())),
+    }
+    if json:
+        print(json_module.dumps(facts, indent=2, default=str))
+        return
+    print(f"Monitor: {summary(state)}, and has judged {state.progress.rows:,}")
+    print(printable(f"features: {listed(state.features.display_names, most=20)}"))
+    for line in [*state.findings, *state.events_since()[-_EVENTS_SHOWN:]]:
+        print(printable(str(line)))
 
 
 @shown("info")
@@ -49,7 +73,8 @@ def _facts(opened: OpenModel) -> dict[str, Any]:
         "settings": asdict(state.settings),
         "reading": {
             name: notes[name] for name in ("key", "exclude", "na", "weights", "date_format")
-        },
+        }
+        | ({"long": notes["long"]} if notes["long"] else {}),
         "singular_values": spectrum.singular_values.tolist(),
         "explained_variance": spectrum.variances.tolist(),
         "explained_variance_ratio": spectrum.ratios.tolist(),

@@ -28,6 +28,7 @@ class Batch:
     order: list[str]  # features and labels as the file arranges them
     named: bool = True  # False if the features' names are only their positions
     from_metadata: tuple[str, ...] = ()  # labels that the file describes but has no column for
+    reshaped: tuple[str, ...] = ()  # the file's own columns, where these were made from them
 
     @property
     def n_rows(self) -> int:
@@ -51,6 +52,12 @@ class Batch:
             rows=self.rows[keep],
             values=self.values[keep],
             labels=self.labels.filter(keep) if self.labels.width else self.labels,
+        )
+
+    def part(self, start: int, stop: int) -> Self:
+        rows = slice(start, stop)
+        return replace(
+            self, rows=self.rows[rows], values=self.values[rows], labels=self.labels[rows]
         )
 
     def empty_features(self) -> list[str]:
