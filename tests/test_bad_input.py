@@ -183,7 +183,10 @@ UNMERGEABLE = {
     "already has 'a'": (AutoAssociator().fit(TABLE), "features"),
     "no sample with these keys: 'o'": (AutoAssociator().fit(OTHER.set_axis(NEW.index)), "features"),
     "weight their samples": (AutoAssociator().fit(OTHER, sample_weight=2), "features"),
-    "other model's cells": (AutoAssociator(1, rank=1).fit(HOLED), "features"),
+    "other model's cells": (
+        AutoAssociator(1, rank=1).fit(OTHER).add_features(HOLED.add_suffix("2")),
+        "features",
+    ),
 }
 
 

@@ -16,7 +16,6 @@ from oracle import assert_matches
 from livepca import AutoAssociator, IncrementalPCA, ModelFileError, load
 from livepca._file import archive
 from livepca._file.atomic import replacing
-from livepca._file.format1 import VERSION as FORMAT_VERSION
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -37,9 +36,8 @@ MODELS = {
 
 
 @pytest.mark.parametrize("name", MODELS)
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_every_format_version_opens_and_goes_on(version, name):
-    (fresh, table), model = MODELS[name], load(FIXTURES / f"format-{version}-{name}.livepca")
+def test_a_file_of_format_1_opens_and_goes_on(name):
+    (fresh, table), model = MODELS[name], load(FIXTURES / f"format-1-{name}.livepca")
     assert model.get_params() == fresh.get_params()
     assert_allclose(model.components_, fresh.fit(table[:40]).components_, atol=0.01)
     fresh.partial_fit(table[40:])
@@ -56,12 +54,38 @@ def test_every_format_version_opens_and_goes_on(version, name):
 def test_every_kind_of_released_file_reads_and_updates_as_it_did(name):
     as_saved, updated = json.loads((FIXTURES / "format-1.json").read_text())[name]
     model, (_, table) = load(FIXTURES / f"format-1-{name}.livepca"), make_format_1.MODELS[name]
-    tolerance = 1e-5 if name == "float32" else 1e-8
-    for attribute, found in make_format_1.readings(model).items():
-        assert_allclose(found, as_saved[attribute], atol=tolerance, err_msg=attribute)
+
+    def check(expected, estimated_again):
+        for attribute, found in make_format_1.readings(model).items():
+            tolerance = 1e-5 if name == "float32" else 1e-8
+            if estimated_again and attribute != "n_known_":
+                share = 0.3 if attribute == "error_bound_" else 0.1 if "truncated" in name else 0.05
+                tolerance += share * np.abs(expected[attribute]).max()
+            assert_allclose(found, expected[attribute], atol=tolerance, err_msg=attribute)
+
+    incomplete = table.isna().any(axis=None)
+    check(as_saved, incomplete and name not in ("holed-stream", "dask-holed"))
     model.partial_fit(table[make_format_1.LEARNED :])
-    for attribute, found in make_format_1.readings(model).items():
-        assert_allclose(found, updated[attribute], atol=tolerance, err_msg=attribute)
+    check(updated, incomplete)
+
+
+@pytest.mark.parametrize("name", ["late-stream", "late-table"])
+def test_a_file_of_format_2_opens_and_goes_on(name):
+    """The files hold these models of the first 120 rows."""
+    table, model = make_format_1.LATE, load(FIXTURES / f"format-2-{name}.livepca")
+    table = table.assign(f=table["f"][80:])
+    fresh = (IncrementalPCA if name == "late-stream" else AutoAssociator)(2).fit(table[:120])
+    for each in model, fresh:
+        each.partial_fit(table[120:])
+    assert_allclose(model.transform(table), fresh.transform(table), atol=0.01)
+    assert model.n_known_.tolist() == fresh.n_known_.tolist()
+
+
+def test_only_a_model_with_unknown_cells_needs_format_2(estimator, tmp_path):
+    for table, version in (TABLE, 1), (LATE, 2):
+        estimator(2).fit(table).save(tmp_path / "model")
+        with zipfile.ZipFile(tmp_path / "model") as zipped:
+            assert json.loads(zipped.read("livepca.json"))["format"] == version
 
 
 @pytest.fixture
@@ -168,11 +192,11 @@ def test_a_stream_that_has_not_squared_its_rows_does_not_store_them(
     ],
 )
 def test_a_sound_file_with_something_unknown_asks_for_a_newer_livepca(path, change):
-    with archive.opened(path, FORMAT_VERSION) as contents:
+    with archive.opened(path, 1) as contents:
         tree = contents.tree()
     change(tree)
     with path.open("wb") as file:
-        archive.write(file, FORMAT_VERSION, tree)
+        archive.write(file, 1, tree)
     with pytest.raises(ModelFileError, match="from a newer livepca"):
         load(path)
 

@@ -1,11 +1,13 @@
 """Completing and repairing patterns, and learning from tables with holes and late features."""
 
+import pickle
 import tracemalloc
 
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.linalg
+import scipy.sparse
 import scipy.stats
 from numpy.testing import assert_allclose
 from oracle import assert_matches, low_rank
@@ -116,7 +118,7 @@ def test_a_partly_known_history_keeps_improving(rng):
     assert_allclose(model.codes_, model.transform(X), atol=1e-8)
 
 
-def test_many_late_starts_are_frozen_as_they_mature(rng, estimator):
+def test_many_late_starts(rng, estimator):
     X = low_rank(rng, 6000, 40, 4, 0.3)
     given = np.where(np.arange(6000)[:, None] < np.maximum(np.arange(-10, 30), 0) * 100, np.nan, X)
     model = estimator(4)
@@ -153,17 +155,17 @@ def test_stock_returns_as_tickers_list(real, estimator):
     assert_allclose(estimator(3).fit(returns).explained_variance_, STOCK_VARIANCES, rtol=0.05)
 
 
-def test_a_new_ticker_does_not_inflate_a_window(real):
-    X = real("stock returns").to_numpy()
-    listings = np.isnan(X).argmin(axis=0)
-    model, done = IncrementalPCA(3, window=500), 0
-    for day in sorted(
-        {day for first in listings[listings > 0] for day in range(first, first + 500)}
-    ):
-        model.partial_fit(X[done : (done := day + 1)])
-        window = X[max(0, done - 500) : done]
-        older = IncrementalPCA(1).fit(window[:, listings < listings[listings <= day].max()])
-        assert model.explained_variance_[0] <= 2 * older.explained_variance_[0]
+@pytest.mark.parametrize("options", [{}, {"window": 250}, {"halflife": 63}])
+def test_a_new_ticker_is_a_typical_stock_at_first(real, options):
+    returns = real("stock returns")
+    day = returns["MA"].isna().to_numpy().argmin()
+    model = IncrementalPCA(3, standardize=True, new_features="unknown", **options)
+    model.fit(returns.iloc[:day].dropna(axis=1, how="all"))
+    for row in range(day, day + 5):
+        model.partial_fit(returns.iloc[row : row + 1].dropna(axis=1))
+        holdings = np.linalg.solve(model.get_covariance(), np.ones(model.n_features_in_))
+        assert 0.6 < np.sqrt(model.var_[-1] / np.median(model.var_)) < 2.5
+        assert abs(holdings[-1] / holdings.sum()) < 0.15
 
 
 def one_pass_penalty(rng, make, train, test):
@@ -205,7 +207,7 @@ def test_a_column_with_nothing_known_does_no_harm(rng, estimator):
 
 
 def test_stopping_short_warns(rng, estimator, monkeypatch):
-    monkeypatch.setattr("livepca._missing.holes.MAX_ITERATIONS", 2)
+    monkeypatch.setattr("livepca._missing.em.MAX_ITERATIONS", 2)
     with pytest.warns(NotConvergedWarning):
         estimator(2).fit(hide(rng, low_rank(rng, 100, 8, 2, 0.1), 0.3))
 
@@ -274,12 +276,17 @@ def test_a_stray_early_value_does_not_freeze_the_past(rng, estimator):
     assert_allclose(model.var_, X.var(axis=0), rtol=0.03)
 
 
-def test_a_silent_sensor_keeps_its_variance_while_the_past_fades(rng, estimator):
-    X, model = rng.standard_normal((1000, 6)), estimator(2, halflife=20)
-    X[300:, 0] = np.nan
-    for batch in np.split(X, 10):
+def test_a_silent_sensor_keeps_its_variance_until_it_has_faded(rng, estimator):
+    X, model = low_rank(rng, 1380, 8, 2, 0.5), estimator(2, halflife=63)
+    given = X.copy()
+    given[400:, 0] = np.nan
+    for batch in np.split(given[:700], 10):
         model.partial_fit(batch)
-    assert 0.4 < model.var_[0] < 2.5
+    assert model.n_known_[0] == 400
+    assert 0.5 < model.var_[0] / X[:, 0].var() < 2
+    for faded in model.partial_fit(given[700:]), estimator(2, halflife=63).fit(given):
+        assert faded.n_known_[0] == 0
+        assert not faded.components_[:, 0].any()
 
 
 def test_small_tables_full_of_holes_do_not_run_away(rng):
@@ -328,3 +335,134 @@ def test_a_wide_stream_adds_each_features_doubt_in_full(rng):
     model = IncrementalPCA(4).fit(given[:1400]).partial_fit(given[1400:])
     assert_near_covariance(model, np.cov(X.T), share=0.01, degrees=1)
     assert_allclose(model.noise_variance_, IncrementalPCA(4).fit(X).noise_variance_, rtol=0.01)
+
+
+def coverage(model, given, truth):
+    filled, errors = model.complete(given, return_std=True)
+    return (np.abs(filled - truth) <= 1.96 * errors)[np.isnan(given)].mean()
+
+
+def without(X, columns):
+    given = X.copy()
+    given[:, columns] = np.nan
+    return given
+
+
+@pytest.mark.parametrize("width", [4, 200])
+def test_a_removed_row_leaves_nothing_in_the_filled_cells(rng, width):
+    X = hide(rng, low_rank(rng, 1000, width, 1, 0.1), 0.02)
+    X[5, :2] = -9999, np.nan
+    model, rest = AutoAssociator(1).fit(X), np.delete(X, 5, axis=0)
+    fresh = AutoAssociator(1).fit(rest)
+    assert_allclose(model.remove_samples([5]).components_, fresh.components_, atol=1e-9)
+    assert_allclose(model.var_, np.nanvar(rest, axis=0), rtol=0.05)
+
+
+@pytest.mark.parametrize("width", [6, 300])
+def test_an_expired_row_leaves_nothing_either(rng, width):
+    X = hide(rng, low_rank(rng, 260, width, 2, 0.3), 0.02)
+    variances = []
+    for cell in 1.0, -9999.0:
+        X[5, 0] = cell
+        model = IncrementalPCA(2, window=250).fit(X[:250])
+        for row in X[250:]:
+            model.partial_fit(row[None]).components_  # noqa: B018
+        variances.append(model.var_)
+    assert_allclose(*variances, rtol=1e-3)
+    assert_allclose(model.var_, IncrementalPCA(2).fit(X[10:]).var_, rtol=0.01)
+
+
+def test_a_truncated_model_gives_up_rows_with_holes_in_full(rng):
+    X = low_rank(rng, 600, 30, 3, 0.5)
+    X[:200] = hide(rng, X[:200], 0.2)
+    X[:50] += 20
+    gone = np.r_[:100, 500:600]
+    model = AutoAssociator(2, rank=4).fit(X).remove_samples(gone, X[gone])
+    assert_allclose(model.mean_, np.nanmean(X[100:500], axis=0), atol=0.15)
+    assert_allclose(model.var_, np.nanvar(X[100:500], axis=0), rtol=0.1)
+    assert_allclose(model.remove_samples(range(100), X[100:200]).var_, X[200:500].var(axis=0))
+
+
+@pytest.mark.parametrize("width", [6, 80])
+def test_a_rare_assay_is_filled_as_well_as_by_least_squares(rng, width):
+    X, model = low_rank(rng, 22_000, width, 2, 0.3), IncrementalPCA(2)
+    given, test, known = X[:20_000].copy(), X[20_000:], np.arange(20_000) % 200 == 7
+    given[~known, 0] = np.nan
+    for batch in np.split(given, 100):
+        model.partial_fit(batch).components_  # noqa: B018
+    slopes = np.linalg.lstsq(np.c_[np.ones(100), given[known, 1:]], given[known, 0])[0]
+    error = np.std(slopes[0] + test[:, 1:] @ slopes[1:] - test[:, 0])
+    assert rmse(model.complete(without(test, 0)), test, without(test, 0)) < 1.05 * error
+    assert model.var_[0] == pytest.approx(X[:, 0].var(), rel=0.2)
+    assert 0.9 < coverage(model, without(test, 0), test) < 0.98
+    assert model.monitor(test).alarm.mean() < 0.04
+
+
+@pytest.mark.parametrize(("count", "share"), [(20, 0.15), (50, 0.06), (200, 0.04)])
+def test_a_new_feature_has_the_variance_that_it_shows(rng, estimator, count, share):
+    X = rng.standard_normal((1000 + count, 11)) * np.r_[np.ones(10), 3]
+    model = estimator(2, new_features="unknown").fit(X[:1000, :10]).partial_fit(X[1000:])
+    assert model.var_[-1] == pytest.approx(X[1000:, -1].var(ddof=1), rel=share)
+
+
+def test_a_new_sensor_in_other_units_is_believed_at_once(rng, estimator):
+    X = rng.standard_normal((505, 7)) * 10.0 ** np.array([-3, -1, 0, 1, 2, 4, 5])
+    model = estimator(2, new_features="unknown").fit(X[:500, :6]).partial_fit(X[500:])
+    assert 0.6 < model.var_[-1] / X[500:, -1].var(ddof=1) < 2
+
+
+@pytest.mark.parametrize("step", [1500, 500])
+def test_a_table_that_is_mostly_unknown(rng, estimator, step):
+    X, model = low_rank(rng, 1500, 500, 5, 0.3), estimator(5)
+    given = hide(rng, X, 0.94)
+    for start in range(0, 1500, step):
+        model.partial_fit(given[start : start + step])
+    assert rmse(model.complete(given), X, given) < 0.366
+    assert 0.9 < coverage(model, given, X) < 0.98
+
+
+@pytest.mark.parametrize("share", [0.0, 0.2])
+def test_units_do_not_change_a_completion(rng, estimator, share):
+    X = np.c_[low_rank(rng, 3000, 8, 2, 0.1), 1.7e12 + 6e4 * np.arange(3000)]
+    train, given, units = hide(rng, X, share), hide(rng, X, 0.1), 10 ** rng.uniform(-2, 2, 9)
+    given[:, -1] = X[:, -1]
+    filled = estimator(2).fit(train).complete(given)
+    assert rmse(filled, X, given) < 0.15
+    rescaled = estimator(2).fit(train * units).complete(given * units) / units
+    assert_allclose(rescaled, filled, atol=0.01)
+
+
+def test_octane_from_spectra(real, estimator):
+    X, errors, covered = real("gasoline"), [], []
+    for rows in np.split(np.arange(60), 10):
+        model, given = estimator(5).fit(np.delete(X, rows, axis=0)), without(X[rows], 0)
+        errors.append(rmse(model.complete(given), X[rows], given) ** 2)
+        covered.append(coverage(model, given, X[rows]))
+    assert np.sqrt(np.mean(errors)) < 0.25
+    assert np.mean(covered) >= 0.9
+    assert coverage(estimator(5).fit(X[:50]), without(X[50:], 0), X[50:]) >= 0.9
+
+
+def test_errors_grow_for_an_unusual_row(rng, estimator):
+    X = low_rank(rng, 500, 20, 2, 0.3)
+    rows = without(np.array([X[0], X[0] + 2 * rng.standard_normal(20)]), 0)
+    errors = estimator(2).fit(X).complete(rows, return_std=True)[1][:, 0]
+    assert errors[1] > 3 * errors[0]
+
+
+@pytest.mark.parametrize("width", [400, 2200])
+def test_sparse_rows_that_lack_some_columns_and_bring_others(rng, estimator, width):
+    X = rng.poisson(np.exp(0.4 * low_rank(rng, 1200, width, 3, 0.0) - 1)).astype(float)
+    second = scipy.sparse.csr_array(without(X[900:], slice(40)))
+    model = estimator(3, new_features="unknown").fit(scipy.sparse.csr_array(X[:900, :-40]))
+    expected = np.linalg.svd(X - X.mean(axis=0), compute_uv=False)[:3]
+    assert_allclose(model.partial_fit(second).singular_values_, expected, rtol=0.05)
+
+
+def test_a_stream_keeps_no_rows_however_long(rng):
+    model, sizes = IncrementalPCA(2), []
+    for _ in range(12):
+        batch = hide(rng, low_rank(np.random.default_rng(1), 500, 10, 2, 0.3), 0.1)
+        batch[rng.random(500) < 0.9, 0] = np.nan
+        sizes.append(len(pickle.dumps(model.partial_fit(batch))))
+    assert sizes[-1] < 1.2 * sizes[2]

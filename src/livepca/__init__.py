@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from livepca._estimators.incremental import IncrementalPCA
     from livepca._estimators.loading import load
     from livepca._file.archive import ModelFileError
-    from livepca._missing.holes import NotConvergedWarning
+    from livepca._missing.em import NotConvergedWarning
     from livepca._uses.monitoring import Monitoring
     from livepca._uses.network import Network
 
@@ -29,7 +29,7 @@ _HOMES = {
     "ModelFileError": "_file.archive",
     "Monitoring": "_uses.monitoring",
     "Network": "_uses.network",
-    "NotConvergedWarning": "_missing.holes",
+    "NotConvergedWarning": "_missing.em",
     "load": "_estimators.loading",
 }
 

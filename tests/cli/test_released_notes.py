@@ -31,7 +31,8 @@ def test_the_options_and_the_learned_file_are_remembered(run, name, table):
     run("add-samples m new.csv")
     model, expected = livepca.load("m"), json.loads((HERE / "format-1.json").read_text())[name][1]
     np.testing.assert_array_equal(model.n_known_, table.count())
-    np.testing.assert_allclose(model.singular_values_, expected["singular_values_"], rtol=1e-3)
+    share = 5e-3 if "holed" in name else 1e-3  # Holes are estimated anew.
+    np.testing.assert_allclose(model.singular_values_, expected["singular_values_"], rtol=share)
     if "stream" not in name:
         np.testing.assert_array_equal(model.sample_keys_, table.index)
 

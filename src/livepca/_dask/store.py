@@ -10,21 +10,21 @@ import numpy as np
 from livepca._dask.chunks import Chunks
 from livepca._dask.codes import Codes
 from livepca._dask.filling import (
-    Imputation,
     filled_columns,
     filled_rows,
     late_features,
-    with_imputation,
     without_imputation,
 )
 from livepca._dask.graphs import DaskArray, shared
 from livepca._dask.refining import refined, verified
-from livepca._dask.summarising import Fingerprint, learned, merged, right_factors, truncated
+from livepca._dask.summarising import Fingerprint, learned, right_factors, truncated
 from livepca._errors import RefusedError
 from livepca._linalg.basis import Basis
 from livepca._linalg.device import to_host
 from livepca._linalg.svd import SVD
 from livepca._linalg.tolerances import LEAST_WEIGHT
+from livepca._missing.imputed import Imputation
+from livepca._missing.stream import Imputed
 from livepca._stores import Policy, Store, Summary, empty_summary
 from livepca._stores.bound import Bound
 from livepca._stores.centring import take_samples
@@ -62,7 +62,7 @@ class DistributedStore(Value):
             return cast(DistributedStore, store)
         factors, imputation = (
             ThinSVD.empty(store.policy, store.n_features),
-            Imputation(store.n_known),
+            Imputation.none(store.n_known),
         )
         if store.n_samples:
             factors, imputation = without_imputation(store)
@@ -74,7 +74,7 @@ class DistributedStore(Value):
 
     @cached_property
     def feature_side(self) -> Store:
-        return with_imputation(self.factors, self.imputation)
+        return Imputed.of(self.factors, self.imputation)
 
     @property
     def policy(self) -> Policy:
@@ -166,7 +166,8 @@ class DistributedStore(Value):
 
     def merge_rows(self, other: Store) -> "DistributedStore":
         theirs = DistributedStore.of(other)
-        factors, imputation = without_imputation(merged(self.feature_side, theirs.feature_side))
+        factors = self.factors.merge_rows(theirs.factors)
+        imputation = self.imputation.pooled(theirs.imputation)
         codes = self._codes_in(factors).above(theirs._codes_in(factors))
         return DistributedStore(factors, imputation, codes.persisted()).with_recent()
 
@@ -192,12 +193,12 @@ class DistributedStore(Value):
     def add_constant_columns(self, count: int, value: float) -> "DistributedStore":
         if value != 0:
             raise late_features()
-        imputation = self.imputation.beside(Imputation(np.full(count, self.n_samples)))
+        imputation = self.imputation.beside(Imputation.none(np.full(count, self.n_samples)))
         factors = self.factors.add_constant_columns(count, value)
         return replace(self, factors=factors, imputation=imputation)
 
     def take_columns(self, features: Indices) -> "DistributedStore":
-        factors, imputation = without_imputation(self.feature_side.take_columns(features))
+        factors, imputation = self.factors.take_columns(features), self.imputation.take(features)
         codes = self._codes_in(factors, features)
         return DistributedStore(factors, imputation, codes.persisted()).with_recent()
 
@@ -269,7 +270,7 @@ def _projected(
     factors: ThinSVD, chunks: Chunks, fingerprints: Sequence[Fingerprint]
 ) -> DistributedStore:
     codes = Codes.of_chunks(chunks, factors, fingerprints).persisted()
-    store = DistributedStore(factors, Imputation(factors.n_known), codes)
+    store = DistributedStore(factors, Imputation.none(factors.n_known), codes)
     if factors.bound.axis is None:
         return store
     # The vectors are not quite the table's, so the codes are not quite orthogonal. What a

@@ -29,6 +29,7 @@ class _SummaryOnly(NamedTuple):
     n_features: int
     summary: Summary
     summarised_features: Indices | None
+    n_known: Indices
 
 
 def per_chunk(use: _Use, state: State, X: Any, names: Iterable[Any] | None, labelled: bool) -> Any:
@@ -69,7 +70,7 @@ def _without_samples(state: State) -> State:
     whole, summary = spectrum.store, spectrum.summary
     summary = summary.with_policy(replace(summary.policy, keeps_samples=False))
     parts = whole.policy, whole.n_features, summary, whole.summarised_features
-    store = cast(Store, _SummaryOnly(*parts))
+    store = cast(Store, _SummaryOnly(*parts, spectrum.store.n_known))
     settings = replace(state.settings, streaming=True, window=None, signs="stable")
     solution = Spectrum(store, settings, spectrum.components, spectrum.guess)
     solution.encoder  # noqa: B018  Worked out here once, and not by every worker.

@@ -27,7 +27,8 @@ def save(state: State, path: str | os.PathLike[str], sources: Sequence[Path] = (
 
         return codes.save(state, Path(path), sources)
     with replacing(path, sources) as draft, draft.open("wb") as file:
-        archive.write(file, format1.VERSION, format1.encode(state))
+        tree = format1.encode(state)
+        archive.write(file, format1.version_of(tree), tree)
     return state
 
 

@@ -45,7 +45,8 @@ def save(state: State, path: Path, sources: Sequence[Path]) -> State:
         # Without its codes it is a stream's model, and a reader of that part alone sees one.
         settings, notes = replace(state.settings, streaming=True), {**state.notes, CODES: blocks}
         side = state.changed(settings=settings, store=store.feature_side, notes=notes)
-        archive.write(ending, format1.VERSION, format1.encode(side))
+        tree = format1.encode(side)
+        archive.write(ending, format1.version_of(tree), tree)
         with draft.open("ab") as whole:
             whole.write(ending.getbuffer())
     if path.resolve() not in codes.files:

@@ -1,4 +1,4 @@
-"""Format 1: which key of the file holds which part of a `State`.
+"""Formats 1 and 2: which key of the file holds which part of a `State`.
 
 The keys are spelled out here and nowhere else, so that no change to a class can change the format.
 """
@@ -9,11 +9,13 @@ import numpy as np
 
 from livepca._errors import listed
 from livepca._file.archive import NewerFormatError, Tree
+from livepca._file.migration import Stage, migrated
 from livepca._linalg.basis import Basis
 from livepca._linalg.svd import SVD
-from livepca._missing import with_unknown_cells
-from livepca._missing.stage import Stage
-from livepca._missing.store import IncompleteStore
+from livepca._missing.estimate import Estimate
+from livepca._missing.factors import Factors
+from livepca._missing.stream import Imputed, IncompleteStream, estimate_window
+from livepca._missing.table import IncompleteTable
 from livepca._model import Settings, State
 from livepca._model.batch_means import BatchMeans
 from livepca._stores import Policy, Store, Summary
@@ -25,7 +27,8 @@ from livepca._stores.window import Window
 from livepca._tables import Features, Samples
 from livepca._tables.keys import Keys, as_keys
 
-VERSION = 1
+VERSION = 2
+"""Version 2 adds the entry "incomplete". A file without it is written as version 1."""
 
 _SETTINGS = (
     *("streaming", "n_components", "rank", "standardize", "whiten", "new_features"),
@@ -34,8 +37,15 @@ _SETTINGS = (
 _MOMENTS = ("count", "weight", "squared_weight", "mean", "remainder", "squares", "noise", "grain")
 _BOUND = ("slack", "lost", "axis", "known")
 _BATCH_MEANS = ("means", "count")
+_FACTORS = ("coefficients", "noise", "products", "squares", "groups", "designs")
+_KNOWN = ("n_known", "known_weight", "final")
+_KEPT = ("kept", "rows", "kept_weights", "lost")
 _ATTRIBUTES = {"grain": "smallest_step"}
 """The attribute that one of those keys holds, where it has another name."""
+
+
+def version_of(tree: Tree) -> int:
+    return VERSION if "incomplete" in tree else 1
 
 
 def encode(state: State) -> Tree:
@@ -56,13 +66,14 @@ def encode(state: State) -> Tree:
     }
     if isinstance(store, Window):
         return {**tree, "window": {"rows": store.rows, "weights": store.weights}}
-    if not isinstance(store, IncompleteStore):
-        store = IncompleteStore.of(store)
-    stages = [_encode_stage(stage) for stage in store.stages]
-    return {
-        **tree,
-        "history": {"stages": stages, "n_known": store.n_known, "unknown": store.unknown},
-    }
+    if isinstance(store, Imputed):
+        summary, doubt = store.filled, store.imputation.covariance
+    elif isinstance(store, IncompleteStream):
+        return {**tree, "incomplete": _encode_incomplete(store)}
+    else:
+        summary, doubt = store.summary, None
+    stage = {"columns": np.arange(features.count), "doubt": doubt, **_encode_summary(summary)}
+    return {**tree, "history": {"stages": [stage], "n_known": store.n_known, "unknown": None}}
 
 
 def decode(tree: Tree) -> State:
@@ -75,13 +86,12 @@ def decode(tree: Tree) -> State:
     store: Store
     if settings.window is not None:
         rows, weights = _values(tree.pop("window"), "rows", "weights")
-        store = Window(policy, settings.window, with_unknown_cells, (), weights).holding(
-            rows, weights
-        )
+        store = Window(policy, settings.window, estimate_window, (), weights).holding(rows, weights)
+    elif "incomplete" in tree:
+        store = _decode_incomplete(tree.pop("incomplete"), policy)
     else:
         stages, n_known, unknown = _values(tree.pop("history"), "stages", "n_known", "unknown")
-        stages = tuple(_decode_stage(stage, policy) for stage in stages)
-        store = IncompleteStore(stages, n_known, unknown).unwrapped()
+        store = migrated([_decode_stage(stage, policy) for stage in stages], n_known, unknown)
     if store.n_features != width:
         raise ValueError(f"it declares {width} features and holds {store.n_features}")
     labels = tree.pop("names"), tree.pop("column_numbers", None)
@@ -94,10 +104,40 @@ def decode(tree: Tree) -> State:
     return State(settings, store, features, samples, batch_means, float32, None, notes, components)
 
 
-def _encode_stage(stage: Stage) -> Tree:
-    summary = stage.summary
-    moments = _described(summary.moments, _MOMENTS)
-    tree = {"columns": stage.columns, "doubt": stage.doubt, "moments": moments}
+def _encode_incomplete(store: IncompleteStream) -> Tree:
+    samples = _described(store, _KEPT) if isinstance(store, IncompleteTable) else None
+    return {"estimate": _encode_estimate(store.past), "samples": samples}
+
+
+def _encode_estimate(estimate: Estimate) -> Tree:
+    return {
+        **_described(estimate, _KNOWN),
+        "summary": _encode_summary(estimate.summary),
+        "factors": _described(estimate.factors, _FACTORS),
+        "stages": [_encode_estimate(stage) for stage in estimate.stages],
+    }
+
+
+def _decode_estimate(tree: Tree, policy: Policy) -> Estimate:
+    summary, factors, stages, counts, weight, final = _values(
+        tree, "summary", "factors", "stages", *_KNOWN
+    )
+    summary, factors = _decode_summary(summary, policy), _built(Factors, factors, _FACTORS)
+    stages = tuple(_decode_estimate(stage, Policy()) for stage in stages)
+    return Estimate(summary, counts, weight, final, factors, stages)
+
+
+def _decode_incomplete(tree: Tree, policy: Policy) -> Store:
+    estimate, samples = _values(tree, "estimate", "samples")
+    past = _decode_estimate(estimate, policy)
+    if samples is None:
+        return IncompleteStream(past)
+    kept, rows, weights, lost = _values(samples, *_KEPT)
+    return IncompleteTable(past, kept, (rows,) if len(weights) else (), weights, lost)
+
+
+def _encode_summary(summary: Summary) -> Tree:
+    tree = {"moments": _described(summary.moments, _MOMENTS)}
     if isinstance(summary, Scatter):
         return {**tree, "gram": summary.gram, "rows": summary.mixed_rows}
     thin = summary.as_thin_svd()
@@ -118,6 +158,12 @@ def _encode_stage(stage: Stage) -> Tree:
 
 def _decode_stage(tree: Tree, policy: Policy) -> Stage:
     columns, doubt = tree.pop("columns"), tree.pop("doubt")
+    return Stage(
+        _decode_summary(tree, policy), columns, np.zeros(len(columns)) if doubt is None else doubt
+    )
+
+
+def _decode_summary(tree: Tree, policy: Policy) -> Summary:
     moments = _built(Moments, tree.pop("moments"), _MOMENTS)
     summary: Summary
     if "gram" in tree:
@@ -133,7 +179,7 @@ def _decode_stage(tree: Tree, policy: Policy) -> Stage:
         )
         bound = _built(Bound, bound, _BOUND)
         summary = ThinSVD.of(policy, moments, svd, bound, weights, peak, undetermined)
-    return Stage(summary, columns, doubt)
+    return summary
 
 
 def _encode_keys(keys: Keys | None) -> Any:

@@ -1,137 +1,190 @@
-"""The normal distribution that a summary implies, and what it expects of unknown cells."""
+"""The normal distribution that a summary implies, and what it expects of a new row's holes."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from livepca._linalg.dense import squared_norms
-from livepca._missing.pattern import Pattern
+from livepca._linalg.chunks import row_chunks
+from livepca._linalg.dense import eigh, squared_norms
+from livepca._missing.groups import Groups, equal_runs, fingerprints
+from livepca._missing.priors import NOISE_FLOOR, supported_directions
 from livepca._stores import Summary
-from livepca._types import Array, Indices
+from livepca._types import EPS, Array, Indices, Mask
 
-MOST_DIRECTIONS = 256
-
-_NOISE_FLOOR = 1e-12
+_POOLING = 0.05, 0.1, 0.3
+"""How far each feature's noise is moved toward the pooled noise, at each step."""
+_FEW_DIRECTIONS = 32
+_WILD = 2.0
+_TAILS = 8
 
 
 @dataclass(frozen=True)
 class Gaussian:
-    """Cells are `mean + scale · z`, with z's covariance `loadings.T @ loadings + noise · I`.
+    """Cells are `mean + scale · z`, and z has the covariance `loadings.T @ loadings + I`.
 
-    `residuals` holds each feature's variance beyond the loadings; `noise` is at least their mean.
+    `scale` is each feature's noise, so nothing depends on the features' units.
     """
 
     mean: Array
     scale: Array
     loadings: Array
-    noise: float
+    """Shape (q, M)."""
     residuals: Array
+    """Shape (M,): the variance of z beyond the loadings, for standard errors; 0 for a constant."""
+    n_samples: float
+    spare: float
+    """The share of the samples' degrees of freedom that the directions have left."""
+    n_known: Array
 
     @classmethod
-    def of(cls, summary: Summary, most: int = MOST_DIRECTIONS, count: int = 0) -> "Gaussian":
-        """Use `count` directions or else as many as the data support, up to `most`."""
-        moments, scale = summary.moments, summary.scale
-        variances = moments.variance * summary.policy.varies(moments) / scale**2
-        spectrum = summary.svd.values**2 / moments.weight
-        width, samples = int(np.count_nonzero(variances)), moments.effective_count
-        count = count or supported_directions(spectrum[:most], variances.sum(), width, samples)
-        typical = spectrum[width // 2] if width // 2 < len(spectrum) else 0.0
-        spectrum, rest = spectrum[:count], spectrum[count:]
-        floor = _NOISE_FLOOR * spectrum[0] if len(spectrum) else _NOISE_FLOOR
-        noise = max((variances.sum() - spectrum.sum()) / max(width - len(spectrum), 1), floor)
-        lengths = np.sqrt(np.maximum(spectrum - noise, 0.0))
-        # A constant must be filled in exactly, or standardising would blow its rounding up.
-        loadings = lengths[:, None] * summary.svd.right.vectors(len(spectrum)) * (variances > 0)
-        residuals = np.maximum(variances - squared_norms(loadings.T), 0.0)
-        # A residual that is gathered in few directions misleads more than its mean variance says.
-        if (total := variances.sum() - spectrum.sum()) > floor:
-            noise = max(noise, rest @ rest / total - total / max(samples - len(spectrum) - 1, 1.0))
+    def of(cls, summary: Summary, n_known: Indices, most: int = 512) -> "Gaussian":
+        """Take three steps of factor analysis, with up to `most` directions."""
+        moments, varies = summary.moments, summary.policy.varies(summary.moments)
+        samples, width = moments.effective_count, int(np.count_nonzero(varies))
+        deviation = np.where(varies, np.sqrt(moments.variance), 1.0)
+        root = quick_root(summary) * (varies / deviation / np.sqrt(moments.weight))
+        units, ridge = np.ones(len(varies)), 0.0
+        for step, pooling in enumerate(_POOLING):
+            spectrum, axes = _principal_axes(root / units)
+            total = float(varies @ units**-2.0)
+            count = supported_directions(spectrum[:most], total, width, min(samples, 20 * width))
+            root = axes[: 2 * count + 16] * units
+            if not step:  # Until the noise is even, its larger parts would pass for factors.
+                count = min(count, int(np.sum(spectrum > (1 + np.sqrt(width / samples)) ** 2)))
+            left = max(total - spectrum[:count].sum(), NOISE_FLOOR * max(total, 1))
+            noise, rest = left / max(width - count, 1), spectrum[count:]
+            # A residual that is gathered in few directions misleads more than its mean says.
+            ridge = max(1.0, (rest @ rest / left - left / max(samples - count - 1, 1)) / noise)
+            kept = root * np.sqrt(1 - noise / spectrum[: len(root), None].clip(noise))
+            residuals = np.maximum(varies - squared_norms(kept[:count].T), NOISE_FLOOR * varies)
+            pooled = (1 - pooling) * residuals + pooling * noise * units**2
+            units = np.sqrt(np.where(varies, pooled, 1.0))
+        # Where the spectrum has no gap, the directions just below the edge are not all noise.
+        many = _FEW_DIRECTIONS < count < len(spectrum)
+        no_gap = many and spectrum[count - 1] < 1.5 * spectrum[count]
+        loadings = kept[: min(2 * count, most) if no_gap else count] * varies
+        residuals = np.sqrt(residuals) * units
         # Few samples make the smallest variances look too small, and inverting them overfits.
-        noise += 0.5 * typical * len(spectrum) / samples
-        return cls(moments.mean, scale, loadings, float(noise), residuals)
-
-    def shrunk(self, factors: Array) -> "Gaussian":
-        """Weaken each feature's ties to the others by a factor, keeping its variance."""
-        moved = squared_norms(self.loadings.T) * (1 - factors**2)
-        return replace(self, loadings=self.loadings * factors, residuals=self.residuals + moved)
-
-    def capped(self, ceilings: Array) -> "Gaussian":
-        """Scale down each feature whose variance, in the user's units, is above its ceiling."""
-        variances = (squared_norms(self.loadings.T) + self.residuals) * self.scale**2
-        shares = np.divide(ceilings, variances, np.ones(len(ceilings)), where=variances > ceilings)
-        return replace(
-            self, loadings=self.loadings * np.sqrt(shares), residuals=self.residuals * shares
-        )
+        units *= np.sqrt(ridge + 3 * len(loadings) / samples)
+        spare, counts = max(1 - (count + 1) / samples, 0.1), np.minimum(n_known, samples)
+        parts = deviation * units, loadings / units, residuals / units**2
+        return cls(moments.mean, *parts, samples, spare, counts)
 
     @cached_property
     def decoder(self) -> Array:
         """Maps a whole row to its expected factors."""
         return np.linalg.solve(self._information, self.loadings)
 
-    @cached_property
-    def _information(self) -> Array:
-        gram: Array = self.loadings @ self.loadings.T
-        return gram + self.noise * np.eye(len(gram))
-
     def deviations(self, values: Array) -> Array:
         """Return z for each row."""
         z: Array = np.subtract(values, self.mean, order="C")
-        if (self.scale != 1).any():
-            z /= self.scale
+        z *= (self.residuals > 0) / self.scale
         return z
 
-    def fill(self, z: Array, pattern: Pattern) -> None:
+    def completed(self, values: Array, variances: bool = False) -> tuple[Array, Array]:
+        """Return the rows with their NaN filled and, if asked for, each cell's variance."""
+        z, holes = self.deviations(values), np.isnan(values)
+        spread = self.fill(z, holes, variances)
+        z *= self.scale
+        return np.where(holes, np.add(z, self.mean, out=z), values), spread * self.scale**2
+
+    def fill(self, z: Array, holes: Mask, variances: bool = False) -> Array:
         """Overwrite the holes in `z` with their means given the other cells."""
-        cells = z.reshape(-1)
-        cells[pattern.cells] = 0.0
-        signals = z @ self.loadings.T
-        for batch in pattern.batches(len(self.loadings)):
-            hidden, pull = self._by_feature.take(batch.columns, axis=0), signals[batch.rows].mT
+        np.copyto(z, 0.0, where=holes)
+        signals = self._winsorised(z, holes) @ self.loadings.T
+        spread = np.zeros((len(z) * variances, z.shape[1]))
+        for rows, columns in _batches(holes, len(self.loadings)):
+            hidden, pull = self._by_feature.take(columns, axis=0), signals[rows].mT
+            cells = rows[:, :, None] * z.shape[1] + columns[:, None]
             # Solve for whichever are fewer, the holes or the factors.
-            if hidden.shape[1] < hidden.shape[2]:
-                decoder = self.decoder.T[batch.columns]
-                means = np.linalg.solve(
-                    np.eye(hidden.shape[1]) - hidden @ decoder.mT, decoder @ pull
-                )
+            if by_holes := hidden.shape[1] < hidden.shape[2]:
+                decoder = self.decoder.T[columns]
+                system, pull = np.eye(hidden.shape[1]) - hidden @ decoder.mT, decoder @ pull
             else:
-                means = hidden @ np.linalg.solve(self._known_information(hidden), pull)
-            cells[batch.cells] = means.mT
+                # The copy steers NumPy from a symmetric product, which is slower at these sizes.
+                system = self._information - hidden.mT @ hidden.copy()
+            solved = np.linalg.solve(system, pull)
+            z.put(cells, (solved if by_holes else hidden @ solved).mT)
+            if variances:
+                inverse = np.linalg.inv(system)
+                shared = (
+                    inverse.diagonal(0, 1, 2) - 1
+                    if by_holes
+                    else np.vecdot(hidden @ inverse, hidden)
+                )
+                spread.ravel()[cells] = (shared.clip(0.0) + self.residuals[columns])[:, None]
+        return spread
 
-    def shared_doubt(self, columns: Indices, *, full: bool) -> Array:
-        """Return the covariance that the factors leave among holes at `columns`, shape (p, h).
+    def inflation(self, filled: Array, holes: Mask) -> Array:
+        """Return factors for the variances, from each row's misfit and leverage.
 
-        Each hole's `residuals` come on top. Unless `full`, return only the diagonals.
+        The misfit scales them as a Student-t model would. So does a feature's count of values.
         """
-        hidden = self._by_feature.take(columns, axis=0)
-        shared: Array
-        if hidden.shape[1] < hidden.shape[2]:
-            identity = np.eye(hidden.shape[1])
-            shared = np.linalg.inv(identity - hidden @ self.decoder.T[columns].mT) - identity
-            return self.noise * (shared if full else np.einsum("pii->pi", shared))
-        gains = hidden @ (self.noise * np.linalg.inv(self._known_information(hidden)))
-        shared = gains @ hidden.mT if full else np.einsum("phq,phq->ph", gains, hidden)
-        return shared
+        z, samples = self.deviations(filled), self.n_samples
+        reach = squared_norms(codes := z @ self.decoder.T)
+        misfit = (z - codes @ self.loadings) ** 2 @ (
+            (self.residuals > 0) / np.sqrt(self.residuals.clip(self.residuals.mean() + 1e-300))
+        ) + reach
+        rows = (_TAILS / self.spare + misfit) / (
+            _TAILS - 1 + (~holes & (self.residuals > 0)).sum(axis=1)
+        )
+        # A row that the model has learned fits too well.
+        rows = np.maximum(rows * (1 + (1 + reach) / samples), 0.7 / self.spare**1.5)
+        return np.outer(rows, (1 + 1.2 / np.maximum(self.n_known - 1, 0.25)) ** 2)
+
+    @cached_property
+    def _information(self) -> Array:
+        return np.asarray(self.loadings @ self.loadings.T + np.eye(len(self.loadings)))
 
     @cached_property
     def _by_feature(self) -> Array:
         return np.ascontiguousarray(self.loadings.T)
 
-    def _known_information(self, hidden: Array) -> Array:
-        # The copy steers NumPy from a symmetric product, which is slower at these sizes.
-        lost = hidden.mT @ hidden.copy()
-        information: Array = np.subtract(self._information, lost, out=lost)
-        return information
+    def _winsorised(self, z: Array, holes: Mask) -> Array:
+        """Rein in a cell that is far wilder than the rest of its row, as a rare pixel can be."""
+        deviations = np.sqrt(1 + squared_norms(self._by_feature))
+        wild = np.flatnonzero((np.abs(z) > 2 * _WILD * deviations).any(axis=1))
+        if not len(wild):
+            return z
+        ranks = np.count_nonzero(~holes[wild], axis=1) // 20
+        typical = np.sort(np.abs(z[wild]) / deviations)[np.arange(len(wild)), -1 - ranks]
+        limits = _WILD * np.maximum(typical, 2.0)[:, None] * deviations
+        z = z.copy()
+        z[wild] = z[wild].clip(-limits, limits)
+        return z
 
 
-def supported_directions(spectrum: Array, total: float, width: int, samples: float) -> int:
-    """Return the last direction that stands above what noise of the remaining variance reaches.
+def quick_root(summary: Summary) -> Array:
+    """Return `summary.root()` or, for a large scatter matrix, its Cholesky factor."""
+    width = summary.n_features
+    if 64 < width < 4 * summary.n_samples and summary.policy.uses_scatter(width) and summary.exact:
+        with suppress(np.linalg.LinAlgError):
+            diagonal = (scatter := summary.scatter()).diagonal()
+            jitter = np.diag(np.where(diagonal > 0, width * EPS * diagonal, 1.0))
+            return np.asarray(np.linalg.cholesky(scatter + jitter).T * (diagonal > 0))
+    return summary.root()
 
-    That reach is the Marchenko–Pastur edge. Half the samples are left to estimate the noise.
-    """
-    spectrum = spectrum[: max(0, min(width - 1, round(samples) // 2))]
-    taken = np.arange(1, len(spectrum) + 1)
-    noise = np.maximum(total - np.cumsum(spectrum), 0.0) / (width - taken)
-    edge = (1 + np.sqrt((width - taken + 1) / (samples - taken))) ** 2
-    stands_out = spectrum > np.maximum(1.05 * edge * noise, _NOISE_FLOOR * total)
-    return int(taken[stands_out].max(initial=0))
+
+def _principal_axes(root: Array) -> tuple[Array, Array]:
+    """Return the eigenvalues of `root.T @ root`, and orthogonal rows with the same scatter."""
+    if len(root) < root.shape[1]:
+        values, vectors = eigh(root @ root.T)
+        return values, vectors @ root
+    values, vectors = eigh(root.T @ root)
+    return values, np.sqrt(values)[:, None] * vectors
+
+
+def _batches(holes: Mask, directions: int) -> Iterator[tuple[Indices, Indices]]:
+    """Yield p patterns of h holes each: the (p, m) rows that share each, and its (p, h) columns."""
+    holed = np.flatnonzero(holes.any(axis=1))
+    for _, members in Groups(fingerprints(holes)[holed]).batches:
+        rows = holed[members]
+        counts = np.count_nonzero(holes[rows[:, 0]], axis=1)
+        for alike in equal_runs(counts):
+            count = counts[alike[0]]
+            for some in row_chunks(len(alike), count * max(directions, 1)):
+                columns = np.flatnonzero(holes[rows[alike[some], 0]]) % holes.shape[1]
+                yield rows[alike[some]], columns.reshape(-1, count)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from livepca._linalg.device import device_of
-from livepca._missing import with_unknown_cells
+from livepca._missing.stream import estimate_window
 from livepca._model.batch_means import BatchMeans
 from livepca._model.buffer import faded_weights
 from livepca._model.settings import Settings
@@ -40,7 +40,7 @@ def _empty_store(settings: Settings, table: Table, first_batch: int | None) -> S
     policy = settings.policy(wanted)
     if settings.window is None:
         return empty_summary(policy, width)
-    return Window(policy, settings.window, with_unknown_cells, (np.empty((0, width)),), np.empty(0))
+    return Window(policy, settings.window, estimate_window, (np.empty((0, width)),), np.empty(0))
 
 
 def fit(settings: Settings, table: Table) -> State:

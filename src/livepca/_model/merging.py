@@ -6,7 +6,7 @@ import numpy as np
 
 from livepca._errors import RefusedError, listed
 from livepca._missing import with_unknown_cells
-from livepca._missing.store import all_cells
+from livepca._missing.table import all_cells
 from livepca._model.state import State
 from livepca._model.updates import add_features, widened, with_constant_columns
 from livepca._stores.cells import has_nan

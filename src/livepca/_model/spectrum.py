@@ -144,7 +144,7 @@ class Spectrum:
     @cached_property
     def gaussian(self) -> Gaussian:
         """The distribution of the summary's `columns`."""
-        return Gaussian.of(self.summary)
+        return Gaussian.of(self.summary, self.store.n_known[self.columns])
 
     @property
     def next_guess(self) -> SVD | None:

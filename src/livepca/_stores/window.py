@@ -45,8 +45,8 @@ class Window:
 
     policy: Policy
     size: int
-    with_unknown_cells: Callable[[Store], Store]
-    """Wraps the inner store if the rows hold NaN."""
+    estimate: Callable[[Policy, Matrix, Array, Any], tuple[Store, Any]]
+    """Makes the inner store of rows that hold NaN, from a `start`, and gives the `next_start`."""
     chunks: tuple[Matrix, ...]
     weights: Array
     complete_from: int = 0
@@ -54,13 +54,15 @@ class Window:
     middle: _Middle | None = None
     inner: Store | None = None
     """The store of all the rows, once `for_reading` has made it."""
+    start: Any = None
+    next_start: Any = None
 
     exact = accepts_unknown = True
     distributed = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the rows alone: the summaries may still hold rows that have left."""
-        settings = self.policy, self.size, self.with_unknown_cells
+        settings = self.policy, self.size, self.estimate
         return Window, (*settings, (stack(self.chunks),), self.weights, self.complete_from)
 
     def holding(self, rows: Matrix, weights: Array, middle: _Middle | None = None) -> "Window":
@@ -101,8 +103,8 @@ class Window:
         if self.inner is not None:
             return self
         if self.complete_from:
-            inner = self.with_unknown_cells(empty_summary(self.policy, self.n_features))
-            return replace(self, inner=inner.add_rows(self.rows, unless_uniform(self.weights)))
+            inner, start = self.estimate(self.policy, self.rows, self.weights, self.start)
+            return replace(self, chunks=(self.rows,), inner=inner, next_start=start)
         # This margin balances rebuilding the middle against adding the other rows at every read.
         count, middle, chunks = self.n_samples, self.middle, self.chunks
         margin = min(math.isqrt(count * chunks[-1].shape[0]), count // 8)
@@ -132,7 +134,8 @@ class Window:
         complete_from = len(weights) if has_nan(values) else self.complete_from
         if middle := self.middle:
             middle = middle._replace(start=middle.start - gone, stop=middle.stop - gone)
-        return self._with(chunks, weights[gone:], max(0, complete_from - gone), middle)
+        complete_from, few = max(0, complete_from - gone), 16 * count <= len(weights)
+        return self._with(chunks, weights[gone:], complete_from, middle, warm=few)
 
     fit = add_rows
 
@@ -144,12 +147,14 @@ class Window:
         if not rows_agree(window, np.arange(self.n_samples), values):
             raise other_table("its rows differ, or are in another order")
         if not self.complete:
-            return window
+            return self.holding(self.rows, self.weights)
         return replace(window, inner=window.summary.fit(self.rows, unless_uniform(self.weights)))
 
     def add_columns(self, values: Matrix) -> "Window":
         rows = side_by_side(self.rows, values)
-        if type(rows) is not np.ndarray or has_nan(values) or not (middle := self._editable()):
+        if has_nan(rows):
+            return self._with((rows,), self.weights, self.n_samples, None, warm=True)
+        if type(rows) is not np.ndarray or not (middle := self._editable()):
             return self.holding(rows, self.weights)
         summary, span = middle.summary, slice(middle.start, middle.stop)
         added, block = Moments.of(values[span], self.weights[span])
@@ -205,7 +210,7 @@ class Window:
     def faded(self, factor: float) -> "Window":
         middle = self.middle and self.middle._replace(factor=self.middle.factor * factor)
         weights = np.maximum(self.weights * factor, LEAST_WEIGHT)
-        return self._with(self.chunks, weights, self.complete_from, middle)
+        return self._with(self.chunks, weights, self.complete_from, middle, warm=True)
 
     def with_policy(self, policy: Policy) -> "Window":
         return replace(self, policy=policy, middle=None, inner=None)
@@ -221,9 +226,11 @@ class Window:
         complete_from: int,
         middle: _Middle | None,
         inner: Store | None = None,
+        warm: bool = False,
     ) -> "Window":
-        settings = self.policy, self.size, self.with_unknown_cells
-        return Window(*settings, chunks, weights, complete_from, middle, inner)
+        settings = self.policy, self.size, self.estimate
+        start = (self.next_start or self.start) if warm and complete_from else None
+        return Window(*settings, chunks, weights, complete_from, middle, inner, start)
 
     def _editable(self) -> _Middle | None:
         """Return the middle, faded, if editing its scatter matrix is quicker than a refit."""

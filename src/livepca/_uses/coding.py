@@ -10,7 +10,6 @@ from livepca._linalg import crossovers
 from livepca._linalg.blocks import is_sparse, materialised, to_dense
 from livepca._linalg.chunks import row_chunks
 from livepca._linalg.device import device_of, empty, to_host
-from livepca._missing.pattern import Pattern
 from livepca._model import State
 from livepca._model.spectrum import Spectrum
 from livepca._model.updates import add_samples, require_new
@@ -60,18 +59,10 @@ def completed(spectrum: Spectrum, values: Array, errors: Array | None = None) ->
     if not has_nan(values):
         return values
     gaussian, columns = spectrum.gaussian, spectrum.columns
-    known = np.array(values if spectrum.in_order else values[:, columns], np.float64, order="C")
-    z, pattern = gaussian.deviations(known), Pattern(np.isnan(known))
-    gaussian.fill(z, pattern)
-    where = pattern.cells % len(columns)
-    known.put(pattern.cells, gaussian.mean[where] + gaussian.scale[where] * z.take(pattern.cells))
-    for batch in pattern.batches(len(gaussian.loadings)) if errors is not None else ():
-        variances = (
-            gaussian.shared_doubt(batch.columns, full=False) + gaussian.residuals[batch.columns]
-        )
-        spread = np.sqrt(np.maximum(variances, 0.0)) * gaussian.scale[batch.columns]
-        assert errors is not None
-        errors[batch.rows[:, :, None], columns[batch.columns][:, None]] = spread[:, None]
+    known = values if spectrum.in_order else values[:, columns]
+    holes, (known, variances) = np.isnan(known), gaussian.completed(known, errors is not None)
+    if errors is not None:
+        errors[:, columns] = np.sqrt(variances * gaussian.inflation(known, holes))
     if spectrum.in_order:
         return known
     filled = np.where(np.isnan(values), spectrum.mean, values)

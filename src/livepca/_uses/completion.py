@@ -4,7 +4,6 @@ import numpy as np
 
 from livepca._linalg.blocks import to_dense
 from livepca._linalg.chunks import row_chunks
-from livepca._missing.pattern import Pattern
 from livepca._model import State
 from livepca._model.spectrum import Spectrum
 from livepca._tables import Table
@@ -22,9 +21,6 @@ def complete(state: State, table: Table, return_std: bool = False) -> Array | tu
     spectrum, (ours, theirs) = state.spectrum, _shared_columns(state, table)
     filled = np.empty(table.values.shape, table.values.dtype)
     errors = np.zeros(filled.shape, filled.dtype) if return_std else None
-    # The model's own estimation error, from having fitted this many directions to this many rows.
-    fitted = (len(spectrum.gaussian.loadings) + 1) / (spectrum.summary.moments.effective_count + 1)
-    inflation = np.sqrt((1 + fitted) / (1 - min(fitted, 0.9)))
     for rows in row_chunks(*filled.shape):
         chunk = table.take_rows(rows)
         values = to_dense(state.matched(chunk).values)
@@ -34,7 +30,7 @@ def complete(state: State, table: Table, return_std: bool = False) -> Array | tu
         filled[rows, theirs] = completed(spectrum, values, spread)[:, ours]
         if errors is not None and spread is not None:
             errors[rows][np.isnan(filled[rows])] = np.inf
-            errors[rows, theirs] = spread[:, ours] * inflation
+            errors[rows, theirs] = spread[:, ours]
     return filled if errors is None else (filled, errors)
 
 
@@ -72,13 +68,13 @@ def _gross_cells(spectrum: Spectrum, values: Array) -> Mask:
     gaussian = spectrum.gaussian
     z = gaussian.deviations(values if spectrum.in_order else values[:, spectrum.columns])
     slack = np.maximum(1 - np.einsum("qj,qj->j", gaussian.loadings, gaussian.decoder), 1e-12)
-    errors = np.sqrt(slack * np.maximum(gaussian.residuals, gaussian.noise))
+    errors = np.sqrt(slack * np.maximum(gaussian.residuals, 1.0))
     unknown, gross = np.isnan(z), np.zeros(z.shape, dtype=bool)
     fitted, active = z.copy(), np.arange(len(z))
     for _ in range(_MOST_ROUNDS):
         rows, holes = z[active], unknown[active] | gross[active]
         if holes.any():
-            gaussian.fill(rows, Pattern(holes))
+            gaussian.fill(rows, holes)
             fitted[active] = rows
         rows -= rows @ gaussian.decoder.T @ gaussian.loadings
         scores = np.divide(np.abs(rows, out=rows), errors, out=rows)

@@ -1,0 +1,158 @@
+"""The expected summary of a table with unknown cells: fit a factor model, then fill once."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from livepca._errors import require_memory
+from livepca._linalg.blocks import is_sparse
+from livepca._linalg.chunks import row_chunks
+from livepca._missing import em
+from livepca._missing.expected import by_factors, by_gaussian, summarised
+from livepca._missing.factors import Factors
+from livepca._missing.gaussian import Gaussian, quick_root
+from livepca._missing.priors import LEAST_CONSTANT
+from livepca._missing.rows import Rows, known_counts, recent_values
+from livepca._stores import Summary
+from livepca._stores.bound import Bound
+from livepca._types import Array, Indices, Mask, Matrix
+
+_LEAST_FACTORS, _MOST_FACTORS = 16, 64
+_CHUNK_CELLS = 1 << 19
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """A `summary` of N rows over all M features, with their expectation in the holes.
+
+    The columns that are `final` count as data from now on. Later rows revise the others: from the
+    `stages` if there are any, and else from the sums in `factors`.
+    """
+
+    summary: Summary
+    n_known: Indices
+    known_weight: Array
+    final: Mask
+    factors: Factors
+    stages: tuple["Estimate", ...] = ()
+    """The same rows again, summarised apart by which of the other features they have."""
+
+    @classmethod
+    def of(cls, summary: Summary) -> "Estimate":
+        """Stand for a complete table."""
+        counts, weight = summary.n_known, np.full(summary.n_features, summary.moments.weight)
+        return cls(summary, counts, weight, counts > 0, Factors.none(summary.n_features))
+
+    def holding(self, summary: Summary) -> "Estimate":
+        """Take a summary that differs by rows which have just the `final` features."""
+        old, new = self.summary.moments, summary.moments
+        counts = self.n_known + self.final * (new.count - old.count)
+        weights = self.known_weight + self.final * (new.weight - old.weight)
+        return Estimate(summary, counts, weights, self.final, self.factors)
+
+    def beside(self, summary: Summary, known: Mask) -> "Estimate":
+        """Take a summary with more features, each `known` in all rows or else in none."""
+        counts = np.append(self.n_known, known * summary.n_samples)
+        weights = np.append(self.known_weight, known * summary.moments.weight)
+        final, factors = np.append(self.final, known), self.factors.widened(len(known))
+        return Estimate(summary, counts, weights, final, factors)
+
+    def add_constant_columns(self, count: int, value: float) -> "Estimate":
+        wider = self.beside(
+            self.summary.add_constant_columns(count, 0.0), np.full(count, value == 0)
+        )
+        return replace(
+            wider, stages=tuple(s.add_constant_columns(count, value) for s in self.stages)
+        )
+
+    def take_columns(self, features: Indices) -> "Estimate":
+        parts = (part[features] for part in (self.n_known, self.known_weight, self.final))
+        counts, weights, final = parts
+        summary, stages = (
+            self.summary.take_columns(features),
+            [s.take_columns(features) for s in self.stages],
+        )
+        return Estimate(summary, counts, weights, final, self.factors.take(features), tuple(stages))
+
+    def faded(self, factor: float) -> "Estimate":
+        return replace(
+            self,
+            summary=self.summary.faded(factor),
+            known_weight=self.known_weight * factor,
+            factors=self.factors.faded(factor),
+            stages=tuple(stage.faded(factor) for stage in self.stages),
+        )
+
+
+def estimate(
+    earlier: Sequence[Estimate],
+    values: Matrix,
+    weights: Array,
+    lost: Array | float = 0.0,
+    warn: bool = False,
+) -> Estimate:
+    """Estimate the table of the `earlier` rows and of `values`, which have NaN where unknown.
+
+    The first estimate gives the policy, and the factors to start from. `lost` is each feature's
+    sum of squares that the `values` lack.
+    """
+    policy, start = replace(earlier[0].summary.policy, keeps_samples=False), earlier[0].factors
+    require_memory(
+        40 * values.size,
+        f"Estimating the unknown cells of {len(weights):,} rows",
+        "Use an IncrementalPCA.",
+        "Fit the model with --streaming.",
+    )
+    pasts = [s for past in earlier for s in past.stages or [past] if s.summary.n_samples]
+    origin = np.zeros(values.shape[1])
+    for past in earlier:
+        origin = np.where(past.n_known > 0, past.summary.moments.mean, origin)
+    origin = recent_values(values, origin)
+    runs = list(row_chunks(len(weights), min(len(origin), 512), _CHUNK_CELLS))
+    chunks = [Rows.of(values[rows], weights[rows], origin) for rows in runs]
+    chunks[:1] = [replace(first, unheld=lost) for first in chunks[:1]]
+
+    gained, moments = known_counts(values), [past.summary.moments for past in earlier]
+    n_known = np.sum([gained, *(past.n_known for past in earlier)], axis=0)
+    known = np.sum([p.known_weight for p in earlier] + [c.known_sums[0] for c in chunks], axis=0)
+    weight = weights.sum() + sum(part.weight for part in moments)
+    row = (weights @ weights + sum(part.squared_weight for part in moments)) / weight
+    alive = known >= min(0.5, row, weight / 2)  # Less than half a row has faded away.
+    unit = (n_known[alive] / known[alive]).min(initial=1 / row)
+    chunks = [_as_rows(past, origin) for past in pasts] + chunks
+    problem = em.Problem(chunks, [past.factors for past in pasts], origin, unit, alive)
+
+    # Dense rows that are mostly known get their further directions from classical EM steps.
+    missing = problem.missing @ alive / max(alive.sum(), 1)
+    classical = 0 < missing < 0.5 and len(weights) and not is_sparse(values)
+    wanted = 0 if classical else min(int(policy.n_components or 0), 2 * _MOST_FACTORS)
+    most = min(problem.affordable * (1 if classical else 3), _MOST_FACTORS)
+    most = max(most, _LEAST_FACTORS, wanted, start.coefficients.shape[1] - 1)
+    model, sums = problem.solve(start, most, warn)
+    units = problem.inverse if policy.standardize else 1.0
+    bound = Bound(math.sqrt(np.sum(lost * units**2)))
+    for past in pasts:
+        bound = bound.joined(past.summary.bound, "rows")
+    blocks = [values[rows] for rows in runs]
+    parts = by_factors(problem, model, sums, [past.summary.moments for past in pasts], blocks)
+    summary = summarised(policy, parts, weights, bound, lost)
+    if classical and problem.affordable < _MOST_FACTORS and len(model.relevance) > 0.8 * most:
+        for _ in range(math.ceil(math.log(0.05, missing))):  # Each leaves that share of the error.
+            gaussian = Gaussian.of(summary, n_known, 2 * _MOST_FACTORS)
+            parts[len(pasts) :] = [by_gaussian(gaussian, values[r], weights[r]) for r in runs]
+            summary = summarised(policy, parts, weights, bound, lost)
+
+    # A late feature's past stays open to revision until it is a tenth of the table.
+    late = (gained == len(weights)) & ~np.all([past.final for past in earlier], axis=0)
+    final = alive & (known >= weight * np.where(late, 0.9, 0.5))
+    final &= (n_known >= LEAST_CONSTANT) | (problem.missing < 1e-9)
+    factors = problem.factors(model, sums, alive & ~final)
+    return Estimate(summary, n_known * alive, known * alive, final, factors)
+
+
+def _as_rows(past: Estimate, origin: Array) -> Rows:
+    summary, moments = past.summary, past.summary.moments
+    mean = (moments.mean - origin) + moments.remainder
+    return Rows.of_root(quick_root(summary), moments.squares, mean, moments.weight, past.final)

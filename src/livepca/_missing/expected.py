@@ -1,0 +1,126 @@
+"""Summarise a table whose holes have the mean and covariance that a model gives them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from livepca._linalg.blocks import Block, is_sparse, stack, to_dense
+from livepca._linalg.dense import gram_root, squared_norms
+from livepca._linalg.gram import gram
+from livepca._missing.em import Model, Problem, Sums
+from livepca._missing.gaussian import Gaussian
+from livepca._stores import Policy, Summary, summary_from_root
+from livepca._stores.bound import Bound
+from livepca._stores.cells import unless_uniform
+from livepca._stores.moments import Moments
+from livepca._stores.scatter import Scatter, squarable
+from livepca._stores.thin_svd import ThinSVD
+from livepca._types import Array, Matrix
+
+_OWN_DIRECTIONS = 32
+"""A thin SVD gets a direction for the holes' noise in this many features, those with the most."""
+
+
+class Filled(NamedTuple):
+    """Rows with their conditional means in the holes: a summary's root, or else `values`."""
+
+    values: Matrix
+    moments: Moments | None
+    """The summary's."""
+    root: Array
+    variances: Array
+    """A root of the holes' conditional covariance less their own noise, and its whole diagonal."""
+
+
+def by_factors(
+    problem: Problem, model: Model, sums: Sums, pasts: Sequence[Moments], blocks: Sequence[Matrix]
+) -> list[Filled]:
+    """Fill the problem's chunks, which stand for summaries of these moments and then the blocks."""
+    coefficients, origin, parts = problem.unscaled(model), problem.origin, list[Filled]()
+    noise = (model.noise + model.uncertainty) * problem.scale**2
+    for index, (chunk, (codes, spread)) in enumerate(zip(problem.chunks, sums.rows, strict=True)):
+        conditional = chunk.conditional_root(spread, coefficients[:, 1:], noise)
+        if index < len(pasts):
+            cells, old, final = chunk.filled(codes, coefficients), pasts[index], ~chunk.has_holes
+            mean = np.where(final, old.mean, origin + cells[-1] / chunk.roots[-1])
+            squares = np.where(final, old.squares, squared_norms(cells[:-1].T))
+            moments = replace(old, mean=mean, remainder=old.remainder * final, squares=squares)
+            parts.append(Filled(cells[:-1], moments, *conditional))
+        else:
+            block, codes = blocks[index - len(pasts)], codes / chunk.roots[:, None]
+            parts.append(Filled(with_fills(block, codes, coefficients, origin), None, *conditional))
+    return parts
+
+
+def by_gaussian(gaussian: Gaussian, values: Array, weights: Array) -> Filled:
+    """Fill dense rows, and keep only the diagonal of their conditional covariance."""
+    filled, variances = gaussian.completed(values, True)
+    return Filled(
+        filled, None, np.empty((0, values.shape[1])), weights @ variances / gaussian.spare
+    )
+
+
+def summarised(
+    policy: Policy, parts: Sequence[Filled], weights: Array, bound: Bound, lost: Array | float
+) -> Summary:
+    """Return the expected summary. `weights` are those of the parts that are not summaries."""
+    width = len(parts[0].variances)
+    moments, roots = Moments.empty(width), [np.empty((0, width))]
+    for part in parts:
+        if part.moments is not None:
+            moments, gap = moments.merge(part.moments)
+            roots += [part.values, gap[None]]
+    root, extra = np.vstack(roots), np.vstack([part.root for part in parts])
+    variances = np.sum([part.variances for part in parts], axis=0) + lost
+    rows = stack([p.values for p in parts if p.moments is None] or [np.empty((0, width))])
+    if bound.exact and policy.uses_scatter(width) and 4 * (len(root) + len(weights)) > width:
+        blocks: list[Block] = [root, extra]
+        if len(weights):
+            moments, block = moments.absorb(rows, unless_uniform(weights))
+            blocks.append(squarable(block, moments))
+        if sum(map(len, blocks)) < 4 * width:
+            blocks = [np.vstack([to_dense(block) for block in blocks])]
+        scatter = reduce(np.add, (gram(block.T) for block in blocks))
+        moments = replace(moments, squares=moments.squares + variances)
+        np.fill_diagonal(scatter, moments.squares)
+        return Scatter.of(policy, moments, scatter, np.empty((0, width)))
+    if moments.count:
+        summary = ThinSVD.from_root(policy, moments, root, bound)
+        summary = summary.add_rows(rows, unless_uniform(weights)) if len(weights) else summary
+    else:
+        summary = ThinSVD.empty(policy, width).fit(rows, unless_uniform(weights))
+        summary = replace(summary, bound=summary.bound.joined(bound, "rows"))
+    return with_scatter(summary, extra, variances)
+
+
+def with_scatter(summary: ThinSVD, root: Array, variances: Array) -> Summary:
+    """Add `root.T @ root` to the scatter, and independent noise up to the diagonal `variances`.
+
+    Most of the noise is added only within the span that the thin SVD holds.
+    """
+    policy = replace(summary.policy, keeps_samples=False)
+    moments = replace(summary.moments, squares=summary.moments.squares + variances)
+    noise, scale = np.maximum(variances - squared_norms(root.T), 0.0), policy.scale(moments)
+    largest = np.argsort(-noise / scale**2)[: min(_OWN_DIRECTIONS, np.count_nonzero(noise))]
+    own = np.zeros((len(largest), len(noise)))
+    own[np.arange(len(own)), largest], noise[largest] = np.sqrt(noise[largest]), 0.0
+    parts = [summary.root(), root, own]
+    if noise.any():
+        basis = summary.svd.right.vectors()
+        parts.append(gram_root((basis * (noise / scale**2)) @ basis.T) @ basis * scale)
+    return summary_from_root(policy, moments, np.vstack(parts), summary.bound.along("rows"))
+
+
+def with_fills(values: Matrix, codes: Array, coefficients: Array, origin: Array) -> Matrix:
+    """Return a copy with `origin + codes @ coefficients.T` in place of each NaN."""
+    if not is_sparse(values):
+        fills = codes @ coefficients.T
+        return np.where(np.isnan(values), np.add(fills, origin, out=fills), values)
+    filled, cells = values.astype(np.float64), np.flatnonzero(np.isnan(values.data))
+    columns, where = np.unique(filled.indices[cells], return_inverse=True)
+    fills = codes @ coefficients[columns].T + origin[columns]
+    filled.data[cells] = fills[filled.indptr.searchsorted(cells, "right") - 1, where]
+    return filled
