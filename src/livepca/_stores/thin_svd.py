@@ -259,6 +259,9 @@ class ThinSVD(CompleteStore):
         return taken._rescaled(moments)
 
     def replace_rows(self, samples: Indices, values: Matrix, weights: Array) -> "ThinSVD":
+        if len(samples) == self.n_samples:  # Nothing stays, so no digits need cancel.
+            order = np.argsort(samples)
+            return ThinSVD.empty(self.policy, self.n_features).fit(values[order], weights[order])
         order = np.arange(self.n_samples)
         order[samples] = self.n_samples + np.arange(len(samples))
         untruncated = self.with_policy(replace(self.policy, rank="full"))
