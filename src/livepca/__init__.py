@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from livepca._estimators.loading import load
     from livepca._estimators.monitor import Monitor
     from livepca._file.archive import ModelFileError
-    from livepca._missing.holes import NotConvergedWarning
+    from livepca._missing.em import NotConvergedWarning
     from livepca._uses.monitoring import Monitoring
     from livepca._uses.network import Network
 
@@ -32,7 +32,7 @@ _HOMES = {
     "Monitor": "_estimators.monitor",
     "Monitoring": "_uses.monitoring",
     "Network": "_uses.network",
-    "NotConvergedWarning": "_missing.holes",
+    "NotConvergedWarning": "_missing.em",
     "load": "_estimators.loading",
 }
 
