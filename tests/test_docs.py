@@ -7,7 +7,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = ["README.md", "docs/api.md", "docs/from-scikit-learn.md"]
-PAGES += ["docs/new-sensor.md", "docs/rolling-universe.md"]
+PAGES += ["docs/new-sensor.md", "docs/rolling-universe.md", "docs/embeddings.md"]
 
 
 @pytest.mark.parametrize("page", PAGES)

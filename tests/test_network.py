@@ -1,16 +1,20 @@
 """The paper's network, and components whose signs and codes stay put."""
 
+import copy
 import dataclasses
+import itertools
 
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 from numpy.testing import assert_allclose
 from oracle import low_rank
+from scipy.optimize import linear_sum_assignment
 from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 
-from livepca import AutoAssociator
+from livepca import AutoAssociator, IncrementalPCA
 
 
 def hidden(network, X):
@@ -124,3 +128,57 @@ def test_alignment_needs_names_after_a_removal(rng):
     older = model.weights()
     with pytest.raises(ValueError, match="no telling which were removed"):
         model.remove_features(0).weights(align_to=older)
+
+
+def test_the_two_layers_match_frames_by_name(rng, estimator):
+    X = pd.DataFrame(low_rank(rng, 40, 5, 3, 0.3) + 9, columns=list("abcde"))
+    model = estimator(3, standardize=True, whiten=True).fit(X)
+    network, codes = model.weights(), model.transform(X)
+    assert_allclose(network.encode(X[list("edcba")]), codes, atol=1e-12)
+    assert_allclose(network.encode(scipy.sparse.csr_array(X.to_numpy())), codes, atol=1e-12)
+    assert_allclose(network.decode(codes), model.reconstruct(X))
+    assert network.encode(X.astype(np.float32)).dtype == np.float32
+    with pytest.raises(ValueError, match="Now missing: 'e'"):
+        network.encode(X[list("abcd")])
+    with pytest.raises(ValueError, match="unknown cells"):
+        network.encode(X.mask(X > 10))
+    with pytest.raises(ValueError, match="3 hidden units"):
+        network.recode(codes[:, :2], network)
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+def test_recoding_follows_rows_and_features(rng, standardize):
+    X = pd.DataFrame(low_rank(rng, 200, 30, 4, 1e-3) + 5).add_prefix("x")
+    model = AutoAssociator(4, standardize=standardize, whiten=True).fit(X.iloc[:100, :22])
+    older = model.weights(T=rng.standard_normal((4, 4)), w1=np.ones(4))
+    stored = older.encode(X.iloc[:, :22])
+    newer = model.partial_fit(X.iloc[100:, :22]).weights()
+    assert_allclose(newer.recode(stored, older), newer.encode(older.decode(stored)), atol=1e-10)
+    newer = model.add_features(X.iloc[:, 22:]).remove_features(["x0", "x5"]).weights()
+    assert_allclose(
+        newer.recode(stored, older), newer.encode(X[list(newer.feature_names)]), atol=0.01
+    )
+
+
+def test_aligned_factors_keep_their_columns_where_variances_cross(rng, estimator):
+    factors = rng.standard_normal((1200, 2)) * np.linspace([3, 1], [1, 3], 1200)
+    X = factors @ np.linalg.qr(rng.standard_normal((8, 2)))[0].T + rng.normal(0, 0.05, (1200, 8))
+    models = [estimator(2, halflife=100).fit(X[:200]) for _ in range(3)]
+    plain, aligned = models[0].walk_forward(X[200:], 5), models[1].walk_forward(X[200:], 5, True)
+    kept = [abs(np.corrcoef(c[-200:, 0], factors[-200:, 0])[0, 1]) for c in (plain, aligned)]
+    assert kept[0] < 0.3 < 0.95 < kept[1]
+    weekly = [models[2].walk_forward(week, 5, align=True) for week in np.split(X[200:], 200)]
+    assert_allclose(np.vstack(weekly), aligned, atol=1e-9)
+
+
+def test_aligned_stock_factors_never_swap(real):
+    X = real("stock returns").dropna().to_numpy()
+    model, axes = IncrementalPCA(5, halflife=60).fit(X[:250]), []
+    for start in range(250, len(X), 5):
+        # The codes of unit steps from the mean are the axes in use.
+        probes = np.eye(X.shape[1]) + model.mean_
+        axes.append(copy.copy(model).walk_forward(probes, len(probes), align=True))
+        model.walk_forward(X[start : start + 5], 5, align=True)
+    for before, after in itertools.pairwise(axes):
+        partners = linear_sum_assignment(np.abs(before.T @ after), maximize=True)[1]
+        assert partners.tolist() == [0, 1, 2, 3, 4]

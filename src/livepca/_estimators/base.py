@@ -43,11 +43,18 @@ class LivePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Attributes):  #
         return codes
 
     def walk_forward(
-        self, X: Any, step: int = 1, *, feature_names: Labels = None, keys: Labels = None
+        self,
+        X: Any,
+        step: int = 1,
+        align: bool = False,
+        *,
+        feature_names: Labels = None,
+        keys: Labels = None,
     ) -> Array:
         """Transform each `step` rows, then learn them: codes with no look-ahead.
 
-        The codes of components that did not exist yet are NaN.
+        The codes of components that did not exist yet are NaN. With `align` each step's components
+        are rotated toward the last step's, so that a factor keeps its column where variances cross.
         """
         if is_dask(X):
             raise TypeError("walk_forward takes rows in turn, so not from Dask; compute X first.")
@@ -55,7 +62,7 @@ class LivePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Attributes):  #
 
         def walk(state: State | None) -> State:
             nonlocal codes
-            state, codes = coding.walk_forward(self._started(state, table), table, step)
+            state, codes = coding.walk_forward(self._started(state, table), table, step, align)
             return state
 
         self._model.update(walk)

@@ -42,6 +42,8 @@ class State(NamedTuple):
     last_svd: SVD | None = None
     """The leading right vectors as last read, as a first guess for the next."""
     buffer: RowBuffer | None = None
+    aligned_axes: Array | None = None
+    """Shape (k, M): the rotated components of the last aligned step, which the next one follows."""
     solution: Spectrum | None = None
 
     @property
@@ -85,6 +87,7 @@ class State(NamedTuple):
             self.last_components,
             self.last_svd,
             buffer,
+            self.aligned_axes,
         )
 
     def flushed(self) -> "State":

@@ -63,12 +63,17 @@ def add_features(state: State, table: Table, grow: bool = False) -> State:
 def remove_features(state: State, which: Any) -> State:
     """Remove features, given by name or by position."""
     kept = _all_but(state.features.find(which), state.features.count, "feature")
-    state, read = state.flushed(), state.last_components
+    state = state.flushed()
+    components, axes = (
+        None if read is None else read[:, kept[kept < read.shape[1]]]
+        for read in (state.last_components, state.aligned_axes)
+    )
     return state.changed(
         store=state.store.take_columns(kept),
         features=state.features.take(kept),
         batch_means=state.batch_means.take_columns(kept),
-        last_components=None if read is None else read[:, kept[kept < read.shape[1]]],
+        last_components=components,
+        aligned_axes=axes,
         last_svd=None,
     )
 

@@ -82,7 +82,9 @@ def sample_codes(state: State) -> Matrix:
     return np.concatenate([transform(state, Table(c, incomplete=has_nan(c))) for c in chunks])
 
 
-def walk_forward(state: State, table: Table, step: int = 1) -> tuple[State, Array]:
+def walk_forward(
+    state: State, table: Table, step: int = 1, align: bool = False
+) -> tuple[State, Array]:
     """Transform each `step` rows and then learn them; return the last state and all the codes.
 
     Codes that do not exist yet are NaN.
@@ -101,6 +103,10 @@ def walk_forward(state: State, table: Table, step: int = 1) -> tuple[State, Arra
             known = replace(rows, values=rows.values[:, :width], names=None, numbered_columns=False)
         if state.n_samples >= (2 if state.settings.whiten else 1):
             parts.append(transform(state := state.solved(), known))
+            if align:
+                rotation = _procrustes(components := state.spectrum.components, state.aligned_axes)
+                state = state._replace(aligned_axes=rotation @ components)
+                parts[-1] = to_host(parts[-1]) @ rotation.T
         else:
             parts.append(np.empty((rows.n_rows, 0)))
         state = add_samples(state, rows, on_duplicate=None)
@@ -116,6 +122,15 @@ def require_cells(n_rows: int, n_columns: int) -> None:
     """Refuse a dense result that cannot fit in memory."""
     work = f"A result of {n_rows:,} × {n_columns:,} cells"
     require_memory(8 * n_rows * n_columns, work, "Pass fewer rows at a time.")
+
+
+def _procrustes(components: Array, axes: Array | None) -> Array:
+    """Return the (k, k) rotation that takes the components nearest to `axes` (Schönemann 1966)."""
+    if axes is None:
+        return np.eye(len(components))
+    axes = axes[: len(components)]
+    left, _, right = np.linalg.svd(axes @ components[:, : axes.shape[1]].T)
+    return np.vstack([left @ right[: len(axes)], right[len(axes) :]])
 
 
 def _encode_in_chunks(spectrum: Spectrum, table: Table) -> Array:

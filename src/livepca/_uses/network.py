@@ -6,9 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from livepca._linalg.device import to_numpy
+from livepca._linalg.device import same_kind, to_host, to_numpy
 from livepca._model import State
-from livepca._types import EPS, Array
+from livepca._tables import Features, as_table
+from livepca._types import EPS, Array, Indices, Matrix
+
+_REFILLS = 16
+"""How often `recode` refills new features from the codes. No error grows by a larger factor."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +33,41 @@ class Network:
         for array in (self.W1, self.w1, self.W2, self.w2):
             array.flags.writeable = False
 
+    def encode(self, X: Any) -> Any:
+        """Return the hidden codes, shape (n_samples, P). A frame is matched by column name."""
+        names = None if self.feature_names is None else np.array(self.feature_names, dtype=object)
+        table = Features(len(self.w2), names).matched(as_table(X, keyed=False), "error")
+        if table.incomplete:
+            raise ValueError(
+                "A network cannot fill unknown cells. Call the model's complete first."
+            )
+        return same_kind(X, _layer(table.values, self.W1, self.w1))
+
+    def decode(self, codes: Any) -> Any:
+        """Return the patterns that the codes stand for, shape (n_samples, M)."""
+        return same_kind(codes, _layer(self._as_codes(codes), self.W2, self.w2))
+
+    def recode(self, codes: Any, older: "Network") -> Any:
+        """Restate codes that the network `older` made as codes of this one, without their rows.
+
+        That is `encode(older.decode(codes))` as one small product. Features that `older` lacks
+        take the values that this network reconstructs for them.
+        """
+        if not isinstance(older, Network):
+            raise TypeError(f"older must be a Network from weights(); got {type(older).__name__}.")
+        sources = _older_inputs(self.feature_names, len(self.w2), older)
+        shared, encoder = sources >= 0, self.W1.astype(np.float64)
+        # Each layer is one matrix here, whose last column is its bias.
+        patterns = np.zeros((len(sources), len(older.w1) + 1))
+        patterns[shared] = np.column_stack([older.W2, older.w2])[sources[shared]]
+        patterns[~shared, -1] = (self.w2 if self.input_mean is None else self.input_mean)[~shared]
+        for _ in range(1 if shared.all() else _REFILLS):
+            layer = encoder @ patterns
+            layer[:, -1] += self.w1
+            patterns[~shared] = self.W2[~shared] @ layer
+            patterns[~shared, -1] += self.w2[~shared]
+        return same_kind(codes, _layer(older._as_codes(codes), layer[:, :-1], layer[:, -1]))
+
     def to_onnx(self, path: str | os.PathLike[str]) -> None:
         """Write the network as an ONNX file."""
         from livepca._uses.export import to_onnx
@@ -40,6 +79,21 @@ class Network:
         from livepca._uses.export import to_torch
 
         return to_torch(self)
+
+    def _as_codes(self, codes: Any) -> Matrix:
+        table = as_table(codes, keyed=False)
+        if table.values.shape[1] != len(self.w1) or table.incomplete:
+            raise ValueError(
+                f"The network that made the codes has {len(self.w1)} hidden units, so they need "
+                f"as many columns, without NaN; got shape {table.values.shape}."
+            )
+        return table.values
+
+
+def _layer(inputs: Matrix, weights: Array, bias: Array) -> Array:
+    """Return `inputs @ weights.T + bias`, worked out in float64, in the inputs' type."""
+    outputs: Array = to_host(inputs) @ weights.T.astype(np.float64) + bias
+    return outputs.astype(inputs.dtype, copy=False)
 
 
 def network(
@@ -103,7 +157,8 @@ def _alignment(state: State, older: Network) -> tuple[Array, Array]:
     Today's codes are uncorrelated with what they leave out, so the table itself is not needed.
     """
     spectrum = state.spectrum
-    weights = _on_todays_features(state, older)
+    sources = _older_inputs(state.features.names, state.features.count, older)
+    weights = np.where(sources >= 0, older.W1[:, sources].astype(np.float64), 0.0)
     count = min(len(weights), spectrum.count)
     if len(weights) > count:
         raise ValueError(
@@ -122,33 +177,23 @@ def _alignment(state: State, older: Network) -> tuple[Array, Array]:
     others /= np.linalg.norm(others, axis=1, keepdims=True)
     mean = np.zeros(spectrum.count)
     mean[:count] = weights @ spectrum.mean + older.w1
-    if older.input_mean is not None and len(gone := _removed_features(state, older)):
+    if older.input_mean is not None:
+        gone = np.delete(np.arange(len(older.w2)), sources[sources >= 0])
         mean[:count] += older.W1[:, gone] @ older.input_mean[gone]
     return np.concatenate([slopes, others]), mean
 
 
-def _on_todays_features(state: State, older: Network) -> Array:
-    """Return the older input weights, with zeros for the features added since."""
-    weights, width = np.zeros((len(older.W1), state.features.count)), older.W1.shape[1]
-    if state.features.names is not None and older.feature_names is not None:
+def _older_inputs(names: Any, count: int, older: Network) -> Indices:
+    """Return the older network's input for each of today's features, or -1 for one added since."""
+    if names is not None and older.feature_names is not None:
         positions = {name: index for index, name in enumerate(older.feature_names)}
-        sources = np.array([positions.get(name, -1) for name in state.features.names])
+        sources = np.array([positions.get(name, -1) for name in names])
         if (sources < 0).all():
             raise ValueError("The older network shares no feature name with this model.")
-        weights[:, sources >= 0] = older.W1[:, sources[sources >= 0]]
-    elif width <= state.features.count:
-        weights[:, :width] = older.W1
-    else:
+        return sources
+    if (width := len(older.w2)) > count:
         raise ValueError(
-            f"The older network has {width} inputs and the model {state.features.count}. Without "
+            f"The older network has {width} inputs and the model {count}. Without "
             "feature names there is no telling which were removed."
         )
-    return weights
-
-
-def _removed_features(state: State, older: Network) -> Array:
-    if state.features.names is None or older.feature_names is None:
-        return np.arange(0)
-    return np.flatnonzero(
-        ~np.isin(np.array(older.feature_names, dtype=object), state.features.names)
-    )
+    return np.pad(np.arange(width), (0, count - width), constant_values=-1)
