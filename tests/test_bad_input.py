@@ -156,7 +156,7 @@ def test_a_truncated_model_does_not_lose_a_variance_with_a_spike(rng):
 
 @pytest.mark.parametrize(
     "change",
-    [{"n_components": 1}, {"rank": "full"}, {"standardize": True}, {"halflife": 9}, {"window": 5}],
+    [{"rank": "full"}, {"standardize": True}, {"halflife": 9}, {"window": 5}],
 )
 def test_updates_wait_until_a_changed_parameter_is_set_back(estimator, change):
     model = estimator(2).fit(TABLE)

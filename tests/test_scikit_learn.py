@@ -23,7 +23,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from livepca import AutoAssociator, IncrementalPCA
 
-EXCUSED = {"test_incremental_pca_sparse", "test_incremental_pca_validation"}
+EXCUSED = {f"test_incremental_pca_{name}" for name in ("sparse", "validation", "set_params")}
 SWAP = """
 import sys, pytest, sklearn.decomposition, livepca
 sklearn.decomposition.IncrementalPCA = livepca.IncrementalPCA

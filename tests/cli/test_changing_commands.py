@@ -340,3 +340,13 @@ def test_only_unnamed_text_suggests_a_missed_header(run, plant):
     plant.to_csv("a.csv", header=False)
     assert "--header" not in run("fit a.npy -o m --exclude x0").err
     assert "--header 1" in run("fit a.csv -o m").err
+
+
+def test_the_count_can_follow_the_noise_and_change_at_refine(run, plant, assert_is_pca_of):
+    plant.to_csv("plant.csv")
+    run("fit plant.csv -o m -k auto --key day")
+    assert run("transform m plant.csv").table.shape == (120, 3)
+    run("refine m plant.csv -k 4 --rank 5")
+    assert run("transform m plant.csv").table.shape == (120, 5)
+    assert_is_pca_of("m", plant)
+    assert "auto" in run("fit plant.csv -o n -k 2.5", status=1).err

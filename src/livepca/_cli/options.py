@@ -31,6 +31,7 @@ Force = Annotated[
     bool,
     Parameter(help="Let -o replace a model that has been updated, or a file that is no model."),
 ]
+Components = Annotated[float | Literal["auto"] | None, Parameter(name=["--components", "-k"])]
 Alpha = Annotated[
     float, Parameter(help="The rate of false alarms that each limit aims at.", show_default=True)
 ]
@@ -38,6 +39,14 @@ NewFeatures = Annotated[
     Literal["error", "zero", "unknown"] | None,
     Parameter(help="What a column first seen in later rows was in the earlier ones."),
 ]
+
+
+def count_or_share(components: float | Literal["auto"]) -> int | float | Literal["auto"]:
+    if components == "auto" or 0 < components < 1:
+        return components
+    if components >= 1 and components.is_integer():
+        return int(components)
+    raise ValueError(f"-k takes a count, a share between 0 and 1, or auto, not {components:g}.")
 
 
 @Parameter(name="*", group="Reading files")

@@ -47,7 +47,7 @@ def verified(
 def refined(factors: ThinSVD, chunks: Chunks) -> ThinSVD:
     """Return S and V of the batch SVD: directly if the table is narrow, or else by iteration."""
     moments, policy = factors.moments, factors.policy
-    truncation = policy.truncation(moments.count, chunks.width)
+    truncation = policy.for_table(moments, factors.svd).truncation(moments.count, chunks.width)
     if chunks.width <= SCATTER_FEATURES or not truncation.truncates:
         return right_factors(policy, chunks)[0] or factors
     energy, outline = policy.energy(moments), np.broadcast_to(0.0, chunks.shape)

@@ -249,7 +249,8 @@ class DistributedStore(Value):
         truncates = policy.truncation(self.n_samples, self.n_features).truncates
         exact = Policy(n_components=policy.n_components if truncates else None, rank="full")
         small = learned(empty_summary(exact, self.codes.rank), self.codes.as_chunks()).summary.svd
-        kept, lost = truncated(policy, moments, small.values)
+        whole = SVD(None, small.values, factors.svd.right.rotated(small.right.vectors()))
+        kept, lost = truncated(policy.for_table(moments, whole), moments, small.values)
         rotation = small.right.vectors(kept)
         svd = SVD(None, small.values[:kept], Basis(factors.svd.right.combine(rotation)))
         bound = replace(factors.bound.along("columns", lost), known=factors.bound.known)

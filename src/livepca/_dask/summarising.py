@@ -99,7 +99,7 @@ def right_factors(policy: Policy, chunks: Chunks) -> tuple[ThinSVD | None, list[
         return None, part.fingerprints
     summary = part.stores[0].summary
     moments, svd = summary.moments, summary.svd
-    kept, lost = truncated(policy, moments, svd.values)
+    kept, lost = truncated(policy.for_table(moments, svd), moments, svd.values)
     if summary.exact:
         bound = Bound.of_direct_fit(svd.values[:kept], lost)
     else:

@@ -10,11 +10,11 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from livepca._model import Model, Settings, State
-from livepca._model.fitting import reconfigure
+from livepca._model.fitting import reconfigure, require_directions
 from livepca._types import Array
 
-_ADJUSTABLE = ("whiten", "new_features", "signs")
-_FIXED = ("n_components", "rank", "standardize", "halflife", "window")
+_ADJUSTABLE = ("n_components", "whiten", "new_features", "signs")
+_FIXED = ("rank", "standardize", "halflife", "window")
 _parameters = attrgetter(*_ADJUSTABLE, *_FIXED)
 
 
@@ -136,15 +136,23 @@ class Attributes(BaseEstimator):  # type: ignore[misc]
         self._model.update(lambda state: change(self._changeable(state), *arguments))
         return self
 
-    def _fitted(self, state: State | None) -> State:
-        """Return the state, with any parameters that only affect how it is used."""
+    def _fitted(self, state: State | None, refining: bool = False) -> State:
+        """Return the state, with any parameters that only affect how it is used.
+
+        A model that is `refining` has its table, and so can take any rank and count.
+        """
         if state is None:
             raise NotFittedError(
                 f"This {type(self).__name__} is not fitted yet. Call fit or partial_fit first."
             )
-        if all(getattr(self, name) == getattr(state.settings, name) for name in _ADJUSTABLE):
+        given = {name: getattr(self, name) for name in _ADJUSTABLE + ("rank",) * refining}
+        changes = {name: now for name, now in given.items() if now != getattr(state.settings, name)}
+        if not changes:
             return state
-        return reconfigure(state, **{name: getattr(self, name) for name in _ADJUSTABLE})
+        changed = reconfigure(state, **changes)
+        if "n_components" in changes and not refining:
+            require_directions(state, changed.settings.n_components)
+        return changed
 
     def _changeable(self, state: State | None) -> State:
         """Return the state for an update, which must see the parameters that it was fitted with."""

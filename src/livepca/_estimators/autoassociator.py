@@ -20,8 +20,9 @@ class AutoAssociator(LivePCA):
 
     Parameters
     ----------
-    n_components : int, float or None
-        How many components to report, or the share of variance to explain. None keeps them all.
+    n_components : int, float, "auto" or None
+        How many components to report, the share of variance to explain, or those above the noise.
+        None keeps them all.
     rank : int, "auto" or "full"
         How many directions to carry. "full" is exact at any size.
     standardize : bool
@@ -42,7 +43,7 @@ class AutoAssociator(LivePCA):
 
     def __init__(
         self,
-        n_components: int | float | None = None,
+        n_components: int | float | str | None = None,
         *,
         rank: int | str = "auto",
         standardize: bool = False,

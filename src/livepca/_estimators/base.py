@@ -86,11 +86,15 @@ class LivePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Attributes):  #
         feature_names: Labels = None,
         keys: Labels = None,
     ) -> Self:
-        """Given the current table again, reach the batch result.
+        """Given the current table again, reach the batch result, at today's `rank`.
 
         Only a model that keeps no samples needs `sample_weight` again.
         """
-        return self._update(fitting.refine, self._table(X, feature_names, keys, sample_weight))
+        table = self._table(X, feature_names, keys, sample_weight)
+        self._model.update(
+            lambda state: fitting.refine(self._changeable(self._fitted(state, True)), table)
+        )
+        return self
 
     def transform(self, X: Any, *, feature_names: Labels = None) -> Any:
         """Return the rows' codes, shape (n_samples, n_components_)."""

@@ -13,8 +13,9 @@ class IncrementalPCA(LivePCA):
 
     Parameters
     ----------
-    n_components : int, float or None
-        How many components to report, or the share of variance to explain. With None the first
+    n_components : int, float, "auto" or None
+        How many components to report, the share of variance to explain, or those above the noise.
+        With None the first
         batch decides: the fewer of its rows and its columns.
     copy : bool
         Has no effect: the input is never changed.
@@ -28,7 +29,7 @@ class IncrementalPCA(LivePCA):
 
     def __init__(
         self,
-        n_components: int | float | None = None,
+        n_components: int | float | str | None = None,
         *,
         whiten: bool = False,
         copy: bool = True,

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from livepca._errors import RefusedError
 from livepca._linalg.device import device_of
 from livepca._missing.stream import estimate_window
 from livepca._model.batch_means import BatchMeans
@@ -14,6 +15,7 @@ from livepca._model.state import State
 from livepca._stores import Store, empty_summary
 from livepca._stores.cells import unless_uniform
 from livepca._stores.checks import other_table
+from livepca._stores.policy import Wanted
 from livepca._stores.window import Window
 from livepca._tables import Features, Samples, Table
 from livepca._tables.keys import Keys
@@ -82,7 +84,28 @@ def refine(state: State, table: Table) -> State:
 def reconfigure(state: State, **changes: Any) -> State:
     """Change settings that do not alter what has been learned."""
     settings = replace(state.settings, **changes)
-    if "n_components" in changes:
+    if changes.keys() & {"n_components", "rank"}:
         state = state.flushed()
-        state = state.changed(store=state.store.with_policy(settings.policy(settings.n_components)))
+        policy = settings.policy(changes.get("n_components", state.store.policy.n_components))
+        state = state.changed(store=state.store.with_policy(policy))
     return state.changed(settings=settings)
+
+
+def require_directions(state: State, wanted: Wanted) -> None:
+    """Refuse a new `n_components` that asks for directions which truncation has dropped."""
+    store, rank = state.flushed().store, state.settings.rank
+    if store.exact or wanted == "auto":
+        return
+    summary = store.summary
+    values = summary.svd.values
+    if isinstance(wanted, float):
+        enough = float(values @ values) > wanted * summary.policy.energy(summary.moments)
+    else:
+        enough = len(values) >= (wanted or (rank if isinstance(rank, int) else store.n_features))
+    if not enough:
+        raise RefusedError(
+            f"The model is truncated to {len(values)} directions, too few for "
+            f"n_components={wanted!r}.",
+            'Set it back, or call refine(X) with the table and a rank that is "auto" or large '
+            "enough.",
+        )

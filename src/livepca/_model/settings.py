@@ -9,6 +9,7 @@ import numpy as np
 
 from livepca._errors import RefusedError
 from livepca._stores import Policy
+from livepca._stores.policy import Wanted
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,7 +17,7 @@ class Settings:
     """The estimators' parameters; `streaming` is true for an `IncrementalPCA`."""
 
     streaming: bool = False
-    n_components: int | float | None = None
+    n_components: Wanted = None
     rank: int | Literal["auto", "full"] = "auto"
     standardize: bool = False
     whiten: bool = False
@@ -33,8 +34,10 @@ class Settings:
         wanted, rank = self.n_components, self.rank
         self._require(
             "n_components",
-            wanted is None or _is_count(wanted) or (isinstance(wanted, float) and 0 < wanted < 1),
-            "a positive integer, a share of variance between 0 and 1, or None",
+            wanted in (None, "auto")
+            or _is_count(wanted)
+            or (isinstance(wanted, float) and 0 < wanted < 1),
+            'a positive integer, a share of variance between 0 and 1, "auto", or None',
         )
         self._require(
             "rank",
@@ -63,14 +66,18 @@ class Settings:
         )
         if isinstance(rank, int) and isinstance(wanted, int) and rank < wanted:
             cause = f"A rank of {rank} cannot hold {wanted} components."
-            raise RefusedError(cause, "Raise rank, or lower n_components.", "Raise --rank.")
+            raise RefusedError(
+                cause,
+                "Raise rank, and refine a model that is fitted; or lower n_components.",
+                "Raise --rank.",
+            )
 
     @property
     def forgets_rows(self) -> bool:
         """Whether the model holds nothing of single samples."""
         return self.streaming and self.window is None
 
-    def policy(self, n_components: int | float | None) -> Policy:
+    def policy(self, n_components: Wanted) -> Policy:
         """Return what the summary must keep. A window keeps the samples itself."""
         keeps_samples = not self.streaming and self.window is None
         return Policy(keeps_samples, self.standardize, n_components, self.rank)

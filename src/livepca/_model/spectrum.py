@@ -51,10 +51,17 @@ class Spectrum:
         """The number of components, k."""
         moments, wanted = self.summary.moments, self.store.policy.n_components
         most = min(self.settings.most_components(moments.count, moments.weight), len(moments.mean))
+        if wanted == "auto":
+            return min(max(1, self.above_noise[0]), most)
         if isinstance(wanted, float):
             return min(self._count_for_share(wanted), most)
         rank = self.settings.rank
         return min(wanted or (rank if isinstance(rank, int) else most), most)
+
+    @cached_property
+    def above_noise(self) -> tuple[int, float]:
+        """How many values stand above the noise, and the squared value at the noise's edge."""
+        return self.summary.policy.above_noise(self.summary.moments, self.summary.svd)
 
     @cached_property
     def singular_values(self) -> Array:

@@ -46,9 +46,9 @@ def add_features(state: State, table: Table, grow: bool = False) -> State:
     state = state.flushed()
     store, features = state.store, state.features.joined(table)
     if grow and (wanted := store.policy.n_components) is not None:
-        if isinstance(wanted, float):
+        if not isinstance(wanted, int):
             raise RefusedError(
-                "A share of variance already sets the count of components.",
+                'A share of variance, or "auto", already sets the count of components.',
                 "Leave grow=True out.",
                 "Leave --grow out.",
             )

@@ -258,7 +258,9 @@ def squarable(block: Block, moments: Moments) -> Block:
 def _wanted(policy: Policy, moments: Moments) -> int:
     """Return how many values must be exact. A share never reaches down to those that blur."""
     wanted = policy.n_components
-    return 1 if isinstance(wanted, float) else wanted or len(moments.mean)
+    if isinstance(wanted, float):
+        return 1
+    return wanted if isinstance(wanted, int) else len(moments.mean)
 
 
 def _condition_margin(

@@ -92,8 +92,8 @@ class ThinSVD(CompleteStore):
         return self
 
     def for_reading(self) -> "ThinSVD":
-        wanted = self.policy.n_components or len(self.svd.values)
-        right = self.svd.right.for_reading(int(wanted))
+        wanted = self.policy.n_components
+        right = self.svd.right.for_reading(None if wanted in (None, "auto") else int(wanted))
         return (
             self if right is self.svd.right else replace(self, svd=self.svd._replace(right=right))
         )
@@ -129,9 +129,20 @@ class ThinSVD(CompleteStore):
 
         One that is large both ways takes subspace iteration, from this SVD if that is not empty.
         """
+        fitted = self._fit(values, weights)
+        if self.policy.n_components == self.policy.rank == "auto" and not fitted.exact:
+            # Fit again while the count that it finds asks for a far larger working rank.
+            count, width = values.shape
+            rank = fitted._truncation(count, width, 0).rank or min(count, width)
+            if rank > 1.25 * (self._truncation(count, width, 0).rank or rank):
+                return fitted.fit(values, weights)
+        return fitted
+
+    def _fit(self, values: Matrix, weights: Array | None) -> "ThinSVD":
         (count, width), policy = values.shape, self.policy
         empty = ThinSVD.empty(policy, width)
-        truncation = empty._truncation(count, width, min(count, width))
+        known = self if policy.n_components == "auto" else empty
+        truncation = known._truncation(count, width, min(count, width))
         moments, block = self._prepared(*Moments.of(values, weights), values)
         weights = self._kept_weights(weights, count)
         graded, wide = centring.graded_side(weights, "rows"), count < width
@@ -161,6 +172,8 @@ class ThinSVD(CompleteStore):
         return self.fit(values, weights)
 
     def add_rows(self, values: Matrix, weights: Array | None) -> "ThinSVD":
+        if self.policy.n_components == "auto" and not self.n_samples:
+            return self.fit(values, weights)
         moments, block = self._prepared(*self.moments.absorb(values, weights), values)
         added = self._kept_weights(weights, len(block))
         graded = centring.graded_side(np.concatenate([self.weights, added]), "rows")
@@ -367,6 +380,8 @@ class ThinSVD(CompleteStore):
         policy, values, missing = self.policy, self.svd.values, 0.0
         if isinstance(policy.n_components, float):
             missing = max(0.0, policy.energy(self.moments) - float(values @ values))
+        if policy.n_components == "auto":
+            policy = policy.for_table(self.moments, self.svd)
         truncation = policy.truncation(n_samples, n_features, missing)
         rank = min(len(values) + n_added, truncation.rank or min(n_samples, n_features))
         if truncation.share is None:

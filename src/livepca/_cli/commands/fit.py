@@ -2,10 +2,9 @@
 
 from contextlib import ExitStack
 from itertools import chain
-from typing import Annotated, Literal
+from typing import Literal
 
 import numpy as np
-from cyclopts import Parameter
 
 from livepca._cli.advice import announce_empty, warn_of_dominant_feature, warn_of_missing_value_code
 from livepca._cli.console import counted, say, warn
@@ -14,11 +13,13 @@ from livepca._cli.ingestion import Ingestion, gather
 from livepca._cli.model_file import OpenModel, creating
 from livepca._cli.options import (
     DEFAULT_READING,
+    Components,
     CreatedModel,
     DataFiles,
     Force,
     NewFeatures,
     Reading,
+    count_or_share,
 )
 from livepca._cli.patterns import expanded
 from livepca._cli.table_reader import TableReader
@@ -33,7 +34,7 @@ def fit(
     /,
     *,
     output: CreatedModel,
-    components: Annotated[float | None, Parameter(name=["--components", "-k"])] = None,
+    components: Components = None,
     standardize: bool = False,
     whiten: bool = False,
     streaming: bool = False,
@@ -52,8 +53,8 @@ def fit(
     Parameters
     ----------
     components
-        A count, or a share of variance such as 0.9 for the count to follow. By default, the
-        count that explains 95% now.
+        A count; or, for the count to follow the data, a share of variance such as 0.9, or auto
+        for those above the noise. By default, the count that explains 95% now.
     standardize
         Divide each column by its standard deviation; use it when units differ.
     whiten
@@ -71,7 +72,7 @@ def fit(
     """
     settings = Settings(
         streaming=streaming,
-        n_components=_count_or_share(components),
+        n_components=DEFAULT_SHARE if components is None else count_or_share(components),
         rank=rank,
         standardize=standardize,
         whiten=whiten,
@@ -96,16 +97,6 @@ def fit(
         warn_of_dominant_feature(opened.state)
         reader.remember(opened.notes)
         opened.save(output, "fit")
-
-
-def _count_or_share(components: float | None) -> int | float:
-    if components is None:
-        return DEFAULT_SHARE
-    if 0 < components < 1:
-        return components
-    if components >= 1 and components.is_integer():
-        return int(components)
-    raise ValueError(f"-k takes a count, or a share between 0 and 1, not {components:g}.")
 
 
 def _fit_whole(settings: Settings, reader: TableReader) -> OpenModel:

@@ -122,7 +122,7 @@ def _completed(state: State, batch: Batch, with_std: bool) -> Result:
 def _walked(state: State, reader: TableReader, step: int) -> Iterator[Result]:
     if reader.options.weights:
         warn(f"--walk-forward counts each row once, whatever its {reader.options.weights!r} says.")
-    if isinstance(state.settings.n_components, float):
+    if isinstance(state.settings.n_components, float | str):
         # The output needs the same columns from its first row to its last.
         state = fitting.reconfigure(state, n_components=state.spectrum.count)
     has_keys, new_features = state.samples.keys is not None, state.settings.new_features
