@@ -3,6 +3,7 @@
 import numpy as np
 from sklearn import decomposition
 from sklearn.impute import KNNImputer
+from sklearn.preprocessing import normalize
 
 from benchmarks.data import TABLES, data_folder
 from benchmarks.timing import excess_errors
@@ -30,6 +31,64 @@ def growth():
         by_columns = excess_errors(X, grown, model.refine(X).components_)
         by_rows = excess_errors(X, *(stream.components_ for stream in streams))
         print(f"| {name} | {by_columns} | {bound:.1%} | {by_rows} |")
+
+
+def own_error():
+    print("\n## `error_estimate_` over the true residual: least and most of 20 components\n")
+    print("| Table | By rows | By columns | By both |\n|---|---|---|---|")
+    tables = {name: table(name) for name in ("MNIST", "ORL", "BASEHOCK")}
+    tables["Flat spectrum"] = np.random.default_rng(0).standard_normal((2000, 1000))
+    for name, X in tables.items():
+        Z, cells = X - X.mean(axis=0), []
+        for axes in (1, 0), (0, 1), (1, 1):
+            shares = np.linspace(0.05, 1, 20)[:, None] ** np.array(axes)
+            (n, m), *later = np.rint(shares * X.shape).astype(int)
+            model = AutoAssociator(20).fit(X[:n, :m])
+            for rows, columns in later:
+                if rows > n:
+                    model.partial_fit(X[n : (n := rows), :m]).transform(X[:1, :m])
+                if columns > m:
+                    model.add_features(X[:n, m : (m := columns)])
+            V, squares = model.components_, model.singular_values_[:, None] ** 2
+            ratios = model.error_estimate_ / np.linalg.norm(V @ Z.T @ Z / squares - V, axis=1)
+            cells.append(f"{ratios.min():.2f} to {ratios.max():.2f}")
+        print(f"| {name} | {' | '.join(cells)} |")
+
+
+def planted_counts():
+    print('\n## How often `"auto"` finds a planted count of 1 to 8, in 100 trials\n')
+    print("| Table | Equal noise | Unequal, standardised | 20% holes |\n|---|---|---|---|")
+    rng = np.random.default_rng(0)
+    for n, m in (1000, 50), (100, 500):
+        found = np.zeros(3, dtype=int)
+        for count in rng.integers(1, 9, 100):
+            signal = rng.standard_normal((n, count)) @ rng.standard_normal((count, m))
+            noise, holes = rng.standard_normal((n, m)), rng.random((n, m)) < 0.2
+            models = (
+                AutoAssociator("auto").fit(signal + noise),
+                AutoAssociator("auto", standardize=True).fit(
+                    signal + noise * rng.uniform(0.2, 2, m)
+                ),
+                AutoAssociator("auto").fit(np.where(holes, np.nan, signal + noise)),
+            )
+            found += [model.n_components_ == count for model in models]
+        print(f"| {n:,}×{m} | {' | '.join(map(str, found))} |")
+
+
+def stored_codes():
+    print("\n## A stored code's mean cosine with its fresh one, after 10% more rows\n")
+    print("| Table, to 128 whitened components | As stored | Recoded |\n|---|---|---|")
+    rng = np.random.default_rng(0)
+    embeddings = rng.standard_normal((22_000, 384)) / np.arange(1, 385) ** 0.5
+    for name, X in ("384 features, variances 1/i", embeddings), ("MNIST", table("MNIST")):
+        old, new = np.split(rng.permutation(X), [len(X) * 10 // 11])
+        model = IncrementalPCA(128, whiten=True).fit(old)
+        older, newer = model.weights(), model.partial_fit(new).weights()
+        stored, fresh = older.encode(old), normalize(newer.encode(old))
+        cosines = [
+            np.vecdot(normalize(c), fresh).mean() for c in (stored, newer.recode(stored, older))
+        ]
+        print(f"| {name} | {cosines[0]:.2f} | {cosines[1]:.3f} |")
 
 
 def completion():
@@ -69,5 +128,8 @@ def run():
         print(f"\nThe accuracy tables need the public data; none is at {data_folder()}.")
         return
     growth()
+    own_error()
+    planted_counts()
+    stored_codes()
     completion()
     monitoring()

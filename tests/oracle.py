@@ -58,6 +58,16 @@ def assert_matches(model, X, weights=None, *, exact=True):
         assert_allclose(codes[counted], expected[counted], atol=slack)
 
 
+def residuals(model, X, weights=None):
+    """Return ‖ZᵀZv − s²v‖ / s² for each component: what `error_estimate_` estimates."""
+    Z, V, squares = (
+        centred(X, weights, model.standardize)[0],
+        model.components_,
+        model.singular_values_**2,
+    )
+    return np.linalg.norm(V @ Z.T @ Z - squares[:, None] * V, axis=1) / squares
+
+
 def low_rank(rng, count, width, rank, noise):
     factors = rng.standard_normal((count, rank)) @ rng.standard_normal((rank, width))
     return factors + noise * rng.standard_normal((count, width))

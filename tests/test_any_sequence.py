@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 from interrupts import interrupt
 from numpy.testing import assert_allclose
-from oracle import assert_matches, centred
+from oracle import assert_matches, centred, residuals
 
 from livepca import AutoAssociator, IncrementalPCA, load
 
@@ -50,7 +50,7 @@ class AnySequence(RuleBasedStateMachine):
         troubles=st.sampled_from([(), (), ("interrupts",), ("holes",), ("zeros",), TROUBLES]),
     )
     def start(self, estimator, options, seed, count, width, troubles):
-        self.troubles = ()
+        self.troubles, self.may_overstate = (), options["standardize"]
         self.rng, self.issued = np.random.default_rng(seed), 0
         self.make = lambda: estimator(new_features="zero", **options)
         self.model = self.make()
@@ -65,6 +65,19 @@ class AnySequence(RuleBasedStateMachine):
         """Make the call, perhaps after an attempt that is interrupted at a random line."""
         if not (self.has("interrupts") and interrupt(call, self.model, self.rng.integers)):
             call(self.model)
+
+    def removes(self, call):
+        """Make a removal, unless it is refused for a sound reason."""
+        try:
+            self.do(call)
+        except ValueError as error:
+            truncated = not self.exact and "holds too little" in str(error)
+            # Two standardised values that happen to lie close together are lost in rounding.
+            if not (truncated or (self.model.standardize and "cancel more digits" in str(error))):
+                raise
+            return False
+        self.may_overstate = True
+        return True
 
     def cells(self, count, width, kind):
         normal = self.rng.standard_normal((count, width))
@@ -130,8 +143,8 @@ class AnySequence(RuleBasedStateMachine):
     def remove_features(self, count):
         width = self.table.shape[1]
         gone = self.rng.choice(width, min(count, width - 1), replace=False)
-        self.do(lambda model: model.remove_features(gone))
-        self.table = np.delete(self.table, gone, axis=1)
+        if self.removes(lambda model: model.remove_features(gone)):
+            self.table = np.delete(self.table, gone, axis=1)
 
     @precondition(lambda self: keeps_samples(self) and len(self.table) > 2)
     @rule(count=sizes)
@@ -140,7 +153,8 @@ class AnySequence(RuleBasedStateMachine):
         if np.count_nonzero(np.delete(self.weights, gone)) < 2:
             return
         values = None if self.exact else self.table[gone]
-        self.do(lambda model: model.remove_samples(self.keys[gone], values))
+        if not self.removes(lambda model: model.remove_samples(self.keys[gone], values)):
+            return
         kept = np.delete(np.arange(len(self.table)), gone)
         self.table, self.weights, self.keys = self.table[kept], self.weights[kept], self.keys[kept]
 
@@ -199,12 +213,24 @@ class AnySequence(RuleBasedStateMachine):
         whole = ~np.isnan(self.table).any(axis=0)
         if whole.all() and (self.exact or "holes" not in self.troubles):
             assert_matches(model, self.table, self.weights, exact=self.exact)
+            self.check_estimate(model)
         elif self.exact and whole.any():
             _, mean, var, _ = centred(self.table[:, whole], self.weights)
             assert_allclose(model.mean_[whole], mean, atol=1e-8)
             assert_allclose(model.var_[whole], var, atol=1e-7)
         if keeps_samples(self):
             assert model.sample_keys_.tolist() == self.keys.tolist()
+
+    def check_estimate(self, model):
+        values, estimate = model.singular_values_, model.error_estimate_
+        if self.exact:
+            assert not estimate.any()
+            return
+        real = values > 1e-3 * values[0]
+        with np.errstate(all="ignore"):
+            truth = residuals(model, self.table, self.weights)[real]
+        assert (estimate[real] >= truth / 5 - 1e-7).all(), (estimate, truth)
+        assert self.may_overstate or (estimate[real] <= 5 * truth + 1e-7).all(), (estimate, truth)
 
     @invariant()
     def a_copy_matches(self):

@@ -19,6 +19,7 @@ from oracle import assert_matches, excess_error, low_rank, with_spectrum
 from livepca import AutoAssociator, IncrementalPCA, load
 from livepca._linalg import device
 from livepca._linalg.device import to_numpy
+from livepca._stores.sketch import PROBES
 
 
 @dataclass
@@ -162,7 +163,7 @@ def test_only_vectors_and_cores_move_in_a_stream(strict, estimator, rng, transfe
     for start in range(0, shape[0], size):
         model.partial_fit(X[start : start + size, :])
     assert transfers
-    assert not [s for s in transfers if len(s) == 2 and min(s) > 1 and max(s) >= 2000]
+    assert not [s for s in transfers if len(s) == 2 and min(s) > PROBES and max(s) >= 2000]
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32])

@@ -187,7 +187,7 @@ def test_a_stream_that_has_not_squared_its_rows_does_not_store_them(
     [
         lambda tree: tree["settings"].update(a_later_option=False),
         lambda tree: tree["settings"].update(signs="a later rule"),
-        lambda tree: tree["history"]["stages"][0].update(sketch=np.ones(3)),
+        lambda tree: tree["history"]["stages"][0].update(novelty=np.ones(3)),
         lambda tree: tree.update(a_later_part=1),
     ],
 )

@@ -350,3 +350,17 @@ def test_the_count_can_follow_the_noise_and_change_at_refine(run, plant, assert_
     assert run("transform m plant.csv").table.shape == (120, 5)
     assert_is_pca_of("m", plant)
     assert "auto" in run("fit plant.csv -o n -k 2.5", status=1).err
+
+
+def test_info_says_when_refine_is_due(run):
+    table = pd.DataFrame(np.random.default_rng(0).standard_normal((80, 40))).add_prefix("x")
+    for name, part in {"a": table.iloc[:, :20], "b": table.iloc[:, 20:], "all": table}.items():
+        part.to_csv(f"{name}.csv", index=False)
+    run("fit a.csv -o exact -k 2")
+    assert "is exact" in run("info exact").out
+    run("fit a.csv -o m -k 2 --rank 3")
+    run("add-features m b.csv")
+    assert "refine is due" in run("info m").out
+    assert min(json.loads(run("info m --json").out)["error_estimate"]) > 0.02
+    run("refine m all.csv")
+    assert "refine is not needed" in run("info m").out

@@ -16,6 +16,7 @@ from livepca._linalg.tolerances import REFINE_TOLERANCE
 from livepca._stores import Store, Summary
 from livepca._stores.checks import Evidence, Probe, other_table, require_same_moments
 from livepca._stores.moments import Moments
+from livepca._stores.sketch import Sketch
 from livepca._stores.thin_svd import ThinSVD
 from livepca._types import Array
 
@@ -56,7 +57,11 @@ def refined(factors: ThinSVD, chunks: Chunks) -> ThinSVD:
         factors.svd, outline, energy, truncation, REFINE_TOLERANCE, narrow
     )
     bound = factors.bound.after_iteration(factors.svd.values, energy, lost)
-    return replace(factors, svd=svd, bound=bound)
+    empty = Sketch.empty(chunks.width)
+    rows = _compressed(factors, chunks, empty.probes)  # They give the probes the table's images.
+    return replace(
+        factors, svd=svd, bound=bound, sketch=replace(empty, gram=empty.probes @ rows.T @ rows)
+    )
 
 
 def _require_same_complete_features(store: Store, theirs: Moments) -> None:

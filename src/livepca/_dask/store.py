@@ -28,6 +28,7 @@ from livepca._missing.stream import Imputed
 from livepca._stores import Policy, Store, Summary, empty_summary
 from livepca._stores.bound import Bound
 from livepca._stores.centring import take_samples
+from livepca._stores.sketch import Sketch
 from livepca._stores.thin_svd import ThinSVD
 from livepca._types import Array, Indices, Matrix, Value
 
@@ -144,7 +145,8 @@ class DistributedStore(Value):
         left = Basis((block[:, 1:] * np.sqrt(weights)[:, None] / factors.svd.values).T)
         # Codes from a projection are orthogonal only to within the rounding of the largest.
         svd = take_samples(factors.svd._replace(left=left), weights, np.arange(len(weights)))[0]
-        return replace(factors, svd=svd, weights=weights, undetermined=undetermined)
+        sketch = factors.sketch and factors.sketch.applied()
+        return replace(factors, svd=svd, weights=weights, undetermined=undetermined, sketch=sketch)
 
     def fit(self, values: Matrix, weights: Array | None) -> "DistributedStore":
         past = empty_summary(_without_samples(self.policy), self.n_features)
@@ -185,6 +187,8 @@ class DistributedStore(Value):
             svd=SVD(None, values, Basis(np.vstack([first, second]))),
             bound=ours.bound.joined(theirs.bound, "columns"),
             max_norm=np.append(ours.max_norm, theirs.max_norm),
+            # The workers keep no sketch of the samples, which joining truncated columns needs.
+            sketch=(ours.sketch or theirs.sketch) and Sketch.unknown(first.shape[1]),
         )
         codes = self._codes_to_change().beside(other._codes_to_change())
         joined = DistributedStore(factors, self.imputation.beside(other.imputation), codes)
@@ -254,7 +258,8 @@ class DistributedStore(Value):
         rotation = small.right.vectors(kept)
         svd = SVD(None, small.values[:kept], Basis(factors.svd.right.combine(rotation)))
         bound = replace(factors.bound.along("columns", lost), known=factors.bound.known)
-        turned = ThinSVD.of(policy, moments, svd, bound, max_norm=factors.max_norm)
+        sketch = factors.sketch or (Sketch.of(whole, np.empty(0)) if lost else None)
+        turned = ThinSVD.of(policy, moments, svd, bound, max_norm=factors.max_norm, sketch=sketch)
         return DistributedStore(turned, self.imputation, self.codes.mapped(rotation.T).persisted())
 
 

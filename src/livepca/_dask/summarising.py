@@ -21,6 +21,7 @@ from livepca._stores import Policy, Store, empty_summary
 from livepca._stores.bound import Bound
 from livepca._stores.cells import unless_uniform
 from livepca._stores.moments import Moments
+from livepca._stores.sketch import Sketch
 from livepca._stores.thin_svd import ThinSVD
 from livepca._types import Array, Matrix
 
@@ -104,8 +105,9 @@ def right_factors(policy: Policy, chunks: Chunks) -> tuple[ThinSVD | None, list[
         bound = Bound.of_direct_fit(svd.values[:kept], lost)
     else:
         bound = summary.bound.along("rows", lost)
+    sketch = None if bound.exact else summary.sketch or Sketch.of(svd, np.empty(0))
     svd = SVD(None, svd.values[:kept], Basis(svd.right.vectors(kept).copy()))
-    return ThinSVD.of(policy, moments, svd, bound), part.fingerprints
+    return ThinSVD.of(policy, moments, svd, bound, sketch=sketch), part.fingerprints
 
 
 def truncated(policy: Policy, moments: Moments, values: Array) -> tuple[int, float]:

@@ -65,6 +65,11 @@ class Attributes(BaseEstimator):  # type: ignore[misc]
         return _published(self._solved(), "error_bound")
 
     @property
+    def error_estimate_(self) -> Array:
+        """About each component's angle to the batch one, ‖ZᵀZv − s²v‖ / s²; zeros when exact."""
+        return _published(self._solved(), "error_estimate")
+
+    @property
     def noise_variance_(self) -> float:
         """The mean variance of the components that are not reported."""
         return self._solved().spectrum.noise_variance

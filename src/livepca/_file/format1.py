@@ -3,6 +3,7 @@
 The keys are spelled out here and nowhere else, so that no change to a class can change the format.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from livepca._stores import Policy, Store, Summary
 from livepca._stores.bound import Bound
 from livepca._stores.moments import Moments
 from livepca._stores.scatter import Scatter
+from livepca._stores.sketch import Images, Sketch
 from livepca._stores.thin_svd import ThinSVD
 from livepca._stores.window import Window
 from livepca._tables import Features, Samples
@@ -36,6 +38,7 @@ _SETTINGS = (
 )
 _MOMENTS = ("count", "weight", "squared_weight", "mean", "remainder", "squares", "noise", "grain")
 _BOUND = ("slack", "lost", "axis", "known")
+_SKETCH = ("gram", "probes", "gains", "drawn")
 _BATCH_MEANS = ("means", "count")
 _FACTORS = ("coefficients", "noise", "products", "squares", "groups", "designs")
 _KNOWN = ("n_known", "known_weight", "final")
@@ -64,6 +67,8 @@ def encode(state: State) -> Tree:
         "components": state.last_components if state.settings.signs == "stable" else None,
         "notes": dict(state.notes),
     }
+    if state.aligned_axes is not None:
+        tree["aligned"] = state.aligned_axes
     if isinstance(store, Window):
         return {**tree, "window": {"rows": store.rows, "weights": store.weights}}
     if isinstance(store, Imputed):
@@ -99,9 +104,11 @@ def decode(tree: Tree) -> State:
     keys, row_numbers = _decode_keys(tree.pop("keys")), _decode_keys(tree.pop("row_numbers", None))
     samples = Samples(keys, tree.pop("numbered"), row_numbers)
     batch_means = _built(BatchMeans, tree.pop("run_means"), _BATCH_MEANS)
+    axes = tree.pop("aligned", None)
     float32, notes, components = _values(tree, "single", "notes", "components")
     features = Features(width, names, column_numbers)
-    return State(settings, store, features, samples, batch_means, float32, None, notes, components)
+    labelled = settings, store, features, samples, batch_means
+    return State(*labelled, float32, None, notes, components, aligned_axes=axes)
 
 
 def _encode_incomplete(store: IncompleteStream) -> Tree:
@@ -153,6 +160,7 @@ def _encode_summary(summary: Summary) -> Tree:
         "undetermined": thin.undetermined if thin.undetermined.any() else None,
         "bound": _described(thin.bound, _BOUND),
         "peak": thin.max_norm,
+        **({"sketch": _encode_sketch(thin.sketch.applied())} if thin.sketch else {}),
     }
 
 
@@ -170,7 +178,7 @@ def _decode_summary(tree: Tree, policy: Policy) -> Summary:
         summary = Scatter.of(policy, moments, *_values(tree, "gram", "rows"))
     else:
         (left_loss, right_loss), bound = tree.pop("wear", (0.0, 0.0)), tree.pop("bound")
-        undetermined = tree.pop("undetermined", None)
+        undetermined, sketch = tree.pop("undetermined", None), tree.pop("sketch", None)
         left, values, right, weights, peak = _values(
             tree, "left", "values", "right", "weights", "peak"
         )
@@ -178,8 +186,24 @@ def _decode_summary(tree: Tree, policy: Policy) -> Summary:
             None if left is None else Basis(left, left_loss), values, Basis(right, right_loss)
         )
         bound = _built(Bound, bound, _BOUND)
-        summary = ThinSVD.of(policy, moments, svd, bound, weights, peak, undetermined)
+        sketch = None if bound.exact else _decode_sketch(sketch, svd.right.length)
+        summary = ThinSVD.of(policy, moments, svd, bound, weights, peak, undetermined, sketch)
     return summary
+
+
+def _encode_sketch(sketch: Sketch) -> Tree:
+    return {
+        **_described(sketch, _SKETCH),
+        "images": sketch.images and np.asarray(sketch.images.centred()),
+    }
+
+
+def _decode_sketch(tree: Tree | None, n_features: int) -> Sketch:
+    if tree is None:
+        return Sketch.unknown(n_features)
+    images = tree.pop("images")
+    sketch: Sketch = _built(Sketch, tree, _SKETCH)
+    return replace(sketch, images=None if images is None else Images.of(images))
 
 
 def _encode_keys(keys: Keys | None) -> Any:

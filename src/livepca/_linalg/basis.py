@@ -107,6 +107,10 @@ class Basis:
         # One Newton–Schulz step, V ← (3I − VVᵀ)V / 2, squares the distance from orthogonality.
         return Basis.from_product(1.5 * np.eye(self.rank) - 0.5 * (vectors @ vectors.T), vectors)
 
+    def shares_memory(self, other: "Basis") -> bool:
+        on_host = type(self._stored) is type(other._stored) is np.ndarray
+        return on_host and np.may_share_memory(self._stored, other._stored)
+
     def to_device(self, device: Device | None) -> "Basis":
         """Return an equal basis on `device`. With None it stays where it is."""
         if device is None or device == device_of(self._stored):
@@ -129,14 +133,13 @@ class Basis:
         width = self._n_stored - start
         if width <= 0 and self._appended is not None:
             return np.asarray(block @ self._appended[:, -width:].T)
-        if self._kept is None:
-            product = np.asarray(self._stored[:, start:] @ block[:, :width].T)
-        else:
-            product = self._stored @ self._scattered(block[:, :width], self._kept[start:]).T
-        product = (product if self._rotation is None else self._rotation @ product).T
-        if self._appended is not None:
-            product += block[:, width:] @ self._appended.T
-        return product
+        return self._coordinates(self._products(block[:, :width], start), block[:, width:])
+
+    def shared_coordinates(self, earlier: "Basis", block: Array) -> tuple[Array, Array]:
+        """Return `coordinates` in this basis and in one whose stored rows it only added to."""
+        products, later = self._products(block[:, : self._n_stored], 0), block[:, self._n_stored :]
+        theirs = earlier._coordinates(products[: len(earlier._stored)].copy(), later)
+        return self._coordinates(products, later), theirs
 
     def combine(self, coefficients: Array) -> Matrix:
         """Return `coefficients @ vectors`."""
@@ -220,6 +223,17 @@ class Basis:
             None if self._appended is None else self._appended[:, later - self._n_stored],
             self._carried,
         )
+
+    def _products(self, block: Array, start: int) -> Array:
+        if self._kept is None:
+            return np.asarray(self._stored[:, start:] @ block.T)
+        return np.asarray(self._stored @ self._scattered(block, self._kept[start:]).T)
+
+    def _coordinates(self, products: Array, later: Array) -> Array:
+        products = (products if self._rotation is None else self._rotation @ products).T
+        if self._appended is not None:
+            products += later @ self._appended.T
+        return products
 
     def _assembled(self, coefficients: Matrix, appended: Matrix | None) -> Matrix:
         """Return `[coefficients @ stored[:, kept], appended]`."""

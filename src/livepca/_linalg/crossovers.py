@@ -31,6 +31,10 @@ PARALLEL_ROWS = 0.99
 """Sample rows this nearly parallel show a large offset, so implicit centring is not tried."""
 SPARE_VECTORS = 64
 """The vectors that may join a basis before its pending rotation is applied."""
+PENDING_COLUMNS = 32
+"""The new columns that a sketch gathers before it takes them in as one block."""
+PENDING_IMAGES = 256
+"""The times that rows may come or go before a sketch copies its samples' side."""
 PENDING_PAIRS = 32
 """The rank-two corrections that a Gram matrix gathers before it subtracts them in one product."""
 

@@ -42,22 +42,28 @@ class Projection(NamedTuple):
 
 
 def project(
-    basis: Basis, block: Array, size: float = 0.0, growth: float = EXACT_GROWTH
+    basis: Basis,
+    block: Array,
+    size: float = 0.0,
+    growth: float = EXACT_GROWTH,
+    known: Array | None = None,
 ) -> Projection:
     """Return a block's coordinates in `basis`, and the directions that it adds.
 
     `size` is the norm of what the block is joining, beside which a direction may be negligible.
     The new vectors are orthonormal to about `growth² · eps`; allowing more saves passes.
+    `known` has the block's coordinates, if a pass has been made for them.
     """
     if basis.rank == basis.length:
         return _all_inside(basis.coordinates(block), block)
     gram = np.asarray(block @ block.T)
     floor = NEGLIGIBLE * max(size, math.sqrt(gram.diagonal().max(initial=0.0)))
     inside, carry = np.zeros((len(block), basis.rank)), np.eye(len(block))
+    given = block
     for _ in range(GRAM_SCHMIDT_PASSES):
         # Invariant: the original block is inside @ basis + carry @ block.
         block, gram, carry = _drop_negligible(block, gram, carry, floor)
-        overlap = basis.coordinates(block)
+        overlap = known if known is not None and block is given else basis.coordinates(block)
         inside += carry @ overlap
         if factors := _cholesky_of_residual(basis, gram, overlap, growth):
             return Projection(inside, carry @ factors[0], factors[1], block, overlap)

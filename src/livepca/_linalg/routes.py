@@ -42,7 +42,7 @@ def by_projection(matrix: SVD, update: Update, truncation: Truncation) -> Step:
     block, rank, with_left = update.block, len(matrix.values), matrix.left is not None
     block = to_dense(block) if isinstance(block, ImplicitlyCentred) else block
     growth = tolerances.TRUNCATED_GROWTH if truncation.truncates else tolerances.EXACT_GROWTH
-    projection = project(matrix.right, block, matrix.norm, growth)
+    projection = project(matrix.right, block, matrix.norm, growth, update.inside)
     border = np.concatenate([projection.inside, projection.outside], axis=1)
     if len(border) == 1 and border.size:
         diagonal = matrix.values if border.size == rank else np.append(matrix.values, 0.0)

@@ -39,6 +39,15 @@ class SVD(NamedTuple):
         """Whether the values are near enough to each other for an exact model to square them."""
         return len(self.values) > 0 and bool(self.values[-1] ** 2 > GRAM_UPDATABLE * self.norm**2)
 
+    def shares_memory(self, other: "SVD") -> bool:
+        """Tell whether holding on to `other` beside this costs no second copy of long vectors."""
+        if self.left is None or other.left is None:
+            return self.right.shares_memory(other.right)
+        short = 8 * self.right.length < self.left.length
+        return self.left.shares_memory(other.left) and (
+            short or self.right.shares_memory(other.right)
+        )
+
     def rows(self) -> Array:
         """Return `diag(values) @ right`: the fewest rows with the same scatter."""
         return self.values[:, None] * self.right.vectors()
@@ -56,3 +65,5 @@ class Update(NamedTuple):
     """The left vectors will not be components, and so may be a little less orthogonal."""
     well_conditioned: bool = False
     """Squaring the block is likely to be accurate, and so worth trying."""
+    inside: Array | None = None
+    """The block's (b, r) coordinates on the right vectors, if the caller has worked them out."""

@@ -90,4 +90,7 @@ def _chunks(matrix: SVD, update: Update, truncation: Truncation) -> list[Update]
             size = math.ceil(count / max(1, round(count / max(best, crossovers.LEAST_GRAM_ROWS))))
     if size == count:
         return [update]
-    return [update._replace(block=update.block[at : at + size]) for at in range(0, count, size)]
+    return [
+        update._replace(block=update.block[at : at + size], inside=None)
+        for at in range(0, count, size)
+    ]

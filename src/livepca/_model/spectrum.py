@@ -16,6 +16,9 @@ from livepca._model.settings import Settings
 from livepca._stores import Store, Summary
 from livepca._types import Array, Indices
 
+_CAUTION = 1.25
+"""The error estimate leans this much high, since chance errs further on the low side."""
+
 
 @dataclass(frozen=True, eq=False)
 class Spectrum:
@@ -117,6 +120,16 @@ class Spectrum:
     @cached_property
     def error_bound(self) -> Array:
         return self.summary.bound.limits(self.singular_values, self.energy)
+
+    @cached_property
+    def error_estimate(self) -> Array:
+        """About ‖ZᵀZv − s²v‖ / s² for each component; NaN if the sketch is not known."""
+        if (sketch := self.summary.sketch) is None:
+            return np.zeros(self.count)
+        errors = self.components[:, self.columns] @ sketch.unheld(self.summary.svd).T
+        with np.errstate(divide="ignore", invalid="ignore"):
+            shares = _CAUTION * np.linalg.norm(errors / self.singular_values[:, None] ** 2, axis=1)
+        return np.where(self.singular_values > 0, shares, np.inf if self.energy else 0.0)
 
     @cached_property
     def degrees_of_freedom(self) -> float:

@@ -13,6 +13,7 @@ from livepca._model.buffer import RowBuffer, add_rows, buffer_capacity, faded_we
 from livepca._model.state import State
 from livepca._stores import Store
 from livepca._stores.checks import rows_agree
+from livepca._stores.removal import require_leading_values
 from livepca._stores.thin_svd import needs_values
 from livepca._tables import Table
 from livepca._tables.features import fill_value
@@ -69,7 +70,7 @@ def remove_features(state: State, which: Any) -> State:
         for read in (state.last_components, state.aligned_axes)
     )
     return state.changed(
-        store=state.store.take_columns(kept),
+        store=_checked(state.store, state.store.take_columns(kept)),
         features=state.features.take(kept),
         batch_means=state.batch_means.take_columns(kept),
         last_components=components,
@@ -101,7 +102,7 @@ def remove_samples(state: State, which: Any, table: Table | None = None) -> Stat
     elif not store.exact and store.policy.keeps_samples and not store.distributed:
         raise needs_values("This model is truncated")
     samples = state.samples.take(kept, store.n_samples)
-    return state.changed(store=store.take_rows(kept, values), samples=samples)
+    return state.changed(store=_checked(store, store.take_rows(kept, values)), samples=samples)
 
 
 def widened(state: State, table: Table, sources: Indices) -> State:
@@ -173,6 +174,12 @@ def _replaced(state: State, samples: Indices, table: Table) -> State:
         weights = faded_weights(table, state.settings.halflife, ages)
     weights = store.weights[samples] if weights is None else weights
     return state.changed(store=store.replace_rows(samples, table.values, weights))
+
+
+def _checked(before: Store, after: Store) -> Store:
+    if not after.exact:
+        require_leading_values(before.summary, after.summary)
+    return after
 
 
 def _all_but(gone: Indices, count: int, what: str) -> Indices:

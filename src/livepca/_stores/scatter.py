@@ -53,6 +53,7 @@ class Scatter(CompleteStore):
     updated_svd: SVD | None = None
     """The last read's SVD, if it has been updated along with the matrix."""
 
+    sketch = None
     cells = scores = add_columns = take_rows = replace_rows = merge_columns = keeps_no_samples
 
     @classmethod

@@ -22,6 +22,7 @@ from livepca._stores.checks import require_same_order, require_same_table
 from livepca._stores.moments import Moments
 from livepca._stores.policy import Policy
 from livepca._stores.protocol import Store
+from livepca._stores.sketch import Sketch
 from livepca._stores.summary import CompleteStore, keeps_no_samples
 from livepca._types import Array, Indices, Mask, Matrix
 
@@ -39,6 +40,8 @@ class ThinSVD(CompleteStore):
     """Shape (M,): the largest σ₁ so far, in each feature's units. Rounding is eps times that."""
     undetermined: Mask
     """Shape (N,): samples that weighed too little for U to keep all that their codes need."""
+    sketch: Sketch | None = None
+    """Of the true table; None while the SVD holds it all."""
 
     @classmethod
     def of(
@@ -50,12 +53,14 @@ class ThinSVD(CompleteStore):
         weights: Array = _NO_WEIGHTS,
         max_norm: Array | float = 0.0,
         undetermined: Mask | None = None,
+        sketch: Sketch | None = None,
     ) -> "ThinSVD":
         """Return the store, with an earlier `max_norm` raised to what this SVD reaches."""
         reach = svd.values.max(initial=0.0) * policy.scale(moments) * (moments.squares > 0)
         if undetermined is None:
             undetermined = np.zeros(len(weights), dtype=bool)
-        return cls(policy, moments, svd, weights, bound, np.maximum(max_norm, reach), undetermined)
+        max_norm = np.maximum(max_norm, reach)
+        return cls(policy, moments, svd, weights, bound, max_norm, undetermined, sketch)
 
     @classmethod
     def empty(cls, policy: Policy, n_features: int) -> "ThinSVD":
@@ -65,7 +70,10 @@ class ThinSVD(CompleteStore):
     @classmethod
     def from_root(cls, policy: Policy, moments: Moments, root: Array, bound: Bound) -> "ThinSVD":
         """Return a stream's store of a table whose scatter matrix is `root.T @ root`."""
-        empty = replace(cls.empty(policy, root.shape[1]), moments=moments, bound=bound)
+        sketch = None if bound.exact else Sketch.unknown(root.shape[1])
+        empty = replace(
+            cls.empty(policy, root.shape[1]), moments=moments, bound=bound, sketch=sketch
+        )
         return empty._with_rows(moments, Update(root * policy.multipliers(moments)), _NO_WEIGHTS)
 
     @property
@@ -84,6 +92,10 @@ class ThinSVD(CompleteStore):
             return 0.0
         too_few = np.count_nonzero(self.weights >= least) <= len(self.svd.values) + 1
         return float(least) if too_few else 0.0
+
+    def sketched(self) -> Sketch:
+        """Return the sketch, which an exact store makes from its SVD."""
+        return self.sketch or Sketch.of(self.svd, self.weights)
 
     def leading(self, count: int, earlier: SVD | None = None) -> SVD:
         return self.svd
@@ -154,16 +166,18 @@ class ThinSVD(CompleteStore):
             else:
                 update = Update(block, graded=graded, of_samples=True)
                 svd, lost = append(empty.svd, update, truncation)
-            bound = Bound.of_direct_fit(svd.values, lost)
-            fitted = ThinSVD.of(policy, moments, _with_samples_at(svd, block), bound, weights)
-            return fitted._checked(values) if graded else fitted
-
-        start = self if self.n_samples else empty._with_rows(moments, Update(block), weights)
-        tolerance = tolerances.REFINE_TOLERANCE if self.n_samples else tolerances.FIT_TOLERANCE
-        energy = policy.energy(moments)
-        svd, lost = subspace_iteration(start.svd, block, energy, truncation, tolerance)
-        bound = start.bound.after_iteration(start.svd.values, energy, lost)
-        return ThinSVD.of(policy, moments, svd, bound, weights)
+            svd, bound = _with_samples_at(svd, block), Bound.of_direct_fit(svd.values, lost)
+        else:
+            start = self if self.n_samples else empty._with_rows(moments, Update(block), weights)
+            tolerance = tolerances.REFINE_TOLERANCE if self.n_samples else tolerances.FIT_TOLERANCE
+            energy = policy.energy(moments)
+            svd, lost = subspace_iteration(start.svd, block, energy, truncation, tolerance)
+            bound = start.bound.after_iteration(start.svd.values, energy, lost)
+        sketch = (
+            None if bound.exact else empty.sketched().with_rows(block, weights, 0.0, moments.mean)
+        )
+        fitted = ThinSVD.of(policy, moments, svd, bound, weights, sketch=sketch)
+        return fitted._checked(values) if graded else fitted
 
     def refit(self, values: Matrix, weights: Array | None) -> "ThinSVD":
         require_same_table(self, values, weights)
@@ -191,7 +205,9 @@ class ThinSVD(CompleteStore):
             frame = np.vstack([svd.left.vectors(), centring.centring_vector(added)])
             graded = centring.graded_side(np.concatenate([self.weights, added]), "rows")
             update = Update(update.block, frame, graded=graded)
-        return self._with_rows(moments, update, added, theirs)
+        return self._with_rows(
+            moments, update, added, replace(theirs, moments=other.summary.moments)
+        )
 
     def add_columns(self, values: Matrix) -> "ThinSVD":
         """Append the centred columns to the SVD: the paper's Algorithm 2."""
@@ -213,7 +229,12 @@ class ThinSVD(CompleteStore):
         update = Update(block, theirs.svd.right.vectors(), graded=graded)
         bound = self.bound.joined(theirs.bound, "columns")
         ours = replace(self, undetermined=self.undetermined | theirs.undetermined[order])
-        return ours._with_columns(theirs.moments, update, bound, theirs.max_norm)
+        merged = ours._with_columns(theirs.moments, update, bound, theirs.max_norm)
+        if merged.exact:
+            return merged
+        svds = self.svd, theirs.svd._replace(left=theirs._left.taken(order))
+        sketch = self.sketched().beside(theirs.sketched().take_rows(order), svds, self.weights)
+        return replace(merged, sketch=sketch)
 
     def add_constant_columns(self, count: int, value: float) -> "ThinSVD":
         zeros = Basis(np.zeros((len(self.svd.values), count)))
@@ -222,19 +243,22 @@ class ThinSVD(CompleteStore):
             moments=self.moments.beside(Moments.empty(count)),
             svd=self.svd._replace(right=self.svd.right.lengthened(np.eye(len(zeros)), zeros)),
             max_norm=np.pad(self.max_norm, (0, count)),
+            sketch=self.sketch and self.sketch.widened(count),
         )
 
     def take_columns(self, features: Indices) -> "ThinSVD":
         moments, max_norm = self.moments.take(features), self.max_norm[features]
+        bound, undetermined, weights = self.bound, self.undetermined, self.weights
         if len(features) == self.n_features:
             svd = self.svd._replace(right=self.svd.right.taken(features))
-            return replace(self, moments=moments, svd=svd, max_norm=max_norm)
-        cancellation.require_resolved(moments, max_norm, each=self.policy.standardize)
-        svd = without_columns(self.svd, features) or self._redecomposed(
-            self.svd.rows()[:, features] * self.policy.varies(moments)
-        )
-        bound, undetermined = self.bound.along("rows"), self._undetermined_hereafter()
-        return ThinSVD(self.policy, moments, svd, self.weights, bound, max_norm, undetermined)
+        else:
+            cancellation.require_resolved(moments, max_norm, each=self.policy.standardize)
+            svd = without_columns(self.svd, features) or self._redecomposed(
+                self.svd.rows()[:, features] * self.policy.varies(moments)
+            )
+            bound, undetermined = bound.along("rows"), self._undetermined_hereafter()
+        sketch = self.sketch and self.sketch.take_columns(self.svd, svd, weights, features)
+        return ThinSVD(self.policy, moments, svd, weights, bound, max_norm, undetermined, sketch)
 
     def take_rows(self, samples: Indices, removed: Matrix | None = None) -> "ThinSVD":
         """Keep some samples, in any order.
@@ -245,9 +269,10 @@ class ThinSVD(CompleteStore):
             self.svd._replace(left=self._left), self.weights, samples
         )
         weights, scale, varies = self.weights[samples], self.scale, self.moments.varies
+        gone = np.delete(np.arange(self.n_samples), samples)
         resolves = cancellation.resolves_every_feature(self.moments, self.max_norm, self.root)
         if removed is not None and not (self.exact and resolves):
-            departing = Moments.of(removed, np.delete(self.weights, samples))[0]
+            departing = Moments.of(removed, self.weights[gone])[0]
             moments, before = self.moments.without(departing, weights), self.moments.squares
         else:
             squares = squared_norms(svd.rows().T) * scale**2
@@ -268,8 +293,15 @@ class ThinSVD(CompleteStore):
         bound, undetermined = self.bound.along("columns"), self._undetermined_hereafter()[samples]
         if len(svd.values) < len(self.svd.values):
             undetermined |= weights < tolerances.WEIGHTLESS * moments.weight
-        taken = replace(self, svd=svd, weights=weights, bound=bound, undetermined=undetermined)
-        return taken._rescaled(moments)
+        if (sketch := self.sketch) and len(gone):
+            cells = self.cells(gone) if removed is None else removed
+            block = moments.absorb(cells, self.weights[gone])[1]
+            block = scale_columns(block, self.policy.multipliers(self.moments))
+            sketch = sketch.without_rows(block, gone, self.moments.distance_to(moments) / scale)
+        elif sketch:
+            sketch = sketch.take_rows(samples)
+        parts = svd, weights, bound, self.max_norm, undetermined, sketch
+        return ThinSVD(self.policy, self.moments, *parts)._rescaled(moments)
 
     def replace_rows(self, samples: Indices, values: Matrix, weights: Array) -> "ThinSVD":
         if len(samples) == self.n_samples:  # Nothing stays, so no digits need cancel.
@@ -289,14 +321,19 @@ class ThinSVD(CompleteStore):
             vectors = svd.left.vectors() * np.sqrt(lifted / weights)
             svd, weights = svd._replace(left=Basis(vectors, svd.left.orthogonality_loss)), lifted
         moments, bound = self.moments.faded(factor), self.bound.scaled(root)
-        max_norm = self.max_norm * root
-        return ThinSVD(self.policy, moments, svd, weights, bound, max_norm, self.undetermined)
+        max_norm, sketch = self.max_norm * root, self.sketch and self.sketch.faded(factor)
+        return ThinSVD(
+            self.policy, moments, svd, weights, bound, max_norm, self.undetermined, sketch
+        )
 
     def with_policy(self, policy: Policy) -> "ThinSVD":
         if policy.keeps_samples:
             return replace(self, policy=policy)
         svd = self.svd._replace(left=None)
-        return ThinSVD.of(policy, self.moments, svd, self.bound, max_norm=self.max_norm)
+        sketch = self.sketch and replace(self.sketch.applied(), images=None)
+        return ThinSVD.of(
+            policy, self.moments, svd, self.bound, max_norm=self.max_norm, sketch=sketch
+        )
 
     @property
     def _left(self) -> Basis:
@@ -341,8 +378,15 @@ class ThinSVD(CompleteStore):
             max_norm = np.maximum(max_norm, other.max_norm)
             added = other._undetermined_hereafter()[: len(weights)]
         undetermined = np.concatenate([self._undetermined_hereafter(), added])
+        sketch = current.sketched() if lost or (other and other.sketch) else current.sketch
+        if sketch and other:
+            sketch, totals = sketch.applied(), (self.moments.weight, other.moments.weight)
+            theirs = other.sketched().restated(other.svd, other.weights, sketch)
+            sketch = sketch.above(theirs, to_dense(update.block[-1:])[0], totals)
+        elif sketch:
+            sketch = sketch.with_rows(update.block, weights, self.moments.weight, move)
         bound, weights = bound.along("rows", lost), np.concatenate([self.weights, weights])
-        return ThinSVD.of(self.policy, moments, svd, bound, weights, max_norm, undetermined)
+        return ThinSVD.of(self.policy, moments, svd, bound, weights, max_norm, undetermined, sketch)
 
     def _with_columns(
         self, added: Moments, update: Update, bound: Bound, max_norm: Array
@@ -350,20 +394,32 @@ class ThinSVD(CompleteStore):
         """Append centred columns, which are rows of the transpose."""
         moments = self.moments.beside(added)
         truncation = self._truncation(moments.count, len(moments.mean), len(update.block))
-        svd, lost = append(_with_samples_at(self.svd, update.block).T, update, truncation)
+        svd, sketch, inside = _with_samples_at(self.svd, update.block), self.sketch, None
+        if (
+            sketch
+            and type(update.block) is np.ndarray
+            and len(update.block) <= crossovers.PROJECTED_ROWS
+        ):
+            own, inside = svd.T.right.shared_coordinates(sketch.start(svd).T.right, update.block)
+            update = update._replace(inside=own)
+        svd, lost = append(svd.T, update, truncation)
         bound, max_norm = bound.along("columns", lost), np.concatenate([self.max_norm, max_norm])
+        svd, weights = svd.T, self.weights
+        if (lost or sketch) and update.frame is None:
+            sketch = self.sketched().with_columns(self.svd, svd, weights, update.block, inside)
         undetermined = self._undetermined_hereafter()
-        return ThinSVD.of(self.policy, moments, svd.T, bound, self.weights, max_norm, undetermined)
+        return ThinSVD.of(self.policy, moments, svd, bound, weights, max_norm, undetermined, sketch)
 
     def _rescaled(self, moments: Moments) -> "ThinSVD":
         """Restate the SVD in the units of a table that now has these `moments`."""
         factors = self.scale / self.policy.scale(moments)
         if (factors == 1).all() or not len(self.svd.values):
             return replace(self, moments=moments)
-        factors *= self.policy.varies(self.moments) & self.policy.varies(moments)
-        svd = self._redecomposed(self.svd.rows() * factors)
-        bound = self.bound.along("rows").scaled(float(factors.max()))
-        return replace(self, moments=moments, svd=svd, bound=bound)
+        varies = self.policy.varies(self.moments) & self.policy.varies(moments)
+        svd = self._redecomposed(self.svd.rows() * (factors * varies))
+        bound = self.bound.along("rows").scaled(float((factors * varies).max()))
+        sketch = self.sketch and self.sketch.rescaled(factors, varies, svd, self.weights)
+        return replace(self, moments=moments, svd=svd, bound=bound, sketch=sketch)
 
     def _redecomposed(self, rows: Array) -> SVD:
         """Return the SVD of U · `rows`, where `rows` takes the place of S Vᵀ."""

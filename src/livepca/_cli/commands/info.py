@@ -1,6 +1,7 @@
 """`livepca info`."""
 
 import json as json_module
+import math
 from dataclasses import asdict
 from typing import Any
 
@@ -8,6 +9,7 @@ from livepca._cli.console import printable
 from livepca._cli.model_file import OpenModel, open_model, summary
 from livepca._cli.options import ModelFile
 from livepca._errors import listed
+from livepca._uses.accuracy import accuracy_in_words
 
 _COMPONENTS_SHOWN = 30
 
@@ -34,6 +36,7 @@ def info(model: ModelFile, /, *, json: bool = False) -> None:
         if value:
             print(printable(f"{name}: {listed(value) if isinstance(value, list) else value}"))
     _print_components(facts)
+    print(f"\n{facts['accuracy']}")
 
 
 def _facts(opened: OpenModel) -> dict[str, Any]:
@@ -52,12 +55,16 @@ def _facts(opened: OpenModel) -> dict[str, Any]:
         "explained_variance": spectrum.variances.tolist(),
         "explained_variance_ratio": spectrum.ratios.tolist(),
         "error_bound": spectrum.error_bound.tolist(),
+        "error_estimate": [
+            e if math.isfinite(e) else None for e in spectrum.error_estimate.tolist()
+        ],
+        "accuracy": accuracy_in_words(opened.state),
         "noise_variance": float(spectrum.noise_variance),
     }
 
 
 def _print_components(facts: dict[str, Any]) -> None:
-    titles = ("variance", "share", "cumulative", "singular value", "error bound")
+    titles = ("variance", "share", "cumulative", "singular value", "error bound", "error estimate")
     print("\ncomponent" + "".join(f"{title:>16}" for title in titles))
     cumulative = 0.0
     for i, ratio in enumerate(facts["explained_variance_ratio"][:_COMPONENTS_SHOWN]):
@@ -65,6 +72,7 @@ def _print_components(facts: dict[str, Any]) -> None:
         print(
             f"{i + 1:>9}{facts['explained_variance'][i]:>16.6g}{ratio:>16.2%}{cumulative:>16.2%}"
             f"{facts['singular_values'][i]:>16.6g}{facts['error_bound'][i]:>16.3g}"
+            f"{'-' if (error := facts['error_estimate'][i]) is None else f'{error:.2g}':>16}"
         )
     if facts["n_components"] > _COMPONENTS_SHOWN:
         print(f"... and {facts['n_components'] - _COMPONENTS_SHOWN:,} more; --json lists them all.")
