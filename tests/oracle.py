@@ -4,7 +4,7 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 
-def centred(X, weights=None, standardize=False):
+def centred(X, weights=None, standardize=False, center=True):
     """Return the weighted, centred and scaled table, its mean, its variance and its scale."""
     X = np.asarray(X, dtype=np.float64)
     weights = np.ones(len(X)) if weights is None else weights
@@ -13,6 +13,8 @@ def centred(X, weights=None, standardize=False):
     Z = (X - origin - offset) * np.sqrt(weights)[:, None]
     var = (Z**2).sum(axis=0) / weights.sum()
     scale = np.where(var > 0, np.sqrt(var), 1.0) if standardize else np.ones(X.shape[1])
+    if not center:
+        return X * np.sqrt(weights)[:, None] / scale, np.zeros(X.shape[1]), var, scale
     return Z / scale, origin + offset, var, scale
 
 
@@ -26,7 +28,7 @@ def excess_error(model, X):
 
 def assert_matches(model, X, weights=None, *, exact=True):
     """Check the model against a batch SVD: to 1e-10·σ₁ if exact, and else within its bound."""
-    Z, mean, var, scale = centred(X, weights, model.standardize)
+    Z, mean, var, scale = centred(X, weights, model.standardize, model.center)
     V, count = model.components_, model.n_components_
     values = np.linalg.svd(Z, compute_uv=False)
     tolerance = 1e-10 * values[0] + 1e-12 * (values[0] == 0)
@@ -61,7 +63,7 @@ def assert_matches(model, X, weights=None, *, exact=True):
 def residuals(model, X, weights=None):
     """Return ‖ZᵀZv − s²v‖ / s² for each component: what `error_estimate_` estimates."""
     Z, V, squares = (
-        centred(X, weights, model.standardize)[0],
+        centred(X, weights, model.standardize, model.center)[0],
         model.components_,
         model.singular_values_**2,
     )

@@ -19,9 +19,10 @@ from livepca import AutoAssociator, IncrementalPCA, load
 
 options = st.fixed_dictionaries(
     {
-        "n_components": st.sampled_from([None, 1, 3, 0.9]),
+        "n_components": st.sampled_from([None, 1, 3, 0.9, "auto"]),
         "rank": st.sampled_from(["auto", "auto", "full", 4]),
         "standardize": st.booleans(),
+        "center": st.sampled_from([True, True, False]),
         "whiten": st.booleans(),
         "halflife": st.sampled_from([None, None, 15.0]),
         "window": st.sampled_from([None, None, None, 12]),
@@ -132,7 +133,7 @@ class AnySequence(RuleBasedStateMachine):
         if dependent:
             columns[:, 0] = self.table[:, 0]
         order = self.rng.permutation(len(columns))
-        grow = grow and not isinstance(self.model.n_components, float)
+        grow = grow and not isinstance(self.model.n_components, float | str)
         if self.has("holes"):
             columns[self.rng.random(columns.shape) < 0.15] = np.nan
         self.do(lambda model: model.add_features(columns[order], keys=self.keys[order], grow=grow))
@@ -215,7 +216,7 @@ class AnySequence(RuleBasedStateMachine):
             assert_matches(model, self.table, self.weights, exact=self.exact)
             self.check_estimate(model)
         elif self.exact and whole.any():
-            _, mean, var, _ = centred(self.table[:, whole], self.weights)
+            _, mean, var, _ = centred(self.table[:, whole], self.weights, center=model.center)
             assert_allclose(model.mean_[whole], mean, atol=1e-8)
             assert_allclose(model.var_[whole], var, atol=1e-7)
         if keeps_samples(self):

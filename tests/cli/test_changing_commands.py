@@ -364,3 +364,15 @@ def test_info_says_when_refine_is_due(run):
     assert min(json.loads(run("info m --json").out)["error_estimate"]) > 0.02
     run("refine m all.csv")
     assert "refine is not needed" in run("info m").out
+
+
+@pytest.mark.parametrize("options", ["", "--streaming"])
+def test_an_uncentred_model(run, plant, options):
+    plant[:60].to_csv("a.csv", index=False)
+    plant[60:].to_csv("b.csv", index=False)
+    run(f"fit a.csv -o m -k 3 --no-center {options}")
+    run("add-samples m b.csv")
+    values = json.loads(run("info m --json").out)["singular_values"]
+    np.testing.assert_allclose(values, np.linalg.svd(plant, compute_uv=False)[:3])
+    assert "no_center: True" in run("info m").out
+    assert "without --no-center" in run("monitor m b.csv", status=1).err

@@ -23,6 +23,7 @@ from livepca._stores.cells import unless_uniform
 from livepca._stores.moments import Moments
 from livepca._stores.sketch import Sketch
 from livepca._stores.thin_svd import ThinSVD
+from livepca._stores.uncentred import mean_row, projected, with_mean
 from livepca._types import Array, Matrix
 
 _ENOUGH_TO_FILL = 1000
@@ -106,6 +107,13 @@ def right_factors(policy: Policy, chunks: Chunks) -> tuple[ThinSVD | None, list[
     else:
         bound = summary.bound.along("rows", lost)
     sketch = None if bound.exact else summary.sketch or Sketch.of(svd, np.empty(0))
+    if lost and (row := mean_row(policy, moments)).any():
+        svd = projected(svd.rows(), with_mean(svd, row).right.vectors(kept), row)
+        # The uncentred table's next value is at most the centred one's last.
+        kept, bound = (
+            len(svd.values),
+            summary.bound.along("columns", summary.svd.values[kept - 1] ** 2),
+        )
     svd = SVD(None, svd.values[:kept], Basis(svd.right.vectors(kept).copy()))
     return ThinSVD.of(policy, moments, svd, bound, sketch=sketch), part.fingerprints
 

@@ -14,7 +14,7 @@ from livepca._model.fitting import reconfigure, require_directions
 from livepca._types import Array
 
 _ADJUSTABLE = ("n_components", "whiten", "new_features", "signs")
-_FIXED = ("rank", "standardize", "halflife", "window")
+_FIXED = ("rank", "standardize", "center", "halflife", "window")
 _parameters = attrgetter(*_ADJUSTABLE, *_FIXED)
 
 

@@ -27,6 +27,8 @@ class AutoAssociator(LivePCA):
         How many directions to carry. "full" is exact at any size.
     standardize : bool
         Analyse the correlation matrix. Inputs and outputs stay in their own units.
+    center : bool
+        With False, give the SVD of the table as it is, as `TruncatedSVD` does.
     whiten : bool
         Scale the codes to unit variance.
     new_features : "error", "zero" or "unknown"
@@ -47,6 +49,7 @@ class AutoAssociator(LivePCA):
         *,
         rank: int | str = "auto",
         standardize: bool = False,
+        center: bool = True,
         whiten: bool = False,
         new_features: str = "error",
         halflife: float | None = None,
@@ -56,6 +59,7 @@ class AutoAssociator(LivePCA):
         self.n_components = n_components
         self.rank = rank
         self.standardize = standardize
+        self.center = center
         self.whiten = whiten
         self.new_features = new_features
         self.halflife = halflife

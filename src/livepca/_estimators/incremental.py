@@ -21,7 +21,7 @@ class IncrementalPCA(LivePCA):
         Has no effect: the input is never changed.
     batch_size : int or None
         How many rows `fit` reads from a memory map at a time.
-    whiten, rank, standardize, new_features, halflife, window, signs
+    whiten, rank, standardize, center, new_features, halflife, window, signs
         As for `AutoAssociator`.
     """
 
@@ -36,6 +36,7 @@ class IncrementalPCA(LivePCA):
         batch_size: int | None = None,
         rank: int | str = "auto",
         standardize: bool = False,
+        center: bool = True,
         new_features: str = "error",
         halflife: float | None = None,
         window: int | None = None,
@@ -47,6 +48,7 @@ class IncrementalPCA(LivePCA):
         self.batch_size = batch_size
         self.rank = rank
         self.standardize = standardize
+        self.center = center
         self.new_features = new_features
         self.halflife = halflife
         self.window = window

@@ -67,6 +67,8 @@ def encode(state: State) -> Tree:
         "components": state.last_components if state.settings.signs == "stable" else None,
         "notes": dict(state.notes),
     }
+    if not state.settings.center:
+        tree["center"] = False
     if state.aligned_axes is not None:
         tree["aligned"] = state.aligned_axes
     if isinstance(store, Window):
@@ -87,6 +89,7 @@ def decode(tree: Tree) -> State:
         settings = _built(Settings, tree.pop("settings"), _SETTINGS)
     except ValueError as error:
         raise NewerFormatError(f"a setting that is not known here ({error})") from None
+    settings = replace(settings, center=tree.pop("center", True))
     policy, width = settings.policy(tree.pop("wanted")), tree.pop("n_features")
     store: Store
     if settings.window is not None:

@@ -96,10 +96,9 @@ def require_directions(state: State, wanted: Wanted) -> None:
     store, rank = state.flushed().store, state.settings.rank
     if store.exact or wanted == "auto":
         return
-    summary = store.summary
-    values = summary.svd.values
+    values = (spectrum := state.spectrum).svd.values
     if isinstance(wanted, float):
-        enough = float(values @ values) > wanted * summary.policy.energy(summary.moments)
+        enough = float(values @ values) > wanted * spectrum.energy
     else:
         enough = len(values) >= (wanted or (rank if isinstance(rank, int) else store.n_features))
     if not enough:

@@ -23,6 +23,9 @@ def merge(state: State, other: State, axis: str = "samples") -> State:
             "standardize.",
             "--standardize.",
         )
+    if other.settings.center != state.settings.center:
+        cause = "Only one of the models is centred. Fit both with the same"
+        raise RefusedError(cause, "center.", "--no-center.")
     merged = (_by_samples if axis == "samples" else _by_features)(state.flushed(), other.flushed())
     return merged.changed(
         float32=state.float32 and other.float32, device=state.device or other.device

@@ -26,6 +26,7 @@ class Settings:
     window: int | None = None
     signs: str = "stable"
     batch_size: int | None = None
+    center: bool = True
 
     def __post_init__(self) -> None:
         for name in self.__slots__:
@@ -44,7 +45,7 @@ class Settings:
             _is_count(rank) or rank in ("auto", "full"),
             'a positive integer, "auto" or "full"',
         )
-        for name in ("standardize", "whiten"):
+        for name in ("standardize", "whiten", "center"):
             self._require(name, isinstance(getattr(self, name), bool), "True or False")
         self._require(
             "new_features",
@@ -80,7 +81,7 @@ class Settings:
     def policy(self, n_components: Wanted) -> Policy:
         """Return what the summary must keep. A window keeps the samples itself."""
         keeps_samples = not self.streaming and self.window is None
-        return Policy(keeps_samples, self.standardize, n_components, self.rank)
+        return Policy(keeps_samples, self.standardize, n_components, self.rank, self.center)
 
     def most_components(self, count: int, weight: float) -> int:
         """Return how many components `count` rows allow.
@@ -89,6 +90,13 @@ class Settings:
         """
         repeats = self.n_components is None and weight.is_integer()
         return max(count, int(weight)) if repeats else count
+
+    def require_centred(self, what: str) -> None:
+        if not self.center:
+            cause = (
+                f"{what} describes rows by their spread about the mean, which this model ignores."
+            )
+            raise RefusedError(cause, "Fit with center=True.", "Fit without --no-center.")
 
     def _require(self, name: str, holds: bool, expected: str) -> None:
         if not holds:

@@ -14,6 +14,7 @@ from livepca._linalg.tolerances import SUM_ROUNDING
 from livepca._missing.gaussian import Gaussian
 from livepca._model.settings import Settings
 from livepca._stores import Store, Summary
+from livepca._stores.uncentred import mean_row, with_mean
 from livepca._types import Array, Indices
 
 _CAUTION = 1.25
@@ -50,6 +51,11 @@ class Spectrum:
         return np.arange(self.store.n_features) if columns is None else columns
 
     @cached_property
+    def svd(self) -> SVD:
+        """All that is held of the table's SVD, uncentred if the settings say so."""
+        return with_mean(self.summary.svd, self._mean_row)
+
+    @cached_property
     def count(self) -> int:
         """The number of components, k."""
         moments, wanted = self.summary.moments, self.store.policy.n_components
@@ -64,7 +70,7 @@ class Spectrum:
     @cached_property
     def above_noise(self) -> tuple[int, float]:
         """How many values stand above the noise, and the squared value at the noise's edge."""
-        return self.summary.policy.above_noise(self.summary.moments, self.summary.svd)
+        return self.summary.policy.above_noise(self.summary.moments, self.svd, self._mean_row)
 
     @cached_property
     def singular_values(self) -> Array:
@@ -92,7 +98,8 @@ class Spectrum:
 
     @cached_property
     def mean(self) -> Array:
-        return self._over_features(self.summary.moments.mean)
+        mean = self._over_features(self.summary.moments.mean)
+        return mean if self.settings.center else np.zeros(len(mean))
 
     @cached_property
     def var(self) -> Array:
@@ -105,7 +112,8 @@ class Spectrum:
     @cached_property
     def energy(self) -> float:
         """The sum of all squared singular values, held or not."""
-        return self.summary.policy.energy(self.summary.moments)
+        row = self._mean_row
+        return self.summary.policy.energy(self.summary.moments) + float(row @ row)
 
     @cached_property
     def noise_variance(self) -> float:
@@ -119,7 +127,8 @@ class Spectrum:
 
     @cached_property
     def error_bound(self) -> Array:
-        return self.summary.bound.limits(self.singular_values, self.energy)
+        bound = self.summary.bound if self.settings.center else self.summary.bound.along("rows")
+        return bound.limits(self.singular_values, self.energy)
 
     @cached_property
     def error_estimate(self) -> Array:
@@ -169,12 +178,16 @@ class Spectrum:
     @property
     def next_guess(self) -> SVD | None:
         """The leading SVD, if the store has it only from an iteration."""
-        iterates = self.store.policy.uses_scatter(self.store.n_features)
+        iterates = self.settings.center and self.store.policy.uses_scatter(self.store.n_features)
         return self._leading._replace(left=None) if iterates else None
 
     @cached_property
     def _leading(self) -> SVD:
-        return self.summary.leading(self.count, self.guess)
+        return self.summary.leading(self.count, self.guess) if self.settings.center else self.svd
+
+    @cached_property
+    def _mean_row(self) -> Array:
+        return mean_row(self.store.policy, self.summary.moments)
 
     @cached_property
     def _oriented(self) -> tuple[Array, Array]:
@@ -222,7 +235,7 @@ class Spectrum:
         return spread
 
     def _count_for_share(self, share: float) -> int:
-        held = np.cumsum(self.summary.svd.values**2)
+        held = np.cumsum(self.svd.values**2)
         count = int(held.searchsorted(share * self.energy, side="right")) + 1
         if count <= len(held) or self.summary.bound.exact or not len(held):
             return max(1, min(count, len(held)))

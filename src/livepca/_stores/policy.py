@@ -28,6 +28,8 @@ class Policy:
     standardize: bool = False
     n_components: Wanted = None
     rank: int | Literal["auto", "full"] = "auto"
+    center: bool = True
+    """Stores centre all the same. Without this a fit keeps what the uncentred SVD needs."""
 
     def varies(self, moments: Moments) -> Mask:
         """Mark the features that are not constant. Standardising must not magnify rounding."""
@@ -50,9 +52,11 @@ class Policy:
         """Return ‖Z‖²_F, the sum of all squared singular values."""
         return float(moments.squares @ self.multipliers(moments) ** 2)
 
-    def above_noise(self, moments: Moments, svd: SVD) -> tuple[int, float]:
+    def above_noise(
+        self, moments: Moments, svd: SVD, mean_row: Array | float = 0.0
+    ) -> tuple[int, float]:
         """Return how many of a table's values stand above its noise, and the noise's edge."""
-        squares = moments.squares * self.multipliers(moments) ** 2
+        squares = moments.squares * self.multipliers(moments) ** 2 + mean_row**2
         # Faded rows count for their sum: the heaviest of them set the edge.
         faded = moments.weight if moments.squared_weight < moments.weight else np.inf
         return above_noise(svd, squares, min(moments.effective_count, faded) - 1, self.standardize)

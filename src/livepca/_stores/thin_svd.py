@@ -24,6 +24,7 @@ from livepca._stores.policy import Policy
 from livepca._stores.protocol import Store
 from livepca._stores.sketch import Sketch
 from livepca._stores.summary import CompleteStore, keeps_no_samples
+from livepca._stores.uncentred import mean_row, projected, uncentred
 from livepca._types import Array, Indices, Mask, Matrix
 
 _NO_WEIGHTS = np.empty(0)
@@ -156,6 +157,9 @@ class ThinSVD(CompleteStore):
         known = self if policy.n_components == "auto" else empty
         truncation = known._truncation(count, width, min(count, width))
         moments, block = self._prepared(*Moments.of(values, weights), values)
+        centred, row = block, mean_row(policy, moments)
+        if as_it_is := truncation.truncates and row.any():
+            block = uncentred(block, weights, row)
         weights = self._kept_weights(weights, count)
         graded, wide = centring.graded_side(weights, "rows"), count < width
         direct = min(count, width) <= crossovers.DIRECT_LIMIT and not (wide and graded)
@@ -168,13 +172,17 @@ class ThinSVD(CompleteStore):
                 svd, lost = append(empty.svd, update, truncation)
             svd, bound = _with_samples_at(svd, block), Bound.of_direct_fit(svd.values, lost)
         else:
-            start = self if self.n_samples else empty._with_rows(moments, Update(block), weights)
+            start = self if self.n_samples else empty._with_rows(moments, Update(centred), weights)
             tolerance = tolerances.REFINE_TOLERANCE if self.n_samples else tolerances.FIT_TOLERANCE
-            energy = policy.energy(moments)
+            energy = policy.energy(moments) + float(row @ row)
             svd, lost = subspace_iteration(start.svd, block, energy, truncation, tolerance)
             bound = start.bound.after_iteration(start.svd.values, energy, lost)
+        if as_it_is:
+            svd = projected(centred, svd.right.vectors(), row, graded and "columns")
+            svd = svd if policy.keeps_samples else svd._replace(left=None)
+            bound = Bound(0.0, lost, "columns")
         sketch = (
-            None if bound.exact else empty.sketched().with_rows(block, weights, 0.0, moments.mean)
+            None if bound.exact else empty.sketched().with_rows(centred, weights, 0.0, moments.mean)
         )
         fitted = ThinSVD.of(policy, moments, svd, bound, weights, sketch=sketch)
         return fitted._checked(values) if graded else fitted

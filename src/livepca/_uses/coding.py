@@ -74,7 +74,13 @@ def sample_codes(state: State) -> Matrix:
     """Return the code of every sample that the model holds; a lazy array if they are on workers."""
     spectrum = state.spectrum
     store = spectrum.store
-    if (scores := store.scores(spectrum.count)) is not None:
+    if not state.settings.center:
+        # One score past the rank is 0, or NaN for a sample that the model does not hold whole.
+        summary, encoder = spectrum.summary, spectrum.encoder[:, spectrum.columns]
+        held = np.pad(summary.svd.right.vectors() * summary.scale @ encoder.T, ((0, 1), (0, 0)))
+        if (scores := store.scores(len(held))) is not None:
+            return scores @ held + encoder @ summary.moments.mean
+    elif (scores := store.scores(spectrum.count)) is not None:
         scores *= spectrum.signs / spectrum.code_scale
         return scores
     samples = np.arange(store.n_samples)

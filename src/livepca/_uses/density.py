@@ -15,6 +15,7 @@ from livepca._types import EPS, Array
 
 def covariance(state: State) -> Array:
     """Return the model's covariance, in the user's units."""
+    state.settings.require_centred("A covariance")
     spectrum = state.spectrum
     noise = spectrum.noise_variance
     return _isotropic_but_for(
@@ -24,6 +25,7 @@ def covariance(state: State) -> Array:
 
 def precision(state: State) -> Array:
     """Return the inverse of the model's covariance."""
+    state.settings.require_centred("A precision matrix")
     spectrum = state.spectrum
     variances, noise = _variances(spectrum)
     across = 1 / noise if spectrum.count < state.features.count else 0.0
@@ -32,6 +34,7 @@ def precision(state: State) -> Array:
 
 def log_likelihood(state: State, table: Table) -> Array:
     """Return the log-density of each row's known cells."""
+    state.settings.require_centred("A likelihood")
     table, spectrum = state.matched(table), state.spectrum
     (variances, noise), columns = _variances(spectrum), spectrum.columns
     components, scale = spectrum.components[:, columns], spectrum.scale[columns]

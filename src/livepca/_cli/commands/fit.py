@@ -36,6 +36,7 @@ def fit(
     output: CreatedModel,
     components: Components = None,
     standardize: bool = False,
+    no_center: bool = False,
     whiten: bool = False,
     streaming: bool = False,
     rank: int | Literal["auto", "full"] = "auto",
@@ -57,6 +58,8 @@ def fit(
         for those above the noise. By default, the count that explains 95% now.
     standardize
         Divide each column by its standard deviation; use it when units differ.
+    no_center
+        Decompose the table as it is, without subtracting the means.
     whiten
         Give the codes unit variance.
     streaming
@@ -75,6 +78,7 @@ def fit(
         n_components=DEFAULT_SHARE if components is None else count_or_share(components),
         rank=rank,
         standardize=standardize,
+        center=not no_center,
         whiten=whiten,
         new_features=new_features or "error",
         halflife=halflife,

@@ -30,6 +30,7 @@ def info(model: ModelFile, /, *, json: bool = False) -> None:
         print(json_module.dumps(facts, indent=2))
         return
     options = facts["settings"] | facts["reading"]
+    options["no_center"] = not options.pop("center")
     print(f"{facts['estimator']}: {summary(opened.state)}")
     print(printable(f"features: {listed(facts['feature_names'], most=20)}"))
     for name, value in options.items():

@@ -1,0 +1,51 @@
+"""The SVD of a table as it is, from a summary of the centred one.
+
+Stores always centre. The table's Gram matrix is ZᵀZ + mmᵀ with m = √Σw · mean, so a read
+appends the one row m.
+"""
+
+import math
+
+import numpy as np
+
+from livepca._linalg.basis import Basis
+from livepca._linalg.blocks import Block, ImplicitlyCentred
+from livepca._linalg.device import device_of, to_device
+from livepca._linalg.gram_schmidt import orthonormalised
+from livepca._linalg.svd import SVD, Side, Update
+from livepca._linalg.truncation import Truncation
+from livepca._linalg.update import append, decompose
+from livepca._stores.moments import Moments
+from livepca._stores.policy import Policy
+from livepca._types import Array
+
+
+def mean_row(policy: Policy, moments: Moments) -> Array:
+    """Return m, in Z's units; zeros for a model that centres."""
+    return (
+        moments.mean / policy.scale(moments) * (0 if policy.center else math.sqrt(moments.weight))
+    )
+
+
+def with_mean(svd: SVD, row: Array) -> SVD:
+    return append(svd._replace(left=None), Update(row[None]), Truncation())[0] if row.any() else svd
+
+
+def uncentred(block: Block, weights: Array | None, row: Array) -> Block:
+    """Add the mean back to a table's centred, weighted rows."""
+    roots = np.ones(len(block)) if weights is None else np.sqrt(weights)
+    mean = row / np.linalg.norm(roots)
+    if isinstance(block, ImplicitlyCentred):
+        return ImplicitlyCentred(block.matrix, block.column, block.row - mean)
+    rows: Array = block + roots[:, None] @ to_device(mean[None], device_of(block))
+    return rows
+
+
+def projected(block: Block, vectors: Array, row: Array, graded: Side | None = None) -> SVD:
+    """Return the SVD of the centred block within the span of `vectors` and m.
+
+    If those are the uncentred table's leading vectors, `with_mean` gives them back.
+    """
+    span = orthonormalised(np.vstack([vectors, row / np.linalg.norm(row)]))
+    small = decompose(span @ block.T, graded=graded)
+    return SVD(small.right, small.values, Basis(small.T.right.vectors() @ span))
