@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
-from oracle import assert_matches, excess_error, low_rank, with_spectrum
+from oracle import assert_matches, excess_error, low_rank, residuals, with_spectrum
 
 from livepca import AutoAssociator, IncrementalPCA, ModelFileError, load, plot
 from livepca._dask import summarising
@@ -561,3 +561,46 @@ def test_a_frame_of_unknown_length_takes_no_further_pass(frame, call):
     reads, (passes, learn) = [], PASSES[call]
     learn(dd.from_delayed([dask.delayed(read)(day) for day in range(3)], frame[:0]), frame)
     assert sorted(reads) == sorted([0, 1, 2] * passes)
+
+
+@pytest.mark.parametrize("center", [True, False])
+@pytest.mark.parametrize("wide", [False, True])
+def test_the_error_estimate_holds(rng, estimator, monkeypatch, tmp_path, wide, center):
+    if wide:
+        for module in "_linalg.crossovers", "_dask.summarising", "_dask.refining":
+            monkeypatch.setattr(f"livepca.{module}.SCATTER_FEATURES", 10)
+    X = low_rank(rng, 200, 40, 10, 1) + 2
+
+    def check(model, X):
+        assert_matches(model, X, exact=False)
+        ratios = (model.error_estimate_ + 1e-11) / (residuals(model, X) + 1e-11)
+        assert 0.2 < ratios.min() <= ratios.max() < 5
+
+    model = estimator(3, rank=6, center=center).fit(chunked(X[:100]))
+    check(model, X[:100])
+    model.partial_fit(chunked(X[100:])).save(tmp_path / "model")
+    check(model := load(tmp_path / "model"), X)
+    check(model.refine(chunked(X)), X)
+    check(model.remove_features(0), X[:, 1:])
+
+
+def test_truncated_columns_have_no_estimate_until_refine(rng):
+    X = low_rank(rng, 200, 40, 10, 1)
+    model = AutoAssociator(3, rank=6).fit(chunked(X[:, :5])).add_features(chunked(X[:, 5:10]))
+    assert_allclose(model.error_estimate_, residuals(model, X[:, :10]), atol=1e-12)
+    assert np.isnan(model.add_features(chunked(X[:, 10:])).error_estimate_).all()
+    assert model.refine(chunked(X)).error_estimate_.max() < 1e-12
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+def test_an_uncentred_model_picks_its_count(table, estimator, standardize):
+    model = estimator("auto", center=False, standardize=standardize).fit(chunked(table))
+    assert model.n_components_ == 5
+    assert_matches(model.set_params(n_components=7), table)
+    codes = model.transform(chunked(table)).compute()
+    assert_allclose(codes, table / model.scale_ @ model.components_.T, atol=1e-9)
+
+
+def test_the_working_rank_follows_a_count_above_the_noise(rng):
+    X = low_rank(rng, 1200, 600, 140, 0.1)
+    assert AutoAssociator("auto").fit(chunked(X, 400)).n_components_ == 140

@@ -73,3 +73,15 @@ def test_a_long_chart_keeps_its_spike_and_contributions_name_it(model):
 def test_a_mistake_is_named(draw, message):
     with pytest.raises(ValueError, match=message):
         draw()
+
+
+def test_the_scree_plot_goes_past_the_count_and_marks_the_noise(rng, estimator):
+    X = rng.standard_normal((300, 4)) @ rng.standard_normal((4, 30)) + rng.standard_normal(
+        (300, 30)
+    )
+    axes = plot.variance(estimator(2).fit(X)).axes[0]
+    squares = np.linalg.svd(X - X.mean(axis=0), compute_uv=False) ** 2
+    shares = squares / squares.sum()
+    lines = {line.get_label(): line.get_ydata() for line in axes.lines}
+    np.testing.assert_allclose(lines["further"], shares[2:9])
+    assert shares[4] < lines["noise"][0] < shares[3]

@@ -22,7 +22,7 @@ __all__ = ["codes", "contributions", "control_charts", "loadings", "variance"]
 
 
 def variance(estimator: Any, *, figure: Figure | None = None) -> Figure:
-    """Each component's share of the variance, with the error bound."""
+    """The scree plot, past the chosen count, with the error bound and the noise's edge."""
     return figures.variance(_state_of(estimator), figure)
 
 

@@ -32,6 +32,12 @@ def variance(state: State, figure: Figure | None = None) -> Figure:
     if spectrum.error_bound.any():
         reach = _reach(ratios, spectrum.singular_values, spectrum.error_bound)
         axes.errorbar(numbers, ratios, reach, fmt="none", color=_RED, label="error bound")
+    later = spectrum.svd.values[spectrum.count : min(2 * spectrum.count + 5, _MOST_BARS)] ** 2
+    if len(later):
+        beyond = 1 + len(ratios) + np.arange(len(later))
+        axes.plot(beyond, later / spectrum.energy, "o", color=_BLUE, mfc="none", label="further")
+    if 0 < (edge := spectrum.above_noise[1]) < spectrum.energy:
+        axes.axhline(edge / spectrum.energy, color=_RED, linestyle=":", label="noise")
     axes.set(xlabel="component", ylabel="share of variance", ylim=(0, 1.02))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.yaxis.set_major_formatter(PercentFormatter(1.0))
