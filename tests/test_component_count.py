@@ -70,3 +70,12 @@ def test_a_count_past_the_working_rank_needs_refine(rng):
     with pytest.raises(ValueError, match=r"rank.*refine"):
         model.transform(X)
     assert_matches(model.set_params(rank="full").refine(X), X)
+
+
+@pytest.mark.parametrize("shape", [(600, 30), (80, 300)])
+def test_auto_finds_a_planted_count_with_holes(rng, estimator, shape):
+    found = 0
+    for count in rng.integers(1, 7, 20):
+        X = np.where(rng.random(shape) < 0.2, np.nan, low_rank(rng, *shape, count, 1.0))
+        found += estimator("auto").fit(X).n_components_ == count
+    assert found >= 19

@@ -137,3 +137,20 @@ def test_ordinary_removals_work(rng, rank):
     model = AutoAssociator(20).fit(X).remove_samples(range(300), X[:300])
     values = np.linalg.svd(centred(X[300:, 100:])[0], compute_uv=False)
     assert_allclose(model.remove_features(range(100)).singular_values_[:3], values[:3], rtol=0.01)
+
+
+def test_a_few_holes_leave_the_estimate_as_it_would_be(rng, estimator):
+    X = low_rank(rng, 600, 60, 20, 1)
+    holed = X.copy()
+    holed[rng.integers(600, size=12), rng.integers(60, size=12)] = np.nan
+    model = grown(estimator(4, rank=8), holed, "rows")
+    assert_estimates(model, X)
+    before = model.error_estimate_.max()
+    assert model.refine(holed).error_estimate_.max() < before / 2
+
+
+def test_a_model_with_holes_refuses_a_ruinous_removal(rng):
+    X = np.c_[10 * rng.standard_normal((600, 100)), 0.3 * low_rank(rng, 600, 200, 3, 0.33)]
+    X[-5:, -1] = np.nan
+    with pytest.raises(ValueError, match="holds too little"):
+        AutoAssociator(3).fit(X).remove_features(range(100))

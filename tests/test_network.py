@@ -14,7 +14,7 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 
-from livepca import AutoAssociator, IncrementalPCA
+from livepca import AutoAssociator, IncrementalPCA, load
 
 
 def hidden(network, X):
@@ -160,14 +160,16 @@ def test_recoding_follows_rows_and_features(rng, standardize):
     )
 
 
-def test_aligned_factors_keep_their_columns_where_variances_cross(rng, estimator):
+def test_aligned_factors_keep_their_columns_where_variances_cross(rng, estimator, tmp_path):
     factors = rng.standard_normal((1200, 2)) * np.linspace([3, 1], [1, 3], 1200)
     X = factors @ np.linalg.qr(rng.standard_normal((8, 2)))[0].T + rng.normal(0, 0.05, (1200, 8))
     models = [estimator(2, halflife=100).fit(X[:200]) for _ in range(3)]
     plain, aligned = models[0].walk_forward(X[200:], 5), models[1].walk_forward(X[200:], 5, True)
     kept = [abs(np.corrcoef(c[-200:, 0], factors[-200:, 0])[0, 1]) for c in (plain, aligned)]
     assert kept[0] < 0.3 < 0.95 < kept[1]
-    weekly = [models[2].walk_forward(week, 5, align=True) for week in np.split(X[200:], 200)]
+    weekly = [models[2].walk_forward(week, 5, align=True) for week in np.split(X[200:900], 140)]
+    models[2].save(tmp_path / "model")
+    weekly.append(load(tmp_path / "model").walk_forward(X[900:], 5, align=True))
     assert_allclose(np.vstack(weekly), aligned, atol=1e-9)
 
 

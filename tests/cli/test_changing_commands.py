@@ -361,6 +361,8 @@ def test_info_says_when_refine_is_due(run):
     run("fit a.csv -o m -k 2 --rank 3")
     run("add-features m b.csv")
     assert "refine is due" in run("info m").out
+    run("report m -o report.html")
+    assert "refine is due" in Path("report.html").read_text("utf-8")
     assert min(json.loads(run("info m --json").out)["error_estimate"]) > 0.02
     run("refine m all.csv")
     assert "refine is not needed" in run("info m").out

@@ -30,7 +30,7 @@ from livepca._tables import Features, Samples
 from livepca._tables.keys import Keys, as_keys
 
 VERSION = 2
-"""Version 2 adds the entry "incomplete". A file without it is written as version 1."""
+"""A file that uses nothing which version 2 added is written as version 1."""
 
 _SETTINGS = (
     *("streaming", "n_components", "rank", "standardize", "whiten", "new_features"),
@@ -48,7 +48,9 @@ _ATTRIBUTES = {"grain": "smallest_step"}
 
 
 def version_of(tree: Tree) -> int:
-    return VERSION if "incomplete" in tree else 1
+    sketched = any("sketch" in stage for stage in tree.get("history", {}).get("stages", ()))
+    auto = tree["settings"]["n_components"] == "auto"
+    return VERSION if sketched or auto or tree.keys() & {"incomplete", "center", "aligned"} else 1
 
 
 def encode(state: State) -> Tree:

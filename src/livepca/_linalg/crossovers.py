@@ -31,7 +31,7 @@ PARALLEL_ROWS = 0.99
 """Sample rows this nearly parallel show a large offset, so implicit centring is not tried."""
 SPARE_VECTORS = 64
 """The vectors that may join a basis before its pending rotation is applied."""
-PENDING_COLUMNS = 32
+PENDING_COLUMNS = 24
 """The new columns that a sketch gathers before it takes them in as one block."""
 PENDING_IMAGES = 256
 """The times that rows may come or go before a sketch copies its samples' side."""

@@ -127,7 +127,8 @@ def estimate(
     # Dense rows that are mostly known get their further directions from classical EM steps.
     missing = problem.missing @ alive / max(alive.sum(), 1)
     classical = 0 < missing < 0.5 and len(weights) and not is_sparse(values)
-    wanted = 0 if classical else min(int(policy.n_components or 0), 2 * _MOST_FACTORS)
+    wanted = policy.n_components if isinstance(policy.n_components, int) else 0
+    wanted = 0 if classical else min(wanted, 2 * _MOST_FACTORS)
     most = min(problem.affordable * (1 if classical else 3), _MOST_FACTORS)
     most = max(most, _LEAST_FACTORS, wanted, start.coefficients.shape[1] - 1)
     model, sums = problem.solve(start, most, warn)
@@ -136,13 +137,14 @@ def estimate(
     for past in pasts:
         bound = bound.joined(past.summary.bound, "rows")
     blocks = [values[rows] for rows in runs]
-    parts = by_factors(problem, model, sums, [past.summary.moments for past in pasts], blocks)
-    summary = summarised(policy, parts, weights, bound, lost)
+    summaries = [past.summary for past in pasts]
+    parts = by_factors(problem, model, sums, [summary.moments for summary in summaries], blocks)
+    summary = summarised(policy, parts, weights, bound, lost, summaries)
     if classical and problem.affordable < _MOST_FACTORS and len(model.relevance) > 0.8 * most:
         for _ in range(math.ceil(math.log(0.05, missing))):  # Each leaves that share of the error.
             gaussian = Gaussian.of(summary, n_known, 2 * _MOST_FACTORS)
             parts[len(pasts) :] = [by_gaussian(gaussian, values[r], weights[r]) for r in runs]
-            summary = summarised(policy, parts, weights, bound, lost)
+            summary = summarised(policy, parts, weights, bound, lost, summaries)
 
     # A late feature's past stays open to revision until it is a tenth of the table.
     late = (gained == len(weights)) & ~np.all([past.final for past in earlier], axis=0)

@@ -17,6 +17,7 @@ from livepca._stores.bound import Bound
 from livepca._stores.cells import unless_uniform
 from livepca._stores.moments import Moments
 from livepca._stores.scatter import Scatter, squarable
+from livepca._stores.sketch import Sketch
 from livepca._stores.thin_svd import ThinSVD
 from livepca._types import Array, Matrix
 
@@ -64,7 +65,12 @@ def by_gaussian(gaussian: Gaussian, values: Array, weights: Array) -> Filled:
 
 
 def summarised(
-    policy: Policy, parts: Sequence[Filled], weights: Array, bound: Bound, lost: Array | float
+    policy: Policy,
+    parts: Sequence[Filled],
+    weights: Array,
+    bound: Bound,
+    lost: Array | float,
+    sources: Sequence[Summary],
 ) -> Summary:
     """Return the expected summary. `weights` are those of the parts that are not summaries."""
     width = len(parts[0].variances)
@@ -88,11 +94,12 @@ def summarised(
         np.fill_diagonal(scatter, moments.squares)
         return Scatter.of(policy, moments, scatter, np.empty((0, width)))
     if moments.count:
-        summary = ThinSVD.from_root(policy, moments, root, bound)
+        summary = ThinSVD.from_root(policy, moments, root, bound, sources)
         summary = summary.add_rows(rows, unless_uniform(weights)) if len(weights) else summary
     else:
         summary = ThinSVD.empty(policy, width).fit(rows, unless_uniform(weights))
-        summary = replace(summary, bound=summary.bound.joined(bound, "rows"))
+        sketch = summary.sketch if bound.exact else Sketch.unknown(width)
+        summary = replace(summary, bound=summary.bound.joined(bound, "rows"), sketch=sketch)
     return with_scatter(summary, extra, variances)
 
 
@@ -111,7 +118,9 @@ def with_scatter(summary: ThinSVD, root: Array, variances: Array) -> Summary:
     if noise.any():
         basis = summary.svd.right.vectors()
         parts.append(gram_root((basis * (noise / scale**2)) @ basis.T) @ basis * scale)
-    return summary_from_root(policy, moments, np.vstack(parts), summary.bound.along("rows"))
+    return summary_from_root(
+        policy, moments, np.vstack(parts), summary.bound.along("rows"), [summary]
+    )
 
 
 def with_fills(values: Matrix, codes: Array, coefficients: Array, origin: Array) -> Matrix:

@@ -11,6 +11,7 @@ import numpy as np
 from livepca._model import State
 from livepca._report import figures
 from livepca._report.findings import Findings
+from livepca._uses.accuracy import accuracy_in_words
 from livepca._uses.coding import sample_codes
 
 _COMPONENTS_DRAWN = 6
@@ -52,10 +53,9 @@ def page(state: State, title: str, summary: str, findings: Findings | None) -> s
 def _variance(state: State) -> Iterator[str]:
     spectrum = state.spectrum
     yield _element("h2", "Variance")
+    yield _element("p", accuracy_in_words(state))
     if spectrum.error_bound.any():
         yield _element("p", "A fresh fit's singular values lie within the error bound of these.")
-    else:
-        yield _element("p", "The error bound is zero: the model has truncated nothing.")
     yield _image(figures.variance(state), "Share of variance of each component")
     ratios = spectrum.ratios
     columns = (ratios, ratios.cumsum(), spectrum.singular_values, spectrum.error_bound)

@@ -1,5 +1,6 @@
 """The `Store` protocol, the two summaries of a complete table, and the window."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -21,9 +22,11 @@ def empty_summary(policy: Policy, n_features: int) -> Summary:
     return (Scatter if policy.uses_scatter(n_features) else ThinSVD).empty(policy, n_features)
 
 
-def summary_from_root(policy: Policy, moments: Moments, root: Array, bound: Bound) -> Summary:
+def summary_from_root(
+    policy: Policy, moments: Moments, root: Array, bound: Bound, sources: Sequence[Summary] = ()
+) -> Summary:
     """Return a summary without samples, of a table whose scatter matrix is `root.T @ root`."""
     policy = replace(policy, keeps_samples=False)
     if bound.exact and policy.uses_scatter(root.shape[1]):
         return Scatter.of(policy, moments, None, root)
-    return ThinSVD.from_root(policy, moments, root, bound)
+    return ThinSVD.from_root(policy, moments, root, bound, sources)

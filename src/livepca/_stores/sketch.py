@@ -5,8 +5,9 @@ model never learns from it. docs/how-it-works.md says what each update keeps exa
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,9 @@ from livepca._linalg.dense import squared_norms
 from livepca._linalg.device import concatenate, device_of, to_device, to_host
 from livepca._linalg.svd import SVD
 from livepca._types import Array, Indices, Mask, Matrix
+
+if TYPE_CHECKING:
+    from livepca._stores import Summary
 
 PROBES = 8
 """With these, chance alone takes one estimate in 200,000 under a fifth of the truth."""
@@ -152,11 +156,10 @@ class Sketch:
         svd, _, added, earlier, kept = self.pending or _Columns(before, weights)
         if kept is not None:
             kept = np.append(kept, len(self.gains) + len(earlier) + np.arange(len(block)))
-        pending = _Columns(
-            svd, weights, (*added, block), (*earlier, *(() if inside is None else inside)), kept
-        )
+        known = () if inside is None else (*earlier, *inside)
+        pending = _Columns(svd, weights, (*added, block), known, kept)
         sketch = Sketch(self.gram, self.probes, self.gains, self.drawn, self.images, pending)
-        waits = 0 < len(pending.inside) < crossovers.PENDING_COLUMNS and after.shares_memory(svd)
+        waits = 0 < len(known) < crossovers.PENDING_COLUMNS and after.shares_memory(svd)
         return sketch if waits else sketch.applied()
 
     def take_columns(self, before: SVD, after: SVD, weights: Array, features: Indices) -> "Sketch":
@@ -181,25 +184,19 @@ class Sketch:
         other = other.carried(svds[1], weights, fresh._held(svds[1], weights), _turn(wide.drawn))
         if wide.images is None or other.images is None:
             return Sketch.unknown(len(wide.gains))
-        ours, theirs, roots = wide.images.centred(), other.images.centred(), np.sqrt(weights)
-        first, second = (
-            _times(svd, cells)
-            + sketch._stand_in(
-                svd, weights, squared_norms(cells).sum(), svd.T.right.coordinates(cells)
-            )
-            for sketch, svd, cells in zip(
-                (self.applied(), other), svds, (theirs * roots, ours * roots), strict=True
-            )
-        )
-        gram = wide.gram + np.hstack([first, second + other.gram])
+        ours, theirs, cross = wide.images.centred(), other.images.centred(), []
+        for sketch, svd, images in (self.applied(), svds[0], theirs), (other, svds[1], ours):
+            cells = images * _roots(weights)
+            energy, inside = squared_norms(cells).sum(), svd.T.right.coordinates(cells)
+            cross.append(_times(svd, cells) + sketch._stand_in(svd, weights, energy, inside))
+        gram = wide.gram + np.hstack([cross[0], cross[1] + other.gram])
         return replace(wide, gram=gram, images=Images.of(ours + theirs))
 
     def take_rows(self, samples: Indices | slice) -> "Sketch":
         """Put the samples in this order, and leave nothing pending."""
         sketch = self.applied()
-        return replace(
-            sketch, images=sketch.images and Images.of(sketch.images.centred()[:, samples])
-        )
+        images = sketch.images and Images.of(sketch.images.centred()[:, samples])
+        return replace(sketch, images=images)
 
     def widened(self, count: int) -> "Sketch":
         """Add columns of zeros."""
@@ -246,9 +243,8 @@ class Sketch:
             if not stays[:width].all():
                 cells = cells + svd.left.combine(inside) / _roots(weights)
             several = len(blocks) > 1
-            for rows in (
-                cache_chunks(len(weights), count) if several else [slice(None)] * len(blocks)
-            ):
+            whole = [slice(None)] * len(blocks)
+            for rows in cache_chunks(len(weights), count) if several else whole:
                 added = np.concatenate([b[:, rows] for b in blocks]) if several else blocks[0]
                 change, roots = fresh @ added, _roots(weights[rows])
                 cells[:, rows] += change / roots
@@ -288,6 +284,17 @@ class Sketch:
             images = Images.of(svd.left.combine(inside) / _roots(weights))
         gram = to_host(svd.right.combine(inside * svd.values))
         return Sketch(gram, self.probes, self.gains, self.drawn, images)
+
+
+def inherited(sources: "Sequence[Summary]", multipliers: Array) -> Sketch:
+    """Return the sketch of all that these summaries lack, in the units that `multipliers` give."""
+    parts = []
+    for source in sources:
+        if source.sketch:
+            factors = source.scale * multipliers * source.policy.varies(source.moments)
+            parts.append(source.sketch.unheld(source.svd) * factors * factors.max())
+    unknown = Sketch.unknown(len(multipliers))
+    return replace(unknown, gram=np.sum(parts, axis=0) * math.sqrt(PROBES)) if parts else unknown
 
 
 def _roots(weights: Array) -> Array | float:

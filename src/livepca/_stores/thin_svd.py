@@ -1,7 +1,9 @@
 """A table held as the thin SVD of its centred, weighted and perhaps standardised cells."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -22,10 +24,13 @@ from livepca._stores.checks import require_same_order, require_same_table
 from livepca._stores.moments import Moments
 from livepca._stores.policy import Policy
 from livepca._stores.protocol import Store
-from livepca._stores.sketch import Sketch
+from livepca._stores.sketch import Sketch, inherited
 from livepca._stores.summary import CompleteStore, keeps_no_samples
 from livepca._stores.uncentred import mean_row, projected, uncentred
 from livepca._types import Array, Indices, Mask, Matrix
+
+if TYPE_CHECKING:
+    from livepca._stores import Summary
 
 _NO_WEIGHTS = np.empty(0)
 
@@ -69,9 +74,19 @@ class ThinSVD(CompleteStore):
         return cls.of(policy, Moments.empty(n_features), svd, Bound())
 
     @classmethod
-    def from_root(cls, policy: Policy, moments: Moments, root: Array, bound: Bound) -> "ThinSVD":
-        """Return a stream's store of a table whose scatter matrix is `root.T @ root`."""
-        sketch = None if bound.exact else Sketch.unknown(root.shape[1])
+    def from_root(
+        cls,
+        policy: Policy,
+        moments: Moments,
+        root: Array,
+        bound: Bound,
+        sources: "Sequence[Summary]" = (),
+    ) -> "ThinSVD":
+        """Return a stream's store of a table whose scatter matrix is `root.T @ root`.
+
+        If the root was made from other summaries, those `sources` tell what it lacks.
+        """
+        sketch = None if bound.exact else inherited(sources, policy.multipliers(moments))
         empty = replace(
             cls.empty(policy, root.shape[1]), moments=moments, bound=bound, sketch=sketch
         )
