@@ -8,6 +8,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 PAGES = ["README.md", "docs/api.md", "docs/from-scikit-learn.md"]
 PAGES += ["docs/monitoring.md", "docs/new-sensor.md", "docs/rolling-universe.md"]
+PAGES += ["docs/embeddings.md"]
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -88,3 +88,15 @@ def test_the_loadings_of_spectra_are_curves_over_their_wavelengths():
     model = AutoAssociator(2).fit(spectra)
     x, y = plot.loadings(model).axes[1].lines[0].get_data()
     np.testing.assert_array_equal([x, y], [wavelengths, model.components_[1]])
+
+
+def test_the_scree_plot_goes_past_the_count_and_marks_the_noise(rng, estimator):
+    X = rng.standard_normal((300, 4)) @ rng.standard_normal((4, 30)) + rng.standard_normal(
+        (300, 30)
+    )
+    axes = plot.variance(estimator(2).fit(X)).axes[0]
+    squares = np.linalg.svd(X - X.mean(axis=0), compute_uv=False) ** 2
+    shares = squares / squares.sum()
+    lines = {line.get_label(): line.get_ydata() for line in axes.lines}
+    np.testing.assert_allclose(lines["further"], shares[2:9])
+    assert shares[4] < lines["noise"][0] < shares[3]

@@ -340,3 +340,41 @@ def test_only_unnamed_text_suggests_a_missed_header(run, plant):
     plant.to_csv("a.csv", header=False)
     assert "--header" not in run("fit a.npy -o m --exclude x0").err
     assert "--header 1" in run("fit a.csv -o m").err
+
+
+def test_the_count_can_follow_the_noise_and_change_at_refine(run, plant, assert_is_pca_of):
+    plant.to_csv("plant.csv")
+    run("fit plant.csv -o m -k auto --key day")
+    assert run("transform m plant.csv").table.shape == (120, 3)
+    run("refine m plant.csv -k 4 --rank 5")
+    assert run("transform m plant.csv").table.shape == (120, 5)
+    assert_is_pca_of("m", plant)
+    assert "auto" in run("fit plant.csv -o n -k 2.5", status=1).err
+
+
+def test_info_says_when_refine_is_due(run):
+    table = pd.DataFrame(np.random.default_rng(0).standard_normal((80, 40))).add_prefix("x")
+    for name, part in {"a": table.iloc[:, :20], "b": table.iloc[:, 20:], "all": table}.items():
+        part.to_csv(f"{name}.csv", index=False)
+    run("fit a.csv -o exact -k 2")
+    assert "is exact" in run("info exact").out
+    run("fit a.csv -o m -k 2 --rank 3")
+    run("add-features m b.csv")
+    assert "refine is due" in run("info m").out
+    run("report m -o report.html")
+    assert "refine is due" in Path("report.html").read_text("utf-8")
+    assert min(json.loads(run("info m --json").out)["error_estimate"]) > 0.02
+    run("refine m all.csv")
+    assert "refine is not needed" in run("info m").out
+
+
+@pytest.mark.parametrize("options", ["", "--streaming"])
+def test_an_uncentred_model(run, plant, options):
+    plant[:60].to_csv("a.csv", index=False)
+    plant[60:].to_csv("b.csv", index=False)
+    run(f"fit a.csv -o m -k 3 --no-center {options}")
+    run("add-samples m b.csv")
+    values = json.loads(run("info m --json").out)["singular_values"]
+    np.testing.assert_allclose(values, np.linalg.svd(plant, compute_uv=False)[:3])
+    assert "no_center: True" in run("info m").out
+    assert "without --no-center" in run("monitor m b.csv", status=1).err

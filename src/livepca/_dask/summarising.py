@@ -21,7 +21,9 @@ from livepca._stores import Policy, Store, empty_summary
 from livepca._stores.bound import Bound
 from livepca._stores.cells import unless_uniform
 from livepca._stores.moments import Moments
+from livepca._stores.sketch import Sketch
 from livepca._stores.thin_svd import ThinSVD
+from livepca._stores.uncentred import mean_row, projected, with_mean
 from livepca._types import Array, Matrix
 
 _ENOUGH_TO_FILL = 1000
@@ -99,13 +101,21 @@ def right_factors(policy: Policy, chunks: Chunks) -> tuple[ThinSVD | None, list[
         return None, part.fingerprints
     summary = part.stores[0].summary
     moments, svd = summary.moments, summary.svd
-    kept, lost = truncated(policy, moments, svd.values)
+    kept, lost = truncated(policy.for_table(moments, svd), moments, svd.values)
     if summary.exact:
         bound = Bound.of_direct_fit(svd.values[:kept], lost)
     else:
         bound = summary.bound.along("rows", lost)
+    sketch = None if bound.exact else summary.sketch or Sketch.of(svd, np.empty(0))
+    if lost and (row := mean_row(policy, moments)).any():
+        svd = projected(svd.rows(), with_mean(svd, row).right.vectors(kept), row)
+        # The uncentred table's next value is at most the centred one's last.
+        kept, bound = (
+            len(svd.values),
+            summary.bound.along("columns", summary.svd.values[kept - 1] ** 2),
+        )
     svd = SVD(None, svd.values[:kept], Basis(svd.right.vectors(kept).copy()))
-    return ThinSVD.of(policy, moments, svd, bound), part.fingerprints
+    return ThinSVD.of(policy, moments, svd, bound, sketch=sketch), part.fingerprints
 
 
 def truncated(policy: Policy, moments: Moments, values: Array) -> tuple[int, float]:

@@ -22,12 +22,15 @@ class AutoAssociator(LivePCA):
 
     Parameters
     ----------
-    n_components : int, float or None
-        How many components to report, or the share of variance to explain. None keeps them all.
+    n_components : int, float, "auto" or None
+        How many components to report, the share of variance to explain, or those above the noise.
+        None keeps them all.
     rank : int, "auto" or "full"
         How many directions to carry. "full" is exact at any size.
     standardize : bool
         Analyse the correlation matrix. Inputs and outputs stay in their own units.
+    center : bool
+        With False, give the SVD of the table as it is, as `TruncatedSVD` does.
     whiten : bool
         Scale the codes to unit variance.
     new_features : "error", "zero" or "unknown"
@@ -44,10 +47,11 @@ class AutoAssociator(LivePCA):
 
     def __init__(
         self,
-        n_components: int | float | None = None,
+        n_components: int | float | str | None = None,
         *,
         rank: int | str = "auto",
         standardize: bool = False,
+        center: bool = True,
         whiten: bool = False,
         new_features: str = "error",
         halflife: float | None = None,
@@ -57,6 +61,7 @@ class AutoAssociator(LivePCA):
         self.n_components = n_components
         self.rank = rank
         self.standardize = standardize
+        self.center = center
         self.whiten = whiten
         self.new_features = new_features
         self.halflife = halflife

@@ -54,11 +54,18 @@ class LivePCA(Results, auto_wrap_output_keys=None):  # type: ignore[call-arg]
 
     @shown("Walking forward")
     def walk_forward(
-        self, X: Any, step: int = 1, *, feature_names: Labels = None, keys: Labels = None
+        self,
+        X: Any,
+        step: int = 1,
+        align: bool = False,
+        *,
+        feature_names: Labels = None,
+        keys: Labels = None,
     ) -> Any:
         """Transform each `step` rows, then learn them: codes with no look-ahead.
 
-        The codes of components that did not exist yet are NaN.
+        The codes of components that did not exist yet are NaN. With `align` each step's components
+        are rotated toward the last step's, so that a factor keeps its column where variances cross.
         """
         if is_dask(X):
             raise TypeError("walk_forward takes rows in turn, so not from Dask; compute X first.")
@@ -66,7 +73,7 @@ class LivePCA(Results, auto_wrap_output_keys=None):  # type: ignore[call-arg]
 
         def walk(state: State | None) -> State:
             nonlocal codes
-            state, codes = coding.walk_forward(self._started(state, table), table, step)
+            state, codes = coding.walk_forward(self._started(state, table), table, step, align)
             return state
 
         self._model.update(walk)
@@ -94,12 +101,15 @@ class LivePCA(Results, auto_wrap_output_keys=None):  # type: ignore[call-arg]
         feature_names: Labels = None,
         keys: Labels = None,
     ) -> Self:
-        """Given the current table again, reach the batch result.
+        """Given the current table again, reach the batch result, at today's `rank`.
 
         Only a model that keeps no samples needs `sample_weight` again.
         """
         table = self._table(X, feature_names, keys, sample_weight, in_passes=True)
-        return self._update(fitting.refine, table)
+        self._model.update(
+            lambda state: fitting.refine(self._changeable(self._fitted(state, True)), table)
+        )
+        return self
 
     def transform(self, X: Any, *, feature_names: Labels = None) -> Any:
         """Return the rows' codes, shape (n_samples, n_components_)."""

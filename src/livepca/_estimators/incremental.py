@@ -13,14 +13,15 @@ class IncrementalPCA(LivePCA):
 
     Parameters
     ----------
-    n_components : int, float or None
-        How many components to report, or the share of variance to explain. With None the first
+    n_components : int, float, "auto" or None
+        How many components to report, the share of variance to explain, or those above the noise.
+        With None the first
         batch decides: the fewer of its rows and its columns.
     copy : bool
         Has no effect: the input is never changed.
     batch_size : int or None
         How many rows `fit` reads from a memory map at a time.
-    whiten, rank, standardize, new_features, halflife, window, signs
+    whiten, rank, standardize, center, new_features, halflife, window, signs
         As for `AutoAssociator`.
     """
 
@@ -28,13 +29,14 @@ class IncrementalPCA(LivePCA):
 
     def __init__(
         self,
-        n_components: int | float | None = None,
+        n_components: int | float | str | None = None,
         *,
         whiten: bool = False,
         copy: bool = True,
         batch_size: int | None = None,
         rank: int | str = "auto",
         standardize: bool = False,
+        center: bool = True,
         new_features: str = "error",
         halflife: float | None = None,
         window: int | None = None,
@@ -46,6 +48,7 @@ class IncrementalPCA(LivePCA):
         self.batch_size = batch_size
         self.rank = rank
         self.standardize = standardize
+        self.center = center
         self.new_features = new_features
         self.halflife = halflife
         self.window = window

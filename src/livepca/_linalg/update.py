@@ -97,4 +97,4 @@ def _chunks(matrix: SVD, update: Update, truncation: Truncation) -> Iterable[Upd
             size = math.ceil(count / max(1, round(count / max(best, crossovers.LEAST_GRAM_ROWS))))
     if size == count:
         return [update]
-    return (update._replace(block=block[rows]) for rows in row_chunks(count, 1, size))
+    return (update._replace(block=block[rows], inside=None) for rows in row_chunks(count, 1, size))

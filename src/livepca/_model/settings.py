@@ -9,6 +9,7 @@ import numpy as np
 
 from livepca._errors import RefusedError
 from livepca._stores import Policy
+from livepca._stores.policy import Wanted
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,7 +17,7 @@ class Settings:
     """The estimators' parameters; `streaming` is true for an `IncrementalPCA`."""
 
     streaming: bool = False
-    n_components: int | float | None = None
+    n_components: Wanted = None
     rank: int | Literal["auto", "full"] = "auto"
     standardize: bool = False
     whiten: bool = False
@@ -25,6 +26,7 @@ class Settings:
     window: int | None = None
     signs: str = "stable"
     batch_size: int | None = None
+    center: bool = True
 
     def __post_init__(self) -> None:
         for name in self.__slots__:
@@ -33,15 +35,17 @@ class Settings:
         wanted, rank = self.n_components, self.rank
         self._require(
             "n_components",
-            wanted is None or _is_count(wanted) or (isinstance(wanted, float) and 0 < wanted < 1),
-            "a positive integer, a share of variance between 0 and 1, or None",
+            wanted in (None, "auto")
+            or _is_count(wanted)
+            or (isinstance(wanted, float) and 0 < wanted < 1),
+            'a positive integer, a share of variance between 0 and 1, "auto", or None',
         )
         self._require(
             "rank",
             _is_count(rank) or rank in ("auto", "full"),
             'a positive integer, "auto" or "full"',
         )
-        for name in ("standardize", "whiten"):
+        for name in ("standardize", "whiten", "center"):
             self._require(name, isinstance(getattr(self, name), bool), "True or False")
         self._require(
             "new_features",
@@ -63,17 +67,21 @@ class Settings:
         )
         if isinstance(rank, int) and isinstance(wanted, int) and rank < wanted:
             cause = f"A rank of {rank} cannot hold {wanted} components."
-            raise RefusedError(cause, "Raise rank, or lower n_components.", "Raise --rank.")
+            raise RefusedError(
+                cause,
+                "Raise rank, and refine a model that is fitted; or lower n_components.",
+                "Raise --rank.",
+            )
 
     @property
     def forgets_rows(self) -> bool:
         """Whether the model holds nothing of single samples."""
         return self.streaming and self.window is None
 
-    def policy(self, n_components: int | float | None) -> Policy:
+    def policy(self, n_components: Wanted) -> Policy:
         """Return what the summary must keep. A window keeps the samples itself."""
         keeps_samples = not self.streaming and self.window is None
-        return Policy(keeps_samples, self.standardize, n_components, self.rank)
+        return Policy(keeps_samples, self.standardize, n_components, self.rank, self.center)
 
     def most_components(self, count: int, weight: float) -> int:
         """Return how many components `count` rows allow.
@@ -82,6 +90,13 @@ class Settings:
         """
         repeats = self.n_components is None and weight.is_integer()
         return max(count, int(weight)) if repeats else count
+
+    def require_centred(self, what: str) -> None:
+        if not self.center:
+            cause = (
+                f"{what} describes rows by their spread about the mean, which this model ignores."
+            )
+            raise RefusedError(cause, "Fit with center=True.", "Fit without --no-center.")
 
     def _require(self, name: str, holds: bool, expected: str) -> None:
         if not holds:

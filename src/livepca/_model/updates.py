@@ -13,6 +13,7 @@ from livepca._model.buffer import RowBuffer, add_rows, buffer_capacity, faded_we
 from livepca._model.state import State
 from livepca._stores import Store
 from livepca._stores.checks import rows_agree
+from livepca._stores.removal import require_leading_values
 from livepca._stores.thin_svd import needs_values
 from livepca._tables import Table
 from livepca._tables.features import fill_value
@@ -46,9 +47,9 @@ def add_features(state: State, table: Table, grow: bool = False) -> State:
     state = state.flushed()
     store, features = state.store, state.features.joined(table)
     if grow and (wanted := store.policy.n_components) is not None:
-        if isinstance(wanted, float):
+        if not isinstance(wanted, int):
             raise RefusedError(
-                "A share of variance already sets the count of components.",
+                'A share of variance, or "auto", already sets the count of components.',
                 "Leave grow=True out.",
                 "Leave --grow out.",
             )
@@ -63,12 +64,17 @@ def add_features(state: State, table: Table, grow: bool = False) -> State:
 def remove_features(state: State, which: Any) -> State:
     """Remove features, given by name or by position."""
     kept = _all_but(state.features.find(which), state.features.count, "feature")
-    state, read = state.flushed(), state.last_components
+    state = state.flushed()
+    components, axes = (
+        None if read is None else read[:, kept[kept < read.shape[1]]]
+        for read in (state.last_components, state.aligned_axes)
+    )
     return state.changed(
-        store=state.store.take_columns(kept),
+        store=_checked(state.store, state.store.take_columns(kept)),
         features=state.features.take(kept),
         batch_means=state.batch_means.take_columns(kept),
-        last_components=None if read is None else read[:, kept[kept < read.shape[1]]],
+        last_components=components,
+        aligned_axes=axes,
         last_svd=None,
     )
 
@@ -96,7 +102,7 @@ def remove_samples(state: State, which: Any, table: Table | None = None) -> Stat
     elif not store.exact and store.policy.keeps_samples and not store.distributed:
         raise needs_values("This model is truncated")
     samples = state.samples.take(kept, store.n_samples)
-    return state.changed(store=store.take_rows(kept, values), samples=samples)
+    return state.changed(store=_checked(store, store.take_rows(kept, values)), samples=samples)
 
 
 def widened(state: State, table: Table, sources: Indices) -> State:
@@ -168,6 +174,12 @@ def _replaced(state: State, samples: Indices, table: Table) -> State:
         weights = faded_weights(table, state.settings.halflife, ages)
     weights = store.weights[samples] if weights is None else weights
     return state.changed(store=store.replace_rows(samples, table.values, weights))
+
+
+def _checked(before: Store, after: Store) -> Store:
+    if not after.exact:
+        require_leading_values(before.summary, after.summary)
+    return after
 
 
 def _all_but(gone: Indices, count: int, what: str) -> Indices:

@@ -9,6 +9,7 @@ from livepca._report import figures
 from livepca._report.findings import Findings
 from livepca._report.html import document, element, image, table
 from livepca._types import Array
+from livepca._uses.accuracy import accuracy_in_words
 from livepca._uses.coding import sample_codes
 
 _COMPONENTS_DRAWN = 4
@@ -30,10 +31,9 @@ def model_sections(state: State, summary: str, codes: Array | None) -> list[str]
 def _variance(state: State) -> Iterator[str]:
     spectrum = state.spectrum
     yield element("h3", "Variance")
+    yield element("p", accuracy_in_words(state))
     if spectrum.error_bound.any():
         yield element("p", "A fresh fit's singular values lie within the error bound of these.")
-    else:
-        yield element("p", "The error bound is zero: the model has truncated nothing.")
     yield image(figures.variance(state), "Share of variance of each component")
     ratios = spectrum.ratios
     columns = (ratios, ratios.cumsum(), spectrum.singular_values, spectrum.error_bound)

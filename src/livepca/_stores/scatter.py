@@ -54,6 +54,7 @@ class Scatter(CompleteStore):
     updated_svd: SVD | None = None
     """The last read's SVD, if it has been updated along with the matrix."""
 
+    sketch = None
     cells = scores = add_columns = take_rows = replace_rows = merge_columns = keeps_no_samples
 
     @classmethod
@@ -259,7 +260,9 @@ def squarable(block: Block, moments: Moments) -> Block:
 def _wanted(policy: Policy, moments: Moments) -> int:
     """Return how many values must be exact. A share never reaches down to those that blur."""
     wanted = policy.n_components
-    return 1 if isinstance(wanted, float) else wanted or len(moments.mean)
+    if isinstance(wanted, float):
+        return 1
+    return wanted if isinstance(wanted, int) else len(moments.mean)
 
 
 def _condition_margin(

@@ -75,7 +75,13 @@ def sample_codes(state: State) -> Matrix:
     """Return the code of every sample that the model holds; a lazy array if they are on workers."""
     spectrum = state.spectrum
     store = spectrum.store
-    if (scores := store.scores(spectrum.count)) is not None:
+    if not state.settings.center:
+        # One score past the rank is 0, or NaN for a sample that the model does not hold whole.
+        summary, encoder = spectrum.summary, spectrum.encoder[:, spectrum.columns]
+        held = np.pad(summary.svd.right.vectors() * summary.scale @ encoder.T, ((0, 1), (0, 0)))
+        if (scores := store.scores(len(held))) is not None:
+            return scores @ held + encoder @ summary.moments.mean
+    elif (scores := store.scores(spectrum.count)) is not None:
         scores *= spectrum.signs / spectrum.code_scale
         return scores
     samples = np.arange(store.n_samples)
@@ -83,7 +89,9 @@ def sample_codes(state: State) -> Matrix:
     return np.concatenate([transform(state, Table(c, incomplete=has_nan(c))) for c in chunks])
 
 
-def walk_forward(state: State, table: Table, step: int = 1) -> tuple[State, Array]:
+def walk_forward(
+    state: State, table: Table, step: int = 1, align: bool = False
+) -> tuple[State, Array]:
     """Transform each `step` rows and then learn them; return the last state and all the codes.
 
     Codes that do not exist yet are NaN.
@@ -102,6 +110,10 @@ def walk_forward(state: State, table: Table, step: int = 1) -> tuple[State, Arra
             known = replace(rows, values=rows.values[:, :width], names=None, numbered_columns=False)
         if state.n_samples >= (2 if state.settings.whiten else 1):
             parts.append(transform(state := state.solved(), known))
+            if align:
+                rotation = _procrustes(components := state.spectrum.components, state.aligned_axes)
+                state = state._replace(aligned_axes=rotation @ components)
+                parts[-1] = to_host(parts[-1]) @ rotation.T
         else:
             parts.append(np.empty((rows.n_rows, 0)))
         state = add_samples(state, rows, on_duplicate=None)
@@ -117,6 +129,15 @@ def require_cells(n_rows: int, n_columns: int) -> None:
     """Refuse a dense result that cannot fit in memory."""
     work = f"A result of {n_rows:,} × {n_columns:,} cells"
     require_memory(8 * n_rows * n_columns, work, "Pass fewer rows at a time.")
+
+
+def _procrustes(components: Array, axes: Array | None) -> Array:
+    """Return the (k, k) rotation that takes the components nearest to `axes` (Schönemann 1966)."""
+    if axes is None:
+        return np.eye(len(components))
+    axes = axes[: len(components)]
+    left, _, right = np.linalg.svd(axes @ components[:, : axes.shape[1]].T)
+    return np.vstack([left @ right[: len(axes)], right[len(axes) :]])
 
 
 def _encode_in_chunks(spectrum: Spectrum, table: Table) -> Array:

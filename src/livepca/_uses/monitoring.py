@@ -62,6 +62,7 @@ def monitor(
     """Score the rows. Each limit aims at a false-alarm rate `alpha` on new data, unless given."""
     if not 0 < alpha < 1:
         raise ValueError(f"alpha is a false-alarm rate between 0 and 1, such as 0.01; got {alpha}.")
+    state.settings.require_centred("Monitoring")
     table, spectrum = state.matched(table), state.spectrum
     count, learned, dtype = modelled_count(spectrum), spectrum.columns, table.values.dtype
     components, variances = spectrum.components[:count], spectrum.variances[:count]

@@ -22,11 +22,13 @@ from livepca._cli.options import (
     DEFAULT_ALPHA,
     DEFAULT_READING,
     Alpha,
+    Components,
     CreatedModel,
     DataFiles,
     Force,
     NewFeatures,
     Reading,
+    count_or_share,
 )
 from livepca._cli.patterns import expanded
 from livepca._cli.table_reader import TableReader
@@ -44,8 +46,9 @@ def fit(
     *,
     output: CreatedModel,
     monitor: bool = False,
-    components: Annotated[float | None, Parameter(name=["--components", "-k"])] = None,
+    components: Components = None,
     standardize: bool = False,
+    no_center: bool = False,
     whiten: bool = False,
     streaming: bool = False,
     rank: int | Literal["auto", "full"] = "auto",
@@ -67,10 +70,12 @@ def fit(
     monitor
         Learn normal operation, to judge later rows in time order. It needs no -k and no scaling.
     components
-        A count, or a share of variance such as 0.9 for the count to follow. By default, the
-        count that explains 95% now.
+        A count; or, for the count to follow the data, a share of variance such as 0.9, or auto
+        for those above the noise. By default, the count that explains 95% now.
     standardize
         Divide each column by its standard deviation; use it when units differ.
+    no_center
+        Decompose the table as it is, without subtracting the means.
     whiten
         Give the codes unit variance.
     streaming
@@ -90,6 +95,7 @@ def fit(
     if monitor:
         if (
             components
+            or no_center
             or whiten
             or streaming
             or window
@@ -98,8 +104,8 @@ def fit(
             or rank != "auto"
         ):
             raise ValueError(
-                "--monitor takes no -k, --rank, --whiten, --streaming, --window, --weights or "
-                "--scheduler."
+                "--monitor takes no -k, --rank, --no-center, --whiten, --streaming, --window, "
+                "--weights or --scheduler."
             )
         alpha = DEFAULT_ALPHA if alpha is None else alpha
         chosen = None if drifting is None else tuple(drifting)
@@ -111,9 +117,10 @@ def fit(
         raise ValueError("--alpha and --drifting describe a monitor; add --monitor.")
     settings = Settings(
         streaming=streaming,
-        n_components=_count_or_share(components),
+        n_components=DEFAULT_SHARE if components is None else count_or_share(components),
         rank=rank,
         standardize=standardize,
+        center=not no_center,
         whiten=whiten,
         new_features=new_features or "error",
         halflife=halflife,
@@ -150,16 +157,6 @@ def _fit_monitor(
             say(str(finding))
         reader.remember(opened.notes)
         opened.save(output, "fit")
-
-
-def _count_or_share(components: float | None) -> int | float:
-    if components is None:
-        return DEFAULT_SHARE
-    if 0 < components < 1:
-        return components
-    if components >= 1 and components.is_integer():
-        return int(components)
-    raise ValueError(f"-k takes a count, or a share between 0 and 1, not {components:g}.")
 
 
 def _fit_whole(settings: Settings, reader: TableReader) -> OpenModel:
