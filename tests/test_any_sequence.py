@@ -73,8 +73,9 @@ class AnySequence(RuleBasedStateMachine):
             self.do(call)
         except ValueError as error:
             truncated = not self.exact and "holds too little" in str(error)
-            # Two standardised values that happen to lie close together are lost in rounding.
-            if not (truncated or (self.model.standardize and "cancel more digits" in str(error))):
+            # Among a feature's few known values, two that happen to lie close are lost in rounding.
+            fragile = self.model.standardize or self.has("holes") or self.has("zeros")
+            if not (truncated or (fragile and "cancel more digits" in str(error))):
                 raise
             return False
         self.may_overstate = True

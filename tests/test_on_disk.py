@@ -38,6 +38,18 @@ def test_a_fit_from_disk_is_the_fit_in_memory(rng, mapped, shape, options, weigh
         assert_matches(model, X, weights)
 
 
+@pytest.mark.parametrize("shape", [(1025, 12), (900, 300), (300, 700)])
+@pytest.mark.parametrize(
+    "options", [{"n_components": 4, "center": False}, {"n_components": "auto"}]
+)
+def test_other_options_and_the_error_estimate_are_as_in_memory(rng, mapped, shape, options):
+    X = low_rank(rng, *shape, 4, 1.0) + 2.0
+    model, expected = (AutoAssociator(**options).fit(table) for table in (mapped(X), X))
+    assert_allclose(model.singular_values_, expected.singular_values_, rtol=1e-9)
+    assert_allclose(model.codes_, expected.codes_, atol=1e-6)
+    assert_allclose(model.error_estimate_, expected.error_estimate_, atol=1e-7)
+
+
 def test_a_table_that_is_large_both_ways_is_iterated(rng, mapped, monkeypatch):
     monkeypatch.setattr(crossovers, "DIRECT_LIMIT", 100)
     X = low_rank(rng, 1100, 400, 40, 3.0)

@@ -11,6 +11,7 @@ import numpy as np
 from livepca import _file
 from livepca._estimators.attributes import in_users_kind
 from livepca._estimators.results import Results, feature_labels
+from livepca._linalg import crossovers
 from livepca._linalg.device import same_kind, to_numpy
 from livepca._model import State, fitting, merging, updates
 from livepca._progress import shown
@@ -249,17 +250,19 @@ class LivePCA(Results, auto_wrap_output_keys=None):  # type: ignore[call-arg]
             raise ValueError(
                 f'on_duplicate must be "error", "skip" or "replace"; got {on_duplicate!r}.'
             )
-        if type(X) is not np.ndarray:
-            X, names, keys, weights = unpack_anndata(X, names, keys, weights, not self._streaming)
-        if self._in_chunks(X, keys):
-            self._model.update(
-                lambda old: self._with_chunks(old, X, weights, names, keys, on_duplicate)
-            )
+        if type(X) is np.ndarray and X.size <= crossovers.SMALL_TABLE_CELLS:
+            table = as_table(X, names, None if self._streaming else keys, weights)
         else:
+            X, names, keys, weights = unpack_anndata(X, names, keys, weights, not self._streaming)
+            if self._in_chunks(X, keys):
+                self._model.update(
+                    lambda old: self._with_chunks(old, X, weights, names, keys, on_duplicate)
+                )
+                return self
             table = self._table(X, names, keys, weights)
-            self._model.update(
-                lambda old: updates.add_samples(self._started(old, table), table, on_duplicate)
-            )
+        self._model.update(
+            lambda old: updates.add_samples(self._started(old, table), table, on_duplicate)
+        )
         return self
 
     @shown("Adding samples")

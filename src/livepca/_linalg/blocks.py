@@ -86,7 +86,7 @@ def stack(blocks: Sequence[Matrix]) -> Matrix:
     """Put matrices under one another; the result is sparse if any of them is."""
     if len(blocks) == 1:
         return blocks[0]
-    if not any(map(is_sparse, blocks)):
+    if not any(hasattr(kind, "toarray") for kind in set(map(type, blocks))):
         return concatenate(blocks)
     import scipy.sparse
 

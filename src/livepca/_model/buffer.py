@@ -1,5 +1,6 @@
 """Gather small batches of rows, so that the cost of an update is shared among many."""
 
+from types import NoneType
 from typing import NamedTuple
 
 import numpy as np
@@ -26,19 +27,15 @@ class RowBuffer(NamedTuple):
 
     def table(self) -> Table:
         """Return all the rows, oldest first."""
-        batches: list[RowBuffer] = [self]
-        while (earlier := batches[-1].earlier) is not None:
-            batches.append(earlier)
-        batches.reverse()
+        batches, batch = [self], self
+        while batch.earlier is not None:
+            batches.append(batch := batch.earlier)
+        _, values, given, *_ = zip(*reversed(batches), strict=True)
         weights = None
-        if any(batch.weights is not None for batch in batches):
-            parts = [
-                np.ones(b.values.shape[0]) if b.weights is None else b.weights for b in batches
-            ]
-            weights = np.concatenate(parts)
-        return Table(
-            stack([batch.values for batch in batches]), None, None, weights, self.incomplete
-        )
+        if set(map(type, given)) != {NoneType}:
+            pairs = zip(values, given, strict=True)
+            weights = np.concatenate([np.ones(v.shape[0]) if w is None else w for v, w in pairs])
+        return Table(stack(values), None, None, weights, self.incomplete)
 
 
 def buffer_capacity(policy: Policy, n_features: int) -> int:

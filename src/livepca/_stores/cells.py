@@ -11,10 +11,9 @@ def sum_of_squares(values: Matrix) -> float:
     if type(values) is DeviceArray:
         return values.energy()
     cells = values if type(values) is np.ndarray else values.data
-    if not cells.flags.forc:
-        return float(np.einsum("ij,ij->", cells, cells))
-    flat = cells.ravel("K")
-    return float(np.vdot(flat, flat))
+    if cells.flags.c_contiguous or (cells := cells.T).flags.c_contiguous:
+        return float(np.vdot(cells, cells))
+    return float(np.einsum("ij,ij->", cells, cells))
 
 
 def has_nan(values: Matrix) -> bool:
