@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from livepca._extras import needs_extra
-from livepca._file import archive, format1, monitor
+from livepca._file import archive, monitor, pca
 from livepca._file.atomic import replacing
 from livepca._model import State
 from livepca._monitor import MonitorState
@@ -30,25 +30,25 @@ def save(state: State, path: str | os.PathLike[str], sources: Sequence[Path] = (
 
         return codes.save(state, Path(path), sources)
     with replacing(path, sources) as draft, draft.open("wb") as file:
-        tree = format1.encode(state)
-        archive.write(file, format1.version_of(tree), tree)
+        tree = pca.encode(state)
+        archive.write(file, pca.version_of(tree), tree)
     return state
 
 
 def save_monitor(state: MonitorState, path: str | os.PathLike[str]) -> None:
     with replacing(path) as draft, draft.open("wb") as file:
-        archive.write(file, monitor.VERSION, monitor.encode(state))
+        archive.write(file, archive.VERSION, monitor.encode(state))
 
 
 @shown("Loading")
 def load(path: str | os.PathLike[str]) -> State | MonitorState:
     """Read a model. Dask is imported only for one whose codes were on workers."""
-    with archive.opened(path, monitor.VERSION) as contents:
+    with archive.opened(path) as contents:
         tree = contents.tree()
         tree["notes"].pop(ORIGIN, None)
         if "monitor" in tree:
             return monitor.decode(tree)
-        state = format1.decode(tree)
+        state = pca.decode(tree)
     if CODES not in state.notes:
         return state
     with needs_extra("dask", f"{path}, which was fitted on a cluster,"):
@@ -67,5 +67,5 @@ def in_memory(state: State) -> State:
 
 def origin_of(path: str | os.PathLike[str]) -> object:
     """Return the note `ORIGIN`, without reading the file's arrays."""
-    with archive.opened(path, monitor.VERSION) as contents:
+    with archive.opened(path) as contents:
         return contents.description["notes"].get(ORIGIN)

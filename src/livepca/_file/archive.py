@@ -21,6 +21,9 @@ from livepca._types import Array
 Tree: TypeAlias = dict[str, Any]
 """JSON values, arrays and sparse matrices. The entry "notes" is JSON alone."""
 
+VERSION = 2
+"""The newest version of the format."""
+
 CODES_MAGIC = b"\x93livepca codes\n"
 """How a file starts if blocks of codes stand in front of the archive."""
 
@@ -68,7 +71,7 @@ def write(file: IO[bytes], version: int, tree: Tree) -> None:
 
 
 @contextmanager
-def opened(path: str | os.PathLike[str], newest_version: int) -> Iterator[Contents]:
+def opened(path: str | os.PathLike[str]) -> Iterator[Contents]:
     """Yield a file's contents; any failure in the block is blamed on the file."""
     with Path(path).open("rb") as file:
         start = file.read(30 + len(_HEADER))
@@ -79,7 +82,7 @@ def opened(path: str | os.PathLike[str], newest_version: int) -> Iterator[Conten
                 if sum(m.file_size for m in archive.infolist()) > os.fstat(file.fileno()).st_size:
                     raise ValueError("it declares more data than it holds")
                 header = json.loads(archive.read(member))
-                if header["format"] > newest_version:
+                if header["format"] > VERSION:
                     raise NewerFormatError(f"format version {header['format']}")
                 yield Contents(archive, header["model"])
         except NewerFormatError as error:

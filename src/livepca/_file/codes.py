@@ -19,7 +19,7 @@ from livepca._dask.codes import Codes
 from livepca._dask.filling import without_imputation
 from livepca._dask.graphs import blocks_of, computed, has_cluster, task
 from livepca._dask.store import DistributedStore
-from livepca._file import CODES, archive, format1
+from livepca._file import CODES, archive, pca
 from livepca._file.archive import ModelFileError
 from livepca._file.atomic import replacing
 from livepca._model import State
@@ -45,8 +45,8 @@ def save(state: State, path: Path, sources: Sequence[Path]) -> State:
         # Without its codes it is a stream's model, and a reader of that part alone sees one.
         settings, notes = replace(state.settings, streaming=True), {**state.notes, CODES: blocks}
         side = state.changed(settings=settings, store=store.feature_side, notes=notes)
-        tree = format1.encode(side)
-        archive.write(ending, format1.version_of(tree), tree)
+        tree = pca.encode(side)
+        archive.write(ending, pca.version_of(tree), tree)
         with draft.open("ab") as whole:
             whole.write(ending.getbuffer())
     if path.resolve() not in codes.files:

@@ -16,8 +16,6 @@ from livepca._monitor.readings import Readings
 from livepca._monitor.survey import Roles
 from livepca._tables import Features
 
-VERSION = 2
-
 # The only classes that a file can name.
 _RECORDS: dict[str, Any] = {
     "monitor": MonitorState,

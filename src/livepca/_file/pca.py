@@ -1,4 +1,4 @@
-"""Formats 1 and 2: which key of the file holds which part of a `State`.
+"""Which key of an estimator's file holds which part of a `State`.
 
 The keys are spelled out here and nowhere else, so that no change to a class can change the format.
 """
@@ -29,9 +29,6 @@ from livepca._stores.window import Window
 from livepca._tables import Features, Samples
 from livepca._tables.keys import Keys, as_keys
 
-VERSION = 2
-"""A file that uses nothing which version 2 added is written as version 1."""
-
 _SETTINGS = (
     *("streaming", "n_components", "rank", "standardize", "whiten", "new_features"),
     *("halflife", "window", "signs", "batch_size"),
@@ -48,9 +45,10 @@ _ATTRIBUTES = {"grain": "smallest_step"}
 
 
 def version_of(tree: Tree) -> int:
+    """A file that uses nothing which version 2 added is written as version 1."""
     sketched = any("sketch" in stage for stage in tree.get("history", {}).get("stages", ()))
     auto = tree["settings"]["n_components"] == "auto"
-    return VERSION if sketched or auto or tree.keys() & {"incomplete", "center", "aligned"} else 1
+    return 2 if sketched or auto or tree.keys() & {"incomplete", "center", "aligned"} else 1
 
 
 def encode(state: State) -> Tree:
