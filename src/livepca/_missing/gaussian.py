@@ -16,7 +16,7 @@ from livepca._types import EPS, Array, Indices, Mask
 
 _POOLING = 0.05, 0.1, 0.3
 """How far each feature's noise is moved toward the pooled noise, at each step."""
-_FEW_DIRECTIONS = 32
+_FEW_DIRECTIONS = 16
 _WILD = 2.0
 _TAILS = 8
 
@@ -52,7 +52,8 @@ class Gaussian:
             total = float(varies @ units**-2.0)
             count = supported_directions(spectrum[:most], total, width, min(samples, 20 * width))
             root = axes[: 2 * count + 16] * units
-            if not step:  # Until the noise is even, its larger parts would pass for factors.
+            # In a long table, the larger parts of a noise that is not yet even pass for factors.
+            if not step and samples > width:
                 count = min(count, int(np.sum(spectrum > (1 + np.sqrt(width / samples)) ** 2)))
             left = max(total - spectrum[:count].sum(), NOISE_FLOOR * max(total, 1))
             noise, rest = left / max(width - count, 1), spectrum[count:]
@@ -68,7 +69,7 @@ class Gaussian:
         loadings = kept[: min(2 * count, most) if no_gap else count] * varies
         residuals = np.sqrt(residuals) * units
         # Few samples make the smallest variances look too small, and inverting them overfits.
-        units *= np.sqrt(ridge + 3 * len(loadings) / samples)
+        units *= np.sqrt(ridge + 5 * len(loadings) / samples)
         spare, counts = max(1 - (count + 1) / samples, 0.1), np.minimum(n_known, samples)
         parts = deviation * units, loadings / units, residuals / units**2
         return cls(moments.mean, *parts, samples, spare, counts)
