@@ -81,7 +81,19 @@ def test_a_file_of_format_2_opens_and_goes_on(name):
     assert model.n_known_.tolist() == fresh.n_known_.tolist()
 
 
-def test_only_a_model_with_unknown_cells_needs_format_2(estimator, tmp_path):
+def test_a_file_of_format_2_keeps_its_sketch_and_options():
+    """The file holds this model of the first 30 rows, after a walk over the next ten."""
+    fresh = AutoAssociator("auto", rank=4, center=False).fit(TABLE[:30])
+    fresh.walk_forward(TABLE[30:40], 5, align=True)
+    model = load(FIXTURES / "format-2-truncated.livepca")
+    assert model.get_params() == fresh.get_params()
+    found, expected = (each.walk_forward(TABLE[40:], 5, align=True) for each in (model, fresh))
+    assert_allclose(found, expected, atol=1e-8)
+    assert_allclose(model.error_estimate_, fresh.error_estimate_, rtol=1e-6)
+    assert model.error_estimate_.all()
+
+
+def test_a_file_that_the_first_release_could_hold_stays_format_1(estimator, tmp_path):
     for table, version in (TABLE, 1), (LATE, 2):
         estimator(2).fit(table).save(tmp_path / "model")
         with zipfile.ZipFile(tmp_path / "model") as zipped:
@@ -192,7 +204,7 @@ def test_a_stream_that_has_not_squared_its_rows_does_not_store_them(
     ],
 )
 def test_a_sound_file_with_something_unknown_asks_for_a_newer_livepca(path, change):
-    with archive.opened(path, 1) as contents:
+    with archive.opened(path) as contents:
         tree = contents.tree()
     change(tree)
     with path.open("wb") as file:

@@ -97,5 +97,4 @@ def test_a_complete_table_never_enters_the_code_for_unknown_cells(rng, estimator
 def test_adding_a_feature_stays_easy_to_follow(rng):
     X = low_rank(rng, 200, 32, 5, 0.3)
     model = AutoAssociator(5).fit(X[:, :30]).add_features(X[:, 30:31])
-    packages = [package for package, _ in functions_run(lambda: model.add_features(X[:, 31:]))]
-    assert len(packages) - packages.count("_progress") <= 65
+    assert len(functions_run(lambda: model.add_features(X[:, 31:]))) <= 70
