@@ -63,7 +63,7 @@ class Policy:
 
     def for_table(self, moments: Moments, svd: SVD) -> "Policy":
         """Return the policy with "auto" as the count that sets this table's working rank."""
-        if self.n_components != "auto":
+        if self.n_components != "auto" or self.rank != "auto":
             return self
         return replace(self, n_components=max(self.above_noise(moments, svd)[0], _EXPECTED_SIGNALS))
 
