@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from livepca._linalg import crossovers, routes, update
 from livepca._linalg.basis import Basis
 from livepca._linalg.blocks import ImplicitlyCentred, to_dense
+from livepca._linalg.stacks import shifted_inverses
 from livepca._linalg.svd import SVD, Update
 from livepca._linalg.truncation import Truncation
 
@@ -234,3 +235,13 @@ def test_a_basis_can_be_extended_at_any_line_of_another_extension(rng):
         assert_allclose(others[0].vectors(), np.vstack([cells, rows[1]]), atol=1e-13)
         assert_array_equal(basis.vectors(), before)
     assert moment > 20
+
+
+@pytest.mark.parametrize("shape", [(3, 4), (1500, 0), (1500, 1), (1500, 9), (500, 30)])
+@pytest.mark.parametrize("scale", [1e-3, 5.0, 1e4])
+def test_a_stack_is_inverted_as_by_lapack(rng, shape, scale):
+    roots = scale * rng.standard_normal((*shape, 3))
+    matrices = roots @ roots.mT
+    given, expected = matrices.copy(), np.linalg.inv(matrices + np.eye(shape[1]))
+    np.testing.assert_allclose(shifted_inverses(matrices), expected, atol=1e-10)
+    np.testing.assert_array_equal(matrices, given)

@@ -35,6 +35,8 @@ PENDING_COLUMNS = 24
 """The new columns that a sketch gathers before it takes them in as one block."""
 PENDING_IMAGES = 256
 """The times that rows may come or go before a sketch copies its samples' side."""
+BORDERED_SIZE = 24
+"""Up to this size, a long stack of matrices is inverted faster by bordering than by LAPACK."""
 PENDING_PAIRS = 32
 """The rank-two corrections that a Gram matrix gathers before it subtracts them in one product."""
 

@@ -117,3 +117,5 @@ FILTER_GROWTH = 1e-6 / EPS
 """How much a filter may favour λ₁ over the last wanted λ, whose vector then keeps six digits."""
 LARGEST_FILTERED = 1e100
 """The largest entry of a matrix whose products with filtered vectors cannot overflow."""
+BORDERED_CONDITION = 1e4
+"""Inversion by bordering loses the square of the condition number, and stops at this one."""

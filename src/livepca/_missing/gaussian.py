@@ -90,11 +90,15 @@ class Gaussian:
         z, holes = self.deviations(values), np.isnan(values)
         spread = self.fill(z, holes, variances)
         z *= self.scale
-        return np.where(holes, np.add(z, self.mean, out=z), values), spread * self.scale**2
+        z += self.mean
+        cells = np.flatnonzero(holes)
+        fills, z[:] = z.take(cells), values
+        z.put(cells, fills)
+        return z, spread * self.scale**2
 
     def fill(self, z: Array, holes: Mask, variances: bool = False) -> Array:
         """Overwrite the holes in `z` with their means given the other cells."""
-        np.copyto(z, 0.0, where=holes)
+        z.put(np.flatnonzero(holes), 0.0)
         signals = self._winsorised(z, holes) @ self.loadings.T
         spread = np.zeros((len(z) * variances, z.shape[1]))
         for rows, columns in _batches(holes, len(self.loadings)):
@@ -147,7 +151,8 @@ class Gaussian:
     def _winsorised(self, z: Array, holes: Mask) -> Array:
         """Rein in a cell that is far wilder than the rest of its row, as a rare pixel can be."""
         deviations = np.sqrt(1 + squared_norms(self._by_feature))
-        wild = np.flatnonzero((np.abs(z) > 2 * _WILD * deviations).any(axis=1))
+        limit = 2 * _WILD * deviations
+        wild = np.flatnonzero(((z > limit) | (z < -limit)).any(axis=1))
         if not len(wild):
             return z
         ranks = np.count_nonzero(~holes[wild], axis=1) // 20

@@ -7,6 +7,7 @@ import numpy as np
 
 from livepca._linalg.blocks import is_sparse, to_dense
 from livepca._linalg.dense import gram_root, squared_norms
+from livepca._linalg.stacks import shifted_inverses
 from livepca._missing.groups import Groups, fingerprints
 from livepca._types import Array, Indices, Mask, Matrix
 
@@ -87,7 +88,7 @@ class Rows:
         size = information.shape[1]
         lost = holes @ information.reshape(len(information), -1)
         known = np.subtract(information.sum(axis=0).ravel(), lost, out=lost).reshape(-1, size, size)
-        covariances = np.linalg.inv(known[:, 1:, 1:] + np.eye(size - 1))
+        covariances = shifted_inverses(known[:, 1:, 1:])
         signals = self.cells @ encoder - self.roots[:, None] * known[self.patterns.labels, 0, 1:]
         return np.column_stack([self.roots, self.patterns.times(signals, covariances)]), covariances
 
