@@ -230,25 +230,33 @@ class Sketch:
         """Return the sketch with no columns pending. The SVD stands in for the old columns."""
         if self.pending is None:
             return self
-        svd, weights, blocks, known, kept = self.pending
+        svd, weights, blocks, known, order = self.pending
         count, width = sum(map(len, blocks)), len(self.gains)
         sketch = replace(self, pending=None).widened(count)
-        kept = np.arange(width + count) if kept is None else kept
-        stays, gram, images = np.isin(np.arange(width + count), kept), sketch.gram, self.images
-        fresh = (sketch.probes * stays)[:, width:]
+        stays, gram, images = np.zeros(width + count, dtype=bool), sketch.gram, self.images
+        stays[kept := slice(None) if order is None else order] = True
+        fresh = sketch.probes[:, width:] * stays[width:]
         # These are the coordinates, on the left vectors, of what the images gain.
-        inside = -svd.right.coordinates(self.probes * ~stays[:width]) * svd.values
+        inside = np.zeros((PROBES, len(svd.values)))
+        if shrinks := not stays[:width].all():
+            inside -= svd.right.coordinates(self.probes * ~stays[:width]) * svd.values
         if images and svd.left is not None:
             cells, energy = to_device(images.centred(), device_of(*blocks)), 0.0
-            if not stays[:width].all():
+            if shrinks:
                 cells = cells + svd.left.combine(inside) / _roots(weights)
             several = len(blocks) > 1
             whole = [slice(None)] * len(blocks)
             for rows in cache_chunks(len(weights), count) if several else whole:
                 added = np.concatenate([b[:, rows] for b in blocks]) if several else blocks[0]
-                change, roots = fresh @ added, _roots(weights[rows])
-                cells[:, rows] += change / roots
-                gram[:, width:] += to_host(cells[:, rows] * roots @ added.T)
+                change = (
+                    fresh * added if count == 1 and type(added) is np.ndarray else fresh @ added
+                )
+                if (weights[rows] == 1).all():
+                    cells[:, rows] += change
+                    gram[:, width:] += to_host(cells[:, rows] @ added.T)
+                else:
+                    cells[:, rows] += change / (roots := np.sqrt(weights[rows]))
+                    gram[:, width:] += to_host(cells[:, rows] * roots @ added.T)
                 energy += squared_norms(change).sum()
             if count:
                 gain = fresh @ np.array(known) if known else svd.left.coordinates(change)

@@ -12,7 +12,7 @@ from livepca._linalg import crossovers, tolerances
 from livepca._linalg.basis import Basis
 from livepca._linalg.blocks import Block, scale_columns, to_dense
 from livepca._linalg.dense import squared_norms
-from livepca._linalg.device import DeviceArray, concatenate
+from livepca._linalg.device import DeviceArray, concatenate, device_of
 from livepca._linalg.downdate import without_columns
 from livepca._linalg.subspace import subspace_iteration
 from livepca._linalg.svd import SVD, Update
@@ -418,13 +418,12 @@ class ThinSVD(CompleteStore):
         moments = self.moments.beside(added)
         truncation = self._truncation(moments.count, len(moments.mean), len(update.block))
         svd, sketch, inside = _with_samples_at(self.svd, update.block), self.sketch, None
-        if (
-            sketch
-            and type(update.block) is np.ndarray
-            and len(update.block) <= crossovers.PROJECTED_ROWS
-        ):
-            own, inside = svd.T.right.shared_coordinates(sketch.start(svd).T.right, update.block)
-            update = update._replace(inside=own)
+        few = len(update.block) <= crossovers.PROJECTED_ROWS
+        if sketch and few and device_of(update.block) is None:
+            # The sketch shares the update's one pass over U.
+            block = to_dense(update.block)
+            own, inside = svd.T.right.shared_coordinates(sketch.start(svd).T.right, block)
+            update = update._replace(block=block, inside=own)
         svd, lost = append(svd.T, update, truncation)
         bound, max_norm = bound.along("columns", lost), np.concatenate([self.max_norm, max_norm])
         svd, weights = svd.T, self.weights
