@@ -40,9 +40,11 @@ class BatchMeans:
             return self
         count, width = min(len(values), BATCH * BATCHES - self.count), self.means.shape[1]
         means, first = self.means.copy(), self.count // BATCH
-        starts = np.maximum(np.arange(first * BATCH, self.count + count, BATCH) - self.count, 0)
-        sums = np.add.reduceat(to_dense(values[:count, :width]), starts, dtype=float)
-        means[first : first + len(starts)] += sums / BATCH
+        sums = to_dense(values[:count, :width])
+        if count > 1:
+            starts = np.arange(first * BATCH, self.count + count, BATCH) - self.count
+            sums = np.add.reduceat(sums, starts.clip(0), dtype=float)
+        means[first : first + len(sums)] += sums / BATCH
         return BatchMeans(means, self.count + count)
 
     def take_columns(self, features: Indices) -> "BatchMeans":

@@ -75,7 +75,7 @@ class State(NamedTuple):
         values, batch_means = table.values, self.batch_means
         if self.settings.streaming and not table.lazy:
             batch_means = batch_means.add(values)
-        return State(
+        fields = (
             self.settings,
             store,
             features,
@@ -88,7 +88,9 @@ class State(NamedTuple):
             self.last_svd,
             buffer,
             self.aligned_axes,
+            None,
         )
+        return tuple.__new__(State, fields)  # The constructor would be a tenth of a row's time.
 
     def flushed(self) -> "State":
         """Move the buffered rows into the store."""

@@ -135,7 +135,8 @@ def _buffered(state: State, table: Table, count: int) -> tuple[Store, RowBuffer 
     total, incomplete = count, table.incomplete
     if earlier:
         total, incomplete = total + earlier.n_rows, incomplete or earlier.incomplete
-    buffer = RowBuffer(earlier, table.values.copy(), table.weights, total, incomplete, capacity)
+    fields = earlier, table.values.copy(), table.weights, total, incomplete, capacity
+    buffer = tuple.__new__(RowBuffer, fields)  # As in `State.having_learned`.
     return (
         (store, buffer) if total < capacity else (add_rows(store, buffer.table(), halflife), None)
     )
