@@ -37,6 +37,13 @@ def test_a_new_model_is_no_more_readable_than_its_sources(run, command):
     assert mode_of("out") == 0o600
 
 
+@pytest.mark.parametrize("command", ["report m -o out.html", "export m -o out.onnx"])
+def test_nor_is_a_report_or_an_export(run, command):
+    Path("m").chmod(0o600)
+    run(command)
+    assert mode_of(command.split()[-1]) == 0o600
+
+
 def test_a_new_model_follows_the_umask_too(run):
     run("add-samples m new.csv -o open")
     os.umask(0o077)

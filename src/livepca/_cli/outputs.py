@@ -25,15 +25,15 @@ def check_destination(path: Path, inputs: Sequence[Path]) -> None:
 
 
 @contextmanager
-def result_file(path: Path, inputs: Sequence[Path]) -> Iterator[Path]:
-    """A file to write to, which becomes `path` if the block succeeds."""
+def result_file(path: Path, inputs: Sequence[Path], models: Sequence[Path] = ()) -> Iterator[Path]:
+    """A file to write to, which becomes `path` if the block succeeds, as private as `models`."""
     check_destination(path, inputs)
     if path.exists() and not path.is_file():
         yield path  # A device or a named pipe is written to, not replaced.
         return
     if zipfile.is_zipfile(path):
         raise ValueError(f"{path} holds a model, a workbook or an archive; give -o another name.")
-    with atomic.replacing(path) as draft:
+    with atomic.replacing(path, models) as draft:
         yield draft
 
 

@@ -32,6 +32,6 @@ def export(
     if output.suffix.lower() != ".onnx":
         raise ValueError(f"export writes ONNX, so the name must end in .onnx, unlike {output}.")
     older = None if align_to is None else network(open_model(align_to).state)
-    with result_file(output, [model]) as scratch:
+    with result_file(output, [model], [model]) as scratch:
         to_onnx(network(open_model(model).state, align_to=older), scratch)
     say(f"Wrote {output}.")

@@ -43,7 +43,7 @@ def report(
 
     if output.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"report writes HTML, so the name must end in .html, unlike {output}.")
-    with result_file(output, [model, *data]) as scratch:
+    with result_file(output, [model, *data], [model]) as scratch:
         opened = open_any(model)
         state, source = opened.state, ", ".join(path.name for path in data)
         reader = TableReader(data, reading, opened, False, lenient=isinstance(state, MonitorState))
