@@ -261,9 +261,7 @@ class LivePCA(Results, auto_wrap_output_keys=None):  # type: ignore[call-arg]
                 return self
             table = self._table(X, names, keys, weights)
         self._model.update(
-            lambda old: updates.add_samples(
-                self._changeable(old) if old else self._started(None, table), table, on_duplicate
-            )
+            lambda old: updates.add_samples(self._started(old, table), table, on_duplicate)
         )
         return self
 
