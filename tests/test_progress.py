@@ -70,9 +70,9 @@ def test_a_slow_call_shows_a_bar_and_takes_it_away():
 
 def test_iterations_are_counted():
     program = """
-from livepca._linalg import crossovers, subspace
+from livepca._linalg import crossovers, lanczos
 _progress.DELAY, crossovers.DIRECT_LIMIT = 0.1, 100
-slow_down(subspace, "wide_svd")
+slow_down(lanczos, "project")
 AutoAssociator(2, rank=4).fit(X)
 """
     assert re.search(r"Fitting: \d+ s, \d+ iterations", on_terminal(program))

@@ -11,9 +11,9 @@ from livepca._dask.graphs import blocks_of, shared, tree
 from livepca._dask.summarising import Fingerprint, right_factors
 from livepca._linalg.blocks import to_dense
 from livepca._linalg.crossovers import SCATTER_FEATURES
-from livepca._linalg.subspace import subspace_iteration
-from livepca._linalg.tolerances import REFINE_TOLERANCE
+from livepca._linalg.tolerances import REFINE_RESIDUAL
 from livepca._stores import Store, Summary
+from livepca._stores.batch import Batch
 from livepca._stores.checks import Evidence, Probe, other_table, require_same_moments
 from livepca._stores.moments import Moments
 from livepca._stores.sketch import Sketch
@@ -51,12 +51,10 @@ def refined(factors: ThinSVD, chunks: Chunks) -> ThinSVD:
     truncation = policy.for_table(moments, factors.svd).truncation(moments.count, chunks.width)
     if chunks.width <= SCATTER_FEATURES or not truncation.truncates:
         return right_factors(policy, chunks)[0] or factors
-    energy, outline = policy.energy(moments), np.broadcast_to(0.0, chunks.shape)
+    outline = Batch(policy, truncation, moments, np.broadcast_to(0.0, chunks.shape), None)
     narrow = partial(_compressed, factors, chunks)
-    svd, lost = subspace_iteration(
-        factors.svd, outline, energy, truncation, REFINE_TOLERANCE, narrow
-    )
-    bound = factors.bound.after_iteration(factors.svd.values, energy, lost)
+    svd, bound = outline.iterated(factors.svd, factors.bound, REFINE_RESIDUAL, narrow)
+    svd = svd._replace(left=None)
     empty = Sketch.empty(chunks.width)
     rows = _compressed(factors, chunks, empty.probes)  # They give the probes the table's images.
     return replace(
@@ -99,7 +97,7 @@ def _pool(*parts: _Findings) -> _Findings:
 def _compressed(factors: ThinSVD, chunks: Chunks, vectors: Array) -> Array:
     """Return QᵀZ, where Q spans Z·vectorsᵀ, by a tree of QR factorisations (TSQR).
 
-    A sweep of subspace iteration from `vectors` cannot tell these few rows from the table Z.
+    Products with `vectors` cannot tell these few rows from the table Z.
     """
     start, units = shared(vectors), shared((factors.moments, factors.scale))
     rows: Array = tree(_compress_parts, chunks.map(_compress, start, units), start).compute()

@@ -46,9 +46,10 @@ _ATTRIBUTES = {"grain": "smallest_step"}
 
 def version_of(tree: Tree) -> int:
     """A file that uses nothing which version 2 added is written as version 1."""
-    sketched = any("sketch" in stage for stage in tree.get("history", {}).get("stages", ()))
+    stages = tree.get("history", {}).get("stages", ())
+    inexact = any(stage.keys() & {"sketch", "rounded"} for stage in stages)
     auto = tree["settings"]["n_components"] == "auto"
-    return 2 if sketched or auto or tree.keys() & {"incomplete", "center", "aligned"} else 1
+    return 2 if inexact or auto or tree.keys() & {"incomplete", "center", "aligned"} else 1
 
 
 def encode(state: State) -> Tree:
@@ -147,7 +148,9 @@ def _decode_incomplete(tree: Tree, policy: Policy) -> Store:
 
 
 def _encode_summary(summary: Summary) -> Tree:
-    tree = {"moments": _described(summary.moments, _MOMENTS)}
+    tree: Tree = {"moments": _described(summary.moments, _MOMENTS)}
+    if summary.moments.rounded:
+        tree["rounded"] = True
     if isinstance(summary, Scatter):
         return {**tree, "gram": summary.gram, "rows": summary.mixed_rows}
     thin = summary.as_thin_svd()
@@ -176,6 +179,7 @@ def _decode_stage(tree: Tree, policy: Policy) -> Stage:
 
 def _decode_summary(tree: Tree, policy: Policy) -> Summary:
     moments = _built(Moments, tree.pop("moments"), _MOMENTS)
+    moments = replace(moments, rounded=tree.pop("rounded", False))
     summary: Summary
     if "gram" in tree:
         summary = Scatter.of(policy, moments, *_values(tree, "gram", "rows"))

@@ -10,6 +10,7 @@ from livepca._errors import require_memory
 from livepca._linalg.chunks import cache_chunks
 from livepca._linalg.device import DeviceArray, concatenate, to_host
 from livepca._linalg.out_of_core import OutOfCore
+from livepca._linalg.sparse import sparse_product, with_cells
 from livepca._types import Array, Matrix
 
 
@@ -23,6 +24,8 @@ class ImplicitlyCentred:
     matrix: Matrix
     column: Array
     row: Array
+    float32: bool = False
+    """Whether products with the `matrix` are in float32."""
 
     __array_ufunc__ = None
 
@@ -32,7 +35,7 @@ class ImplicitlyCentred:
 
     @property
     def T(self) -> "ImplicitlyCentred":
-        return ImplicitlyCentred(self.matrix.T, self.row, self.column)
+        return ImplicitlyCentred(self.matrix.T, self.row, self.column, self.float32)
 
     def __len__(self) -> int:
         return len(self.column)
@@ -43,20 +46,27 @@ class ImplicitlyCentred:
     def energy(self) -> float:
         """Return the sum of squares."""
         matrix, column, row = self.matrix, self.column, self.row
-        cross = column @ (matrix @ row)
-        return float((matrix**2).sum() - 2 * cross + (column @ column) * (row @ row))
+        cross, cells = column @ (matrix @ row), matrix.data if is_sparse(self) else matrix
+        return float(np.vdot(cells, cells) - 2 * cross + (column @ column) * (row @ row))
 
     def __matmul__(self, other: Array) -> Array:
         return self.T.__rmatmul__(other.T).T
 
     def __rmatmul__(self, other: Array) -> Array:
-        other = to_host(other)
-        product: Array = other @ self.matrix
+        other, times = to_host(other), sparse_product if is_sparse(self) else np.matmul
+        factor = other.astype(np.float32) if self.float32 else other
+        product: Array = times(factor, self.matrix).astype(np.float64, copy=False)
         subtract_outer(product, other @ self.column, self.row)
         return product
 
 
 Block: TypeAlias = Array | ImplicitlyCentred
+
+
+def in_float32(block: Matrix) -> ImplicitlyCentred:
+    """Return an implicitly centred sparse block whose products are quicker, and have 7 digits."""
+    matrix = with_cells(block.matrix, block.matrix.data.astype(np.float32))
+    return ImplicitlyCentred(matrix, block.column, block.row, True)
 
 
 def is_sparse(block: Block | Matrix) -> bool:
@@ -107,10 +117,9 @@ def scale_columns(block: Matrix, factors: Array) -> Matrix:
         return replace(block, read=lambda rows: scale_columns(block.read(rows), factors))
     if not isinstance(block, ImplicitlyCentred):
         return block * factors
-    matrix = block.matrix * factors
-    return ImplicitlyCentred(
-        matrix.tocsr() if is_sparse(block) else matrix, block.column, block.row * factors
-    )
+    matrix = block.matrix * (factors.astype(np.float32) if block.float32 else factors)
+    matrix = matrix.tocsr() if is_sparse(block) else matrix
+    return replace(block, matrix=matrix, row=block.row * factors)
 
 
 def subtract_outer(target: Array, column: Array, row: Array) -> None:

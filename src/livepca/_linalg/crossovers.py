@@ -8,6 +8,8 @@ SCATTER_FEATURES = 2048
 """The most features for which a stream keeps its whole scatter matrix."""
 DIRECT_LIMIT = 2500
 """The longest side on which a Gram matrix is decomposed whole, and not by iteration."""
+DIRECT_SPARSE = 1000
+"""The same for the `fit` of a sparse table."""
 
 # Chunks and buffers
 
@@ -27,6 +29,14 @@ BUFFER_CELLS = 8_000_000
 """The most cells that such rows may hold."""
 IMPLICIT_CENTRING_CELLS = 1 << 16
 """From this many cells, centring a table implicitly is quicker than copying it."""
+THREADED_PRODUCT = 1 << 23
+"""From this many multiplications, a sparse product is worth starting threads for."""
+SPARSE_VECTORS = 32
+"""The most vectors that one of them takes at once."""
+FLOAT32_ROWS = 4096
+"""The rows in each float32 product. A table needs twice as many for that to pay."""
+FLOAT32_FEATURES = 64
+"""It also needs this many features."""
 PARALLEL_ROWS = 0.99
 """Sample rows this nearly parallel show a large offset, so implicit centring is not tried."""
 SPARE_VECTORS = 64
@@ -37,6 +47,8 @@ PENDING_IMAGES = 256
 """The times that rows may come or go before a sketch copies its samples' side."""
 BORDERED_SIZE = 24
 """Up to this size, a long stack of matrices is inverted faster by bordering than by LAPACK."""
+PENDING_ROWS = 64
+"""The rows that a Gram matrix gathers before it adds them in one product."""
 PENDING_PAIRS = 32
 """The rank-two corrections that a Gram matrix gathers before it subtracts them in one product."""
 
@@ -53,9 +65,9 @@ GRAM_ROWS = 256
 LEAST_GRAM_ROWS = 128
 """The fewest such rows at any rank."""
 ITERATED_ROWS = 512
-"""Past this many rows, a sparse block is quicker by subspace iteration than in parts."""
-SPARSE_SWEEPS = 4
-"""The sweeps of that iteration. The error bound is charged for all that they leave out."""
+"""Past this many rows, a sparse block is quicker by iteration than in parts."""
+SPARSE_BLOCKS = 3
+"""The Lanczos blocks that it gets. The error bound is charged for all that they leave out."""
 ROW_BY_ROW_RANK = 256
 """From this rank, a few secular equations are quicker than one dense SVD."""
 ROW_BY_ROW_ROWS = 4
@@ -77,20 +89,28 @@ JOINT_ITERATIONS = 8
 """The most iterations on all roots together. LAPACK finishes those that are left."""
 LEFTOVER_ROOTS = 24
 """LAPACK finishes this many roots sooner than another joint iteration would."""
-FILTER_ROUNDS = 12
-"""The most rounds of filtered subspace iteration before `eigh` would have been quicker."""
-GUARD_VECTORS = 12
-"""For k eigenvectors it carries 2k and this many more, to widen the gap to those left out."""
-LEAST_DAMPED = 1e-3
-"""The filter damps at least up to this share of the last wanted eigenvalue."""
-FILTER_MARGIN = 20.0
-"""It aims this many times below the tolerance, so that one round is usually enough."""
-FILTER_DEGREE = 8
-"""The most products in one round."""
-COLD_START_RATIO = 6.0
-"""From random vectors, it pays only if the matrix is this many times as large as the subspace."""
-WARM_START_RATIO = 2.5
+LANCZOS_BLOCK = 16
+"""The vectors that multiply a table at once. Fewer are needed in all, but each costs more."""
+LANCZOS_BLOCKS = 60
+"""So many such blocks may be held before a restart."""
+KEPT_PRODUCTS = 3
+"""Their products with the table are kept for its other side, up to this many times the rank."""
+GUARD_VECTORS = 3
+"""A read of k components carries k / 4 and this many more."""
+COLD_START_RATIO = 12
+"""From random vectors, iteration pays only if the matrix is this many times as large as those."""
+WARM_START_RATIO = 5
 """The same from an earlier answer."""
+FLAT_SPECTRUM = 0.9
+"""Nor does it pay if the first eigenvalue left out is above this share of the last wanted one."""
+PRECONDITIONER_RATIO = 10
+"""The older eigenvectors that precondition a read, for each one that it carries."""
+MOST_CORRECTIONS = 16
+"""The iterations of a read from an earlier answer, before it starts afresh."""
+STALLED_RATE = 0.6
+"""It does so at once if a step is more than this share of the last."""
+STALE_PRECONDITIONER = 32
+"""`eigh` renews it after one needless iteration for this many features: about half its own cost."""
 DEVICE_EIGH_SIZE = 160
 """The least size at which a GPU's eigensolver makes up for its many launches."""
 VECDOT_LENGTH = 32

@@ -51,9 +51,9 @@ def qr_factor(rows: Matrix) -> Matrix:
     return rows.qr_factor() if type(rows) is DeviceArray else np.linalg.qr(rows, mode="r")
 
 
-def further_vectors(vectors: Array, count: int) -> Array:
+def further_vectors(vectors: Array, count: int, seed: int = 0) -> Array:
     """Return `count` orthonormal vectors orthogonal to `vectors`, the same way every time."""
-    extra = np.random.default_rng(0).standard_normal((count, vectors.shape[1]))
+    extra = np.random.default_rng(seed).standard_normal((count, vectors.shape[1]))
     for _ in range(2):
         extra -= (extra @ vectors.T) @ vectors
         if count == 1 and (norm := np.linalg.norm(extra)) > tolerances.LEAST_REMAINING:

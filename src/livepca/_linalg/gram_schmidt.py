@@ -25,13 +25,17 @@ class Projection(NamedTuple):
     source: Array
     overlap: Array
 
+    def vectors(self, basis: Basis) -> Matrix:
+        """Return Q."""
+        source = self.source - basis.combine(self.overlap) if basis.rank else self.source
+        return self.normaliser @ source
+
     def extend(self, basis: Basis, rotation: Array) -> Basis:
         """Return `rotation @ [basis; Q]`. The rotation is overwritten."""
         if not len(self.source):
             return basis.rotated(rotation)
         if basis.length <= crossovers.SHORT_VECTORS * basis.rank:
-            residual = self.source - basis.combine(self.overlap)
-            return basis.joined(rotation, self.normaliser @ residual)
+            return basis.joined(rotation, self.vectors(basis))
         rotation = np.asarray(rotation)
         old, new = rotation[:, : basis.rank], rotation[:, basis.rank :]
         new[:] = new @ self.normaliser
@@ -77,10 +81,9 @@ def project(
     raise np.linalg.LinAlgError("orthogonalisation did not converge")
 
 
-def orthonormalised(rows: Matrix, growth: float = EXACT_GROWTH) -> Matrix:
+def orthonormalised(rows: Matrix) -> Matrix:
     """Return orthonormal rows with the same span, less its negligible directions."""
-    found = project(Basis.empty(rows.shape[1]), rows, growth=growth)
-    return found.normaliser @ found.source
+    return project(empty := Basis.empty(rows.shape[1]), rows).vectors(empty)
 
 
 def wide_svd(rows: Matrix) -> tuple[Array, Array, Array, Matrix]:

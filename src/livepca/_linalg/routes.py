@@ -3,21 +3,21 @@
 `update.choose_route` picks among them. All give the same answer, but for `by_iteration`.
 """
 
-import math
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from livepca._linalg import crossovers, tolerances
 from livepca._linalg.basis import Basis
-from livepca._linalg.blocks import Block, ImplicitlyCentred, to_dense
+from livepca._linalg.blocks import ImplicitlyCentred, in_float32, to_dense
 from livepca._linalg.bordered import Core, bordered_svd
 from livepca._linalg.dense import eigh, squared_norms, svd
 from livepca._linalg.device import concatenate, device_of, to_device, to_host
+from livepca._linalg.float32 import float32_sufficed
 from livepca._linalg.gram import gram
-from livepca._linalg.gram_schmidt import orthonormalised, project, wide_svd
-from livepca._linalg.subspace import ritz_pairs
+from livepca._linalg.gram_schmidt import project, wide_svd
+from livepca._linalg.lanczos import lanczos, probes
+from livepca._linalg.subspace import combined, within
 from livepca._linalg.svd import SVD, Update
 from livepca._linalg.tolerances import GRAM_ORTHOGONAL, GRAM_UPDATABLE
 from livepca._linalg.truncation import Truncation
@@ -131,50 +131,47 @@ def by_scatter(matrix: SVD, update: Update, truncation: Truncation) -> Step:
 
 def by_gram(matrix: SVD, update: Update, truncation: Truncation) -> Step:
     """For many long rows: the left vectors are the eigenvectors of `[S², S V Bᵀ; ·, B Bᵀ]`."""
-    block, (matrix, top) = update.block, _top_of_gram(matrix, update.block)
+    block, matrix = update.block, matrix._replace(right=matrix.right.applied())
+    cross = matrix.values[:, None] * to_host(matrix.right.device_vectors() @ block.T)
+    top = np.hstack([np.diag(matrix.values**2), cross])
     products = np.block([[top], [top[:, len(top) :].T, to_host(gram(block))]])
     squares, left = eigh(to_device(products, device_of(block)))
     kept, lost = truncation.cut(np.sqrt(squares))
     if not kept or squares[kept - 1] < GRAM_ORTHOGONAL * squares[0]:
         return by_projection(matrix, update, truncation)
-    return _from_left_vectors(matrix, block, squares[:kept], left[:kept], lost)
+    # v = Aᵀu / σ.
+    values, left, rank = np.sqrt(squares[:kept]), left[:kept], len(top)
+    scaled, loss = left / values[:, None], tolerances.GRAM_LOSS * squares[0] / squares[kept - 1]
+    right = matrix.right.blended(scaled[:, :rank] * matrix.values, scaled[:, rank:], block, loss)
+    return Step(values, right, left[:, :rank], Basis(left[:, rank:].copy()), lost)
 
 
 def by_iteration(matrix: SVD, update: Update, truncation: Truncation) -> Step:
-    """For a large sparse block: subspace iteration on that Gram matrix, which is never formed."""
-    block, rank = update.block, len(matrix.values)
+    """For a large sparse block: a few Lanczos blocks on that Gram matrix, which is never formed."""
+    block, old, rank = update.block, matrix.right, len(matrix.values)
     assert isinstance(block, ImplicitlyCentred)
-    matrix, top = _top_of_gram(matrix, block)
+    energy, halves = block.energy(), []
+    rough = update.float32 and 1 / tolerances.FLOAT32_ENERGY < energy < tolerances.FLOAT32_ENERGY
+    block = in_float32(block) if rough else block
 
     def multiply(vectors: Array) -> Array:
-        new = vectors[:, :rank] @ top[:, rank:] + (vectors[:, rank:] @ block) @ block.T
-        return np.hstack([vectors @ top.T, new])
+        halves.append(half := vectors[:, rank:] @ block)
+        half += to_host(old.combine(vectors[:, :rank] * matrix.values))
+        return np.hstack([old.coordinates(half) * matrix.values, half @ block.T])
 
-    shape = truncation.limit(matrix.values), rank + len(block)
-    start = np.random.default_rng(0).standard_normal(shape) / math.sqrt(len(block))
-    start[:, :rank] = np.eye(len(start), rank)
-    roughly = partial(orthonormalised, growth=tolerances.TRUNCATED_GROWTH)
-    squares, left, _ = ritz_pairs(multiply, start, roughly, crossovers.SPARSE_SWEEPS)
-    # The block is too large to make dense, so the values that squaring blurs are cut off instead.
-    kept = truncation.keep(np.sqrt(squares[squares >= tolerances.GRAM_EXACT * squares[:1]]))
-    if not kept:
-        return by_projection(matrix, update, truncation)
+    width = truncation.limit(matrix.values)
+    start, size = probes(width, rank + len(block)), crossovers.SPARSE_BLOCKS * width
+    start[:, :rank] = np.eye(width, rank)
+    ritz = lanczos(multiply, start, width, 1.0, size, size)
+    svd = within(ritz.vectors(width), combined(ritz.rotation[:width], halves))
+    kept = truncation.keep(svd.values)
+    values, left = svd.values[:kept], svd.T.right.vectors(kept)
     # The largest value left out is unknown, so all of them are charged.
-    total = (matrix.values @ matrix.values + block.energy()) * (1 + tolerances.SUM_ROUNDING)
-    lost = total - squares[:kept].sum()
-    return _from_left_vectors(matrix, block, squares[:kept], left[:kept], lost)
-
-
-def _top_of_gram(matrix: SVD, block: Block) -> tuple[SVD, Array]:
-    """Return the matrix with V's pending rotation applied, and `[S², S V Bᵀ]`."""
-    values, right = matrix.values, matrix.right.applied()
-    cross = values[:, None] * to_host(right.device_vectors() @ block.T)
-    return matrix._replace(right=right), np.hstack([np.diag(values**2), cross])
-
-
-def _from_left_vectors(matrix: SVD, block: Block, squares: Array, left: Array, lost: float) -> Step:
-    """Complete the step by v = Aᵀu/σ."""
-    values, rank = np.sqrt(squares), len(matrix.values)
-    scaled, loss = left / values[:, None], tolerances.GRAM_LOSS * squares[0] / squares[-1]
-    right = matrix.right.blended(scaled[:, :rank] * matrix.values, scaled[:, rank:], block, loss)
+    lost = (matrix.values @ matrix.values + energy) * (
+        1 + tolerances.SUM_ROUNDING
+    ) - values @ values
+    if rough and not float32_sufficed(values, lost):
+        return by_iteration(matrix, update._replace(float32=False), truncation)
+    right = svd.right.rotated(np.eye(kept, len(svd.values)))
+    lost *= 1 + rough * tolerances.FLOAT32_VARIANCE
     return Step(values, right, left[:, :rank], Basis(left[:, rank:].copy()), lost)

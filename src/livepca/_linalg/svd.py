@@ -65,5 +65,7 @@ class Update(NamedTuple):
     """The left vectors will not be components, and so may be a little less orthogonal."""
     well_conditioned: bool = False
     """Squaring the block is likely to be accurate, and so worth trying."""
+    float32: bool = False
+    """The cells came as float32, so that precision may do to search for the leading directions."""
     inside: Array | None = None
     """The block's (b, r) coordinates on the right vectors, if the caller has worked them out."""

@@ -46,6 +46,23 @@ LARGEST_SPARSE_MEAN_SHARE = 0.5
 LARGEST_OFFSET = 100.0
 """Means within this many standard deviations cost two digits if subtracted after a product."""
 
+# Products in float32
+
+FLOAT32_ACCURACY = 1e-6
+"""The promise for them: singular values within this share of σ₁."""
+FLOAT32_VARIANCE = 1e-3
+"""And every variance within this share of itself."""
+FLOAT32_ROUNDING = 1e-6
+"""A limit on the error of a correlation matrix, as a share of its longest row: 8 times eps."""
+FLOAT32_LEAST_EIGENVALUE = 1e-5
+"""The least λ/λ₁ that a truncated SVD may carry or leave out, for an iteration to find it."""
+FLOAT32_OFFSET = 4.0
+"""Means within this many standard deviations may be subtracted after such a product."""
+FLOAT32_LEAST_SQUARE = 1e-25
+"""Below this mean square, the products of a feature's smaller cells would underflow."""
+FLOAT32_ENERGY = 1e20
+"""A table whose sum of squares is within this factor of 1 is safe from overflow and underflow."""
+
 # Orthogonality
 
 ORTHOGONALITY_LIMIT = 256.0
@@ -91,7 +108,7 @@ PROXY_POLES = 22
 PROXY_REACH = 1.5
 """With a run's squared roots scaled to lie between −1 and 1, a pole beyond ± this is far."""
 
-# Truncation and subspace iteration
+# Truncation and iteration
 
 EXTRA_RANK = 68
 """For k components, 3k directions and this many more are carried."""
@@ -99,23 +116,21 @@ STEEP_EXTRA_RANK = 24
 """If the spectrum falls steeply after them, 2k and this many more will do."""
 STEEP_FALL = 0.15
 """A value below this share of the last wanted one barely disturbs it: its square is 2% of that."""
-FIT_TOLERANCE = ACCURACY**0.5
-"""`fit` stops iterating when no more than this share of the squared error is left to gain."""
-REFINE_TOLERANCE = ACCURACY
-"""The same for `refine`."""
-MOST_SWEEPS = 200
-"""The iteration stops here in any case. The error bound then says how far it has come."""
-SLOWEST_RATE = 1 / (5 * MOST_SWEEPS)
-"""The least relative progress that a sweep is taken to make, so that a forecast stays finite."""
-EIGENPAIR_RESIDUAL = ACCURACY / 1000
-"""An eigenpair has converged once ‖Gv − λv‖ is below this share of λ₁."""
-LEAST_EIGENVALUE = 1e7 * EIGENPAIR_RESIDUAL
-"""Below this share of λ₁, that residual would leave a vector fewer than seven digits."""
-WARM_START_NOISE = 1e9 * EIGENPAIR_RESIDUAL
-"""The noise on old vectors: so far above that residual that no new direction can be missed."""
-FILTER_GROWTH = 1e-6 / EPS
-"""How much a filter may favour λ₁ over the last wanted λ, whose vector then keeps six digits."""
-LARGEST_FILTERED = 1e100
-"""The largest entry of a matrix whose products with filtered vectors cannot overflow."""
+FIT_RESIDUAL = 2e-3
+"""`fit` iterates until ‖Gv − λv‖ is below this share of λ. A value's error is about its square."""
+REFINE_RESIDUAL = 1e-6
+"""The same for `refine`, and for a table that is small enough for that to cost little."""
+MOST_ITERATIONS = 400
+"""Lanczos stops after this many blocks. The error estimate then says how far it has come."""
+LEAST_EIGENVALUE = 100 * GRAM_EXACT
+"""Below this share of λ₁, an iteration's rounding could move a value by more than ACCURACY."""
+LARGEST_ITERATED = 1e100
+"""The largest entry of a matrix whose products can be squared, as Gram–Schmidt does."""
+VECTOR_ERROR = 5e-8
+"""A read that starts from an earlier one stops when its vectors are about this near the truth."""
+FASTEST_RATE = 0.02
+"""It assumes that a step leaves at least this share of the error."""
+LEAST_OVERLAP = 1e-3
+"""A standard normal vector has less than this of a given direction in one case of a thousand."""
 BORDERED_CONDITION = 1e4
 """Inversion by bordering loses the square of the condition number, and stops at this one."""

@@ -13,6 +13,7 @@ from livepca._linalg.basis import Basis
 from livepca._linalg.blocks import Block, ImplicitlyCentred, is_sparse
 from livepca._linalg.chunks import row_chunks
 from livepca._linalg.out_of_core import OutOfCore
+from livepca._linalg.sparse import with_cells
 from livepca._linalg.svd import SVD, Side, Update
 from livepca._linalg.truncation import Truncation
 
@@ -74,7 +75,7 @@ def _is_large_and_sparse(matrix: SVD, block: Block, rank: int | None) -> bool:
     large = rank is not None and len(block) > max(crossovers.ITERATED_ROWS, 2 * rank)
     if not (large and isinstance(block, ImplicitlyCentred) and is_sparse(block)):
         return False
-    energies = (block.matrix**2).sum(axis=1)
+    energies = with_cells(block.matrix, block.matrix.data**2) @ np.ones(block.shape[1])
     total = energies.sum() + matrix.norm**2
     return bool(np.median(energies) >= tolerances.SPARSE_ROW_ENERGY * total)
 

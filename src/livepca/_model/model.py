@@ -48,4 +48,4 @@ class Model(Generic[S]):
     def __reduce__(self) -> tuple[Any, ...]:
         """Flush a copy first: a stream's pickle must not hold its latest rows."""
         state = self.state
-        return Model, (state.flushed().changed() if isinstance(state, State) else state,)
+        return Model, (state.flushed().changed(guess=None) if isinstance(state, State) else state,)

@@ -9,8 +9,9 @@ import numpy as np
 from livepca._errors import AdvisedWarning, require_memory
 from livepca._linalg.chunks import cache_chunks, row_by_row
 from livepca._linalg.dense import further_vectors
+from livepca._linalg.leading import Guess
 from livepca._linalg.svd import SVD
-from livepca._linalg.tolerances import SUM_ROUNDING
+from livepca._linalg.tolerances import FLOAT32_ACCURACY, SUM_ROUNDING
 from livepca._missing.gaussian import Gaussian
 from livepca._model.settings import Settings
 from livepca._stores import Store, Summary
@@ -32,7 +33,7 @@ class Spectrum:
     settings: Settings
     last_components: Array | None
     """The components whose signs these keep."""
-    guess: SVD | None
+    guess: Guess | None
     """Where an iteration for these starts."""
 
     @property
@@ -128,7 +129,8 @@ class Spectrum:
     @cached_property
     def error_bound(self) -> Array:
         bound = self.summary.bound if self.settings.center else self.summary.bound.along("rows")
-        return bound.limits(self.singular_values, self.energy)
+        rounding = FLOAT32_ACCURACY * self.singular_values[:1] * self.summary.moments.rounded
+        return bound.limits(self.singular_values, self.energy) + rounding
 
     @cached_property
     def error_estimate(self) -> Array:
@@ -176,14 +178,19 @@ class Spectrum:
         return Gaussian.of(self.summary, self.store.n_known[self.columns])
 
     @property
-    def next_guess(self) -> SVD | None:
-        """The leading SVD, if the store has it only from an iteration."""
-        iterates = self.settings.center and self.store.policy.uses_scatter(self.store.n_features)
-        return self._leading._replace(left=None) if iterates else None
+    def next_guess(self) -> Guess | None:
+        return self._read[1]
+
+    @property
+    def _leading(self) -> SVD:
+        return self._read[0]
 
     @cached_property
-    def _leading(self) -> SVD:
-        return self.summary.leading(self.count, self.guess) if self.settings.center else self.svd
+    def _read(self) -> tuple[SVD, Guess | None]:
+        if not self.settings.center:
+            return self.svd, None
+        wanted = self.store.policy.n_components
+        return self.summary.leading(wanted if isinstance(wanted, float) else self.count, self.guess)
 
     @cached_property
     def _mean_row(self) -> Array:
@@ -235,7 +242,7 @@ class Spectrum:
         return spread
 
     def _count_for_share(self, share: float) -> int:
-        held = np.cumsum(self.svd.values**2)
+        held = np.cumsum(self._leading.values**2)
         count = int(held.searchsorted(share * self.energy, side="right")) + 1
         if count <= len(held) or self.summary.bound.exact or not len(held):
             return max(1, min(count, len(held)))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from livepca._linalg.device import Device, DeviceArray
-from livepca._linalg.svd import SVD
+from livepca._linalg.leading import Guess
 from livepca._model.batch_means import BatchMeans
 from livepca._model.buffer import RowBuffer, add_rows
 from livepca._model.settings import Settings
@@ -39,8 +39,8 @@ class State(NamedTuple):
     """The command line's own records, which are saved as JSON."""
     last_components: Array | None = None
     """The components as last read, whose signs the next ones keep."""
-    last_svd: SVD | None = None
-    """The leading right vectors as last read, as a first guess for the next."""
+    guess: Guess | None = None
+    """Where the iteration of the next read starts."""
     buffer: RowBuffer | None = None
     aligned_axes: Array | None = None
     """Shape (k, M): the rotated components of the last aligned step, which the next one follows."""
@@ -57,7 +57,7 @@ class State(NamedTuple):
         if self.solution is not None:
             return self.solution
         store = self.flushed().store.for_reading()
-        return Spectrum(store, self.settings, self.last_components, self.last_svd)
+        return Spectrum(store, self.settings, self.last_components, self.guess)
 
     def changed(self, **fields: Any) -> "State":
         """Return the state with these fields, and without what was read from the old ones."""
@@ -85,7 +85,7 @@ class State(NamedTuple):
             values.device if type(values) is DeviceArray else self.device,
             self.notes,
             self.last_components,
-            self.last_svd,
+            self.guess,
             buffer,
             self.aligned_axes,
             None,
@@ -115,7 +115,7 @@ class State(NamedTuple):
         state = self.for_reading()
         spectrum = state.spectrum
         return state._replace(
-            solution=spectrum, last_components=spectrum.components, last_svd=spectrum.next_guess
+            solution=spectrum, last_components=spectrum.components, guess=spectrum.next_guess
         )
 
     def matched(self, table: Table) -> Table:

@@ -75,7 +75,7 @@ def remove_features(state: State, which: Any) -> State:
         batch_means=state.batch_means.take_columns(kept),
         last_components=components,
         aligned_axes=axes,
-        last_svd=None,
+        guess=None,
     )
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from livepca._linalg.svd import Side
-from livepca._linalg.tolerances import GRAM_EXACT, SUM_ROUNDING
+from livepca._linalg.tolerances import GRAM_EXACT, NEGLIGIBLE, SUM_ROUNDING
 from livepca._types import Array
 
 
@@ -55,9 +55,15 @@ class Bound:
         first, second = self.along(axis), other.along(axis)
         return Bound(math.hypot(first.slack, second.slack), first.lost + second.lost, axis)
 
-    def after_iteration(self, values: Array, energy: float, lost: float) -> "Bound":
-        """Return the bound after subspace iteration from `values`, which never enlarges ‖Z − Ẑ‖."""
-        return Bound(0.0, min(lost, self.norm**2), "rows", self.limits(values, energy))
+    def after_iteration(self, before: Array, after: Array, energy: float, lost: float) -> "Bound":
+        """Return the bound after Lanczos from an SVD of the values `before`, which leaves `lost`.
+
+        Its basis holds the old vectors, and is cut at the last new value. No value is too large.
+        """
+        count = min(len(before), len(after))
+        known = (before + self.limits(before, energy))[:count] - after[:count]
+        known = np.maximum(known, 0.0) + NEGLIGIBLE * math.sqrt(energy)
+        return Bound(0.0, min(lost, self.norm**2 + after[-1:] @ after[-1:]), "rows", known)
 
     def limits(self, values: Array, energy: float) -> Array:
         """Return a limit for each of the model's `values`, given Z's sum of squares."""

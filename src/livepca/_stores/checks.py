@@ -48,7 +48,7 @@ class Probe(NamedTuple):
 
     @classmethod
     def of(cls, summary: "Summary") -> "Probe":
-        moments, svd = summary.moments, summary.leading(_DIRECTIONS)
+        moments, svd = summary.moments, summary.leading(_DIRECTIONS)[0]
         multipliers = summary.policy.multipliers(moments)
         rounding = np.linalg.norm(_allowance(moments) * multipliers) * math.sqrt(moments.weight)
         values = svd.values[:_DIRECTIONS]

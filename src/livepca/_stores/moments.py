@@ -11,7 +11,9 @@ from livepca._linalg import crossovers, tolerances
 from livepca._linalg.blocks import Block, ImplicitlyCentred, is_sparse
 from livepca._linalg.dense import squared_norms
 from livepca._linalg.device import DeviceArray, device_of, to_device
+from livepca._linalg.float32 import scatter_in_float32
 from livepca._linalg.out_of_core import OutOfCore
+from livepca._linalg.sparse import with_cells
 from livepca._types import Array, Indices, Mask, Matrix
 
 _PER_FEATURE = {
@@ -42,6 +44,8 @@ class Moments:
     """How far removals may have displaced each mean. A smaller spread is not real."""
     smallest_step: Array | None = None
     """The least step seen between two values of each feature, where removals need to know it."""
+    rounded: bool = False
+    """Whether some of the table's products were taken in float32."""
 
     @classmethod
     def empty(cls, n_features: int) -> "Moments":
@@ -81,6 +85,15 @@ class Moments:
         if weights is not None:
             rows *= np.sqrt(weights)[:, None]
         return cls(*totals, *_two_sum(origin, offset), squared_norms(rows.T)), rows
+
+    @classmethod
+    def in_float32(cls, values: Matrix) -> tuple["Moments", Array] | None:
+        """Return the moments and the scatter matrix by float32 products, if those will do."""
+        if (found := scatter_in_float32(values)) is None:
+            return None
+        (mean, scatter), count = found, len(values)
+        parts = mean, np.zeros(len(mean)), scatter.diagonal().copy()
+        return cls(count, float(count), float(count), *parts, rounded=True), scatter
 
     @property
     def variance(self) -> Array:
@@ -152,6 +165,7 @@ class Moments:
             self.squares + other.squares + gap * gap,
             noise,
             steps,
+            self.rounded or other.rounded,
         )
         return merged, gap
 
@@ -166,7 +180,7 @@ class Moments:
         """Return the moments of samples of these `weights` whose mean lies `shift` from this."""
         mean = _two_sum(self.mean, self.remainder + shift)
         totals = len(weights), float(weights.sum()), float(weights @ weights)
-        return Moments(*totals, *mean, squares, self.noise, self.smallest_step)
+        return Moments(*totals, *mean, squares, self.noise, self.smallest_step, self.rounded)
 
     def faded(self, factor: float) -> "Moments":
         return replace(
@@ -179,17 +193,17 @@ class Moments:
     def take(self, features: Indices) -> "Moments":
         parts = (getattr(self, name) for name in _PER_FEATURE)
         taken: list[Any] = [None if part is None else part[features] for part in parts]
-        return Moments(self.count, self.weight, self.squared_weight, *taken)
+        return replace(self, **dict(zip(_PER_FEATURE, taken, strict=True)))
 
     def beside(self, other: "Moments") -> "Moments":
         """Return the moments of these features followed by `other`'s, on the same samples."""
-        joined: list[Any] = []
+        joined: dict[str, Any] = {"rounded": self.rounded or other.rounded}
         for name, absent in _PER_FEATURE.items():
             ours, theirs = getattr(self, name), getattr(other, name)
             ours = np.full(len(self.mean), absent) if ours is None else ours
             theirs = np.full(len(other.mean), absent) if theirs is None else theirs
-            joined.append(np.concatenate([ours, theirs]))
-        return Moments(self.count, self.weight, self.squared_weight, *joined)
+            joined[name] = np.concatenate([ours, theirs])
+        return Moments(self.count, self.weight, self.squared_weight, **joined)
 
     def distance_to(self, other: "Moments") -> Array:
         distance: Array = (other.mean - self.mean) + (other.remainder - self.remainder)
@@ -251,15 +265,15 @@ def _centre_sparse(
     """Return an origin, the squared deviations, and the weighted rows, centred from that origin."""
     import scipy.sparse
 
-    values, origin = values.astype(np.float64, copy=False), np.zeros(values.shape[1])
-    shares = np.ones(values.shape[0]) if weights is None else weights
+    count, width = values.shape
+    values = with_cells(values := values.tocsr(), values.data.astype(np.float64, copy=False))
+    shares, origin = np.ones(count) if weights is None else weights, np.zeros(width)
     weight, roots = shares.sum(), np.sqrt(shares)
-    mean, energy = shares @ values / weight, shares @ values**2
+    mean, energy = shares @ values / weight, shares @ with_cells(values, values.data**2)
     if (shifted := weight * mean**2 > tolerances.LARGEST_SPARSE_MEAN_SHARE * energy).any():
         origin = values[[heaviest]].toarray()[0] * shifted
-        ones = scipy.sparse.csr_array(np.ones((len(shares), 1)))
-        values = values - ones @ scipy.sparse.csr_array(origin[None])
-        mean, energy = shares @ values / weight, shares @ values**2
+        values = values - scipy.sparse.csr_array(origin[None])[np.zeros(count, dtype=np.intp)]
+        mean, energy = shares @ values / weight, shares @ with_cells(values, values.data**2)
     rows = values if weights is None else (values * roots[:, None]).tocsr()
     return origin, np.maximum(energy - weight * mean**2, 0.0), ImplicitlyCentred(rows, roots, mean)
 

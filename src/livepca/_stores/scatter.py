@@ -14,8 +14,8 @@ from livepca._linalg.chunks import row_chunks
 from livepca._linalg.dense import eigh, gram_root, qr_factor
 from livepca._linalg.device import concatenate, to_host
 from livepca._linalg.gram import Gram, gram
+from livepca._linalg.leading import Guess, guess_from, iteration_pays, leading_of_rows, leading_svd
 from livepca._linalg.out_of_core import OutOfCore
-from livepca._linalg.subspace import leading_of_rows, leading_svd
 from livepca._linalg.svd import SVD, Update
 from livepca._linalg.tolerances import GRAM_EXACT, SUM_ROUNDING
 from livepca._linalg.truncation import Truncation
@@ -116,7 +116,7 @@ class Scatter(CompleteStore):
     @cached_property
     def bound(self) -> Bound:
         """Zero, unless a wanted value has fallen to where squaring blurred it, as on a removal."""
-        if self.safe_squares is not None or self.gram is None:
+        if self.safe_squares is not None or self.squared is None:
             return _EXACT
         matrix = np.asarray(self.gram)
         own = replace(self.moments, squares=np.maximum(matrix.diagonal(), 0.0))
@@ -124,14 +124,19 @@ class Scatter(CompleteStore):
             return _EXACT
         return Bound(slack=math.sqrt(SUM_ROUNDING * np.trace(self._scaled(matrix))))
 
-    def leading(self, count: int, earlier: SVD | None = None) -> SVD:
-        """Return an SVD of Z whose first `count` vectors are accurate; `earlier` is a guess."""
-        found = None
-        if self._known_svd is None and self.gram is None:
-            found = leading_of_rows(self._scaled_rows(), count)
-        elif self._known_svd is None and type(self.gram) is np.ndarray and not len(self.rows):
-            found = leading_svd(self._scaled(self.gram), count, earlier)
-        return found or self._known_svd or self.svd
+    def leading(self, wanted: int | float, guess: Guess | None = None) -> tuple[SVD, Guess | None]:
+        """Return an SVD of Z with a count of vectors or a share of variance, and the next guess."""
+        if self._known_svd is None and self.squared is None and isinstance(wanted, int):
+            return leading_of_rows(self._scaled_rows(), wanted) or self.svd, None
+        if not self._iterates or (squared := self.squared) is None:
+            return self.svd, None
+        if self._known_svd is None:
+            squared = Gram(np.asarray(self.gram)) if squared.pairs else squared
+            if self.policy.standardize:
+                squared = squared.scaled(self.policy.multipliers(self.moments))
+            if found := leading_svd(squared, wanted, guess):
+                return found
+        return self.svd, guess_from(self.svd, wanted)
 
     def for_reading(self) -> "Scatter":
         if (svd := self.updated_svd) is None:
@@ -162,6 +167,9 @@ class Scatter(CompleteStore):
 
     def add_rows(self, values: Matrix, weights: Array | None) -> "Scatter":
         width = values.shape[1]
+        if weights is None and (found := Moments.in_float32(values)):
+            added = Scatter.of(self.policy, *found, np.empty((0, width)))
+            return self._merged(added)
         cells = max(crossovers.STREAM_CELLS, 4 * width**2)
         if type(values) is OutOfCore or (type(values) is np.ndarray and values.size > cells):
             # Centring may copy its rows, and a stream's memory must not grow with them.
@@ -170,20 +178,18 @@ class Scatter(CompleteStore):
                 grown = grown.add_rows(values[rows], None if weights is None else weights[rows])
             return grown
         moments, block = self.moments.absorb(values, weights)
-        svd = self._known_svd if len(block) == 1 and not self.policy.standardize else None
         # When every row is followed by a read, updating the SVD is cheaper than solving again.
+        svd = self._known_svd if len(block) == 1 and not self.policy.standardize else None
+        wanted = self.policy.n_components
+        if svd and isinstance(wanted, int | float) and self._iterates:
+            svd = None if iteration_pays(svd.values**2, wanted, width) else svd
         svd = svd and append(svd, Update(block), _KEEP_ALL)[0]
         return self._with_rows(moments, self.squared, squarable(block, moments), svd)
 
     def merge_rows(self, other: Store) -> "Scatter | ThinSVD":
         if not isinstance(theirs := other.summary, Scatter):
             return self.as_thin_svd().merge_rows(theirs)
-        moments, gap = self.moments.merge(theirs.moments)
-        squared = self.squared or theirs.squared
-        if self.squared and theirs.squared:
-            squared = self.squared + theirs.squared
-        ours = self if theirs.exact else replace(self, safe_squares=None)
-        return ours._with_rows(moments, squared, np.vstack([theirs.rows, gap]))
+        return self._merged(theirs)
 
     def add_constant_columns(self, count: int, value: float) -> "Scatter | ThinSVD":
         if not self.policy.uses_scatter(self.n_features + count):
@@ -201,7 +207,7 @@ class Scatter(CompleteStore):
         return replace(
             self,
             moments=self.moments.faded(factor),
-            squared=None if self.gram is None else Gram(self.gram * factor),
+            squared=self.squared and self.squared.scaled(root),
             rows=self.rows * root,
             safe_squares=None if self.safe_squares is None else self.safe_squares * factor,
             updated_svd=svd and svd._replace(values=svd.values * root),
@@ -216,6 +222,20 @@ class Scatter(CompleteStore):
     def _known_svd(self) -> SVD | None:
         """`svd` if it costs nothing, as it does once a read has worked it out."""
         return self.updated_svd or vars(self).get("svd")
+
+    @property
+    def _iterates(self) -> bool:
+        """Whether reads need only the leading vectors, of a matrix that is all on the host."""
+        squared = self.squared and type(self.squared.matrix) is np.ndarray and not len(self.rows)
+        return bool(squared and self.policy.center and self.policy.n_components != "auto")
+
+    def _merged(self, other: "Scatter") -> "Scatter":
+        moments, gap = self.moments.merge(other.moments)
+        squared = self.squared or other.squared
+        if self.squared and other.squared:
+            squared = self.squared + other.squared
+        ours = self if other.exact else replace(self, safe_squares=None)
+        return ours._with_rows(moments, squared, np.vstack([other.rows, gap]))
 
     def _with_rows(
         self, moments: Moments, squared: Gram | None, block: Block, svd: SVD | None = None
@@ -252,9 +272,10 @@ class Scatter(CompleteStore):
 
 
 def squarable(block: Block, moments: Moments) -> Block:
-    """Centre a dense block now if centring it after squaring would cost more than one bit."""
+    """Centre a dense block now if doing so after squaring is slower, or costs more than a bit."""
     implicit = isinstance(block, ImplicitlyCentred) and not is_sparse(block)
-    return to_dense(block) if implicit and not moments.near_zero(1.0) else block
+    pays = implicit and len(block) >= block.shape[1] // 4 and moments.near_zero(1.0)
+    return to_dense(block) if implicit and not pays else block
 
 
 def _wanted(policy: Policy, moments: Moments) -> int:

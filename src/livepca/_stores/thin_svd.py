@@ -10,15 +10,16 @@ import numpy as np
 from livepca._errors import RefusedError, require_memory
 from livepca._linalg import crossovers, tolerances
 from livepca._linalg.basis import Basis
-from livepca._linalg.blocks import Block, scale_columns, to_dense
+from livepca._linalg.blocks import Block, ImplicitlyCentred, scale_columns, to_dense
 from livepca._linalg.dense import squared_norms
 from livepca._linalg.device import DeviceArray, concatenate, device_of
 from livepca._linalg.downdate import without_columns
-from livepca._linalg.subspace import subspace_iteration
+from livepca._linalg.leading import Guess
 from livepca._linalg.svd import SVD, Update
 from livepca._linalg.truncation import Truncation
 from livepca._linalg.update import append, decompose
 from livepca._stores import cancellation, centring
+from livepca._stores.batch import Batch
 from livepca._stores.bound import Bound
 from livepca._stores.checks import require_same_order, require_same_table
 from livepca._stores.moments import Moments
@@ -26,7 +27,6 @@ from livepca._stores.policy import Policy
 from livepca._stores.protocol import Store
 from livepca._stores.sketch import Sketch, inherited
 from livepca._stores.summary import CompleteStore, keeps_no_samples
-from livepca._stores.uncentred import mean_row, projected, uncentred
 from livepca._types import Array, Indices, Mask, Matrix
 
 if TYPE_CHECKING:
@@ -113,8 +113,8 @@ class ThinSVD(CompleteStore):
         """Return the sketch, which an exact store makes from its SVD."""
         return self.sketch or Sketch.of(self.svd, self.weights)
 
-    def leading(self, count: int, earlier: SVD | None = None) -> SVD:
-        return self.svd
+    def leading(self, wanted: int | float, guess: Guess | None = None) -> tuple[SVD, None]:
+        return self.svd, None
 
     def as_thin_svd(self) -> "ThinSVD":
         return self
@@ -155,7 +155,7 @@ class ThinSVD(CompleteStore):
     def fit(self, values: Matrix, weights: Array | None) -> "ThinSVD":
         """Return the batch SVD of a table: the paper's Algorithm 1.
 
-        One that is large both ways takes subspace iteration, from this SVD if that is not empty.
+        One that is large both ways takes iteration, from this SVD if that is not empty.
         """
         fitted = self._fit(values, weights)
         if self.policy.n_components == self.policy.rank == "auto" and not fitted.exact:
@@ -171,36 +171,31 @@ class ThinSVD(CompleteStore):
         empty = ThinSVD.empty(policy, width)
         known = self if policy.n_components == "auto" else empty
         truncation = known._truncation(count, width, min(count, width))
-        moments, block = self._prepared(*Moments.of(values, weights), values)
-        centred, row = block, mean_row(policy, moments)
-        if as_it_is := truncation.truncates and row.any():
-            block = uncentred(block, weights, row)
-        weights = self._kept_weights(weights, count)
-        graded, wide = centring.graded_side(weights, "rows"), count < width
-        direct = min(count, width) <= crossovers.DIRECT_LIMIT and not (wide and graded)
-        if direct or not truncation.truncates:
-            if wide and not graded:
-                svd, lost = append(SVD.empty(count), Update(block.T), truncation)
-                svd = svd.T if policy.keeps_samples else svd.T._replace(left=None)
-            else:
-                update = Update(block, graded=graded, of_samples=True)
-                svd, lost = append(empty.svd, update, truncation)
-            svd, bound = _with_samples_at(svd, block), Bound.of_direct_fit(svd.values, lost)
-        else:
-            start = self if self.n_samples else empty._with_rows(moments, Update(centred), weights)
-            tolerance = tolerances.REFINE_TOLERANCE if self.n_samples else tolerances.FIT_TOLERANCE
-            energy = policy.energy(moments) + float(row @ row)
-            svd, lost = subspace_iteration(start.svd, block, energy, truncation, tolerance)
-            bound = start.bound.after_iteration(start.svd.values, energy, lost)
-        if as_it_is:
-            svd = projected(centred, svd.right.vectors(), row, graded and "columns")
-            svd = svd if policy.keeps_samples else svd._replace(left=None)
-            bound = Bound(0.0, lost, "columns")
-        sketch = (
-            None if bound.exact else empty.sketched().with_rows(centred, weights, 0.0, moments.mean)
-        )
-        fitted = ThinSVD.of(policy, moments, svd, bound, weights, sketch=sketch)
-        return fitted._checked(values) if graded else fitted
+        scatter, kept_weights = None, self._kept_weights(weights, count)
+        plain = weights is None and policy.center and (truncation.rank or width) < width
+        if plain and not self.n_samples and (found := Moments.in_float32(values)):
+            moments, scatter = found
+            block: Block = ImplicitlyCentred(values, np.ones(count), moments.mean, True)
+        if scatter is None or not moments.near_zero(tolerances.FLOAT32_OFFSET):
+            scatter, (moments, block) = None, Moments.of(values, weights)
+        moments, block = self._prepared(moments, block, values)
+        batch, result = Batch(policy, truncation, moments, block, weights), None
+        if scatter is not None:
+            result = batch.from_scatter(scatter)
+        elif batch.suits_lanczos and not self.n_samples:
+            result = batch.by_lanczos(values.dtype == np.float32 and batch.is_large)
+        elif batch.is_large and self.n_samples:
+            result = batch.iterated(self.svd, self.bound, tolerances.REFINE_RESIDUAL)
+        elif batch.is_large:
+            start = empty._with_rows(moments, Update(block), kept_weights)
+            result = batch.iterated(start.svd, start.bound, tolerances.FIT_RESIDUAL)
+        svd, bound = result or batch.direct()
+        svd = _with_samples_at(svd if policy.keeps_samples else svd._replace(left=None), block)
+        sketch = None
+        if not bound.exact:
+            sketch = empty.sketched().with_rows(block, kept_weights, 0.0, moments.mean)
+        fitted = ThinSVD.of(policy, moments, svd, bound, kept_weights, sketch=sketch)
+        return fitted._checked(values) if centring.graded_side(kept_weights, "rows") else fitted
 
     def refit(self, values: Matrix, weights: Array | None) -> "ThinSVD":
         require_same_table(self, values, weights)
@@ -214,7 +209,8 @@ class ThinSVD(CompleteStore):
         moments, block = self._prepared(*self.moments.absorb(values, weights), values)
         added = self._kept_weights(weights, len(block))
         graded = centring.graded_side(np.concatenate([self.weights, added]), "rows")
-        grown = self._with_rows(moments, Update(block, graded=graded), added)
+        update = Update(block, graded=graded, float32=values.dtype == np.float32)
+        grown = self._with_rows(moments, update, added)
         return grown._checked(values) if graded else grown
 
     def merge_rows(self, other: Store) -> "ThinSVD":

@@ -12,8 +12,9 @@ import numpy as np
 from livepca._linalg.basis import Basis
 from livepca._linalg.blocks import Block, ImplicitlyCentred
 from livepca._linalg.device import device_of, to_device
-from livepca._linalg.gram_schmidt import orthonormalised
+from livepca._linalg.gram_schmidt import project
 from livepca._linalg.out_of_core import OutOfCore
+from livepca._linalg.subspace import within
 from livepca._linalg.svd import SVD, Side, Update
 from livepca._linalg.truncation import Truncation
 from livepca._linalg.update import append, decompose
@@ -52,6 +53,20 @@ def projected(block: Block, vectors: Array, row: Array, graded: Side | None = No
 
     If those are the uncentred table's leading vectors, `with_mean` gives them back.
     """
-    span = orthonormalised(np.vstack([vectors, row / np.linalg.norm(row)]))
+    basis = Basis(vectors)
+    span = np.vstack([vectors, project(basis, row[None]).vectors(basis)])
+    if not graded:
+        return within(span, span @ block.T).T
     small = decompose(span @ block.T, graded=graded)
     return SVD(small.right, small.values, Basis(small.T.right.vectors() @ span))
+
+
+def orthogonal_to(roots: Array, span: Array) -> Array:
+    """Turn left vectors away from the weights' `roots`; with those they span what they did."""
+    unit = Basis(roots[None] / np.linalg.norm(roots))
+    if not (overlaps := unit.coordinates(span).T).any():
+        return span
+    overlaps /= np.linalg.norm(overlaps)
+    nearest = overlaps @ span
+    turned = project(unit, nearest).vectors(unit).sum(axis=0)
+    return np.asarray(span + overlaps.T * (turned - nearest))

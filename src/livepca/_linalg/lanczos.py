@@ -1,0 +1,115 @@
+"""Block Lanczos with full reorthogonalisation and thick restarts (Golub and Underwood 1977).
+
+It finds the leading eigenpairs of a positive semi-definite matrix that is known by its products.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from livepca._linalg import tolerances
+from livepca._linalg.basis import Basis
+from livepca._linalg.dense import eigh, further_vectors, squared_norms
+from livepca._linalg.gram_schmidt import project
+from livepca._progress import tracked
+from livepca._types import EPS, Array
+
+RowMap = Callable[[Array], Array]
+
+
+class Ritz(NamedTuple):
+    """Approximate eigenvalues (n,), largest first, whose vectors are `rotation @ basis`."""
+
+    values: Array
+    rotation: Array
+    basis: Array
+    """Shape (n, size). Until a restart, these are the vectors that were multiplied, in order."""
+    converged: bool
+
+    def vectors(self, count: int | None = None) -> Array:
+        return self.rotation[:count] @ self.basis
+
+
+def probes(count: int, size: int) -> Array:
+    """Return random vectors of about unit length, the same every time."""
+    return np.random.default_rng([0x1A2C, count]).standard_normal((count, size)) / math.sqrt(size)
+
+
+def lanczos(
+    multiply: RowMap,
+    start: Array,
+    count: int,
+    tolerance: float,
+    least: int,
+    most: int,
+    restarts: bool = False,
+) -> Ritz:
+    """Multiply blocks like `start` until ‖Gv − λv‖ ≤ `tolerance`·λ for the first `count` pairs.
+
+    The basis gets `least` to `most` vectors. Then it `restarts` from its better half or, without
+    that, gives up, as it also does once its progress shows that those will not be enough.
+    """
+    width, size = start.shape
+    basis = np.empty((min(size, most + width), size))
+    projected = np.zeros((len(basis), len(basis)))
+    block, _ = _next_block(basis[:0], start, 0.0, width)
+    previous = used = 0
+    due, progress = least, (0, 0.0)
+    for step in tracked(range(tolerances.MOST_ITERATIONS, -1, -1), "iterations"):
+        new = slice(used, used := used + len(block))
+        basis[new] = block
+        # In exact arithmetic only the last two blocks overlap the images.
+        images, near = np.asarray(multiply(block)), slice(previous, used)
+        projected[new, near] = images @ basis[near].T
+        images = images - projected[new, near] @ basis[near]
+        norm = float(projected.diagonal().max())
+        block, (overlaps, coupling) = _next_block(basis[:used], images, norm, width)
+        projected[new, :used] += overlaps
+        previous, full = new.start, used >= min(size, most)
+        if used < due and step and not full:
+            continue
+        values, rotation = eigh(projected[:used, :used])
+        residuals = np.sqrt(squared_norms(rotation[:count, new] @ coupling))
+        allowed = tolerance * values[:count] + EPS * values[0]
+        excess = math.log(np.max(residuals / (allowed + 1e-300), initial=1.0))
+        # The excess falls ever faster, so this forecast errs on the long side.
+        gain = (progress[1] - excess) / (used - progress[0])
+        needed = excess / gain if gain > 0 else used / 4
+        if not (excess and step) or (not restarts and (full or used + needed / 2 > most)):
+            break
+        if full:
+            basis[: used // 2] = rotation[: used // 2] @ basis[:used]
+            previous, used, projected[:] = 0, used // 2, 0.0
+            projected[:used, :used] = np.diag(values[:used])
+        due, progress = used + int(min(0.7 * needed, used / 2)), (used, excess)
+    if not excess and used < size and _may_lack_ties(values[:count], residuals, allowed, width):
+        return lanczos(multiply, probes(count, size), count, tolerance, least, 3 * most, restarts)
+    return Ritz(values, rotation, basis[:used], not excess)
+
+
+def _next_block(
+    basis: Array, images: Array, norm: float, width: int
+) -> tuple[Array, tuple[Array, Array]]:
+    """Return orthonormal vectors Q outside the basis, and `images = L @ basis + R @ Q` as L, R.
+
+    Random vectors take the place of any that add nothing, as on a matrix of low rank.
+    """
+    found = project(Basis(basis), images, norm)
+    block = np.asarray(found.vectors(Basis(basis)))
+    if np.linalg.norm(found.normaliser @ found.overlap) > 0.1:
+        block -= block @ basis.T @ basis  # Or the basis's own rounding would grow with each block.
+    if (lacking := min(width, basis.shape[1] - len(basis)) - len(block)) > 0:
+        taken = np.vstack([basis, block])
+        block = np.vstack([block, further_vectors(taken, lacking, seed=len(taken))])
+    return block, (found.inside, found.outside)
+
+
+def _may_lack_ties(values: Array, residuals: Array, allowed: Array, width: int) -> bool:
+    """Tell whether `width` values tie above the last one: such blocks find no more of them."""
+    if width >= len(values):
+        return False
+    lows, blur = values[width - 1 :], allowed + 100 * np.maximum.accumulate(residuals)
+    spreads = values[: len(lows)] - lows + EPS * values[0]
+    return bool(((spreads <= 2 * blur[width - 1 :]) & (lows - values[-1] > 10 * spreads)).any())
