@@ -13,6 +13,8 @@ GROUPS = [
     "paper",
     "features",
     "streams",
+    "live",
+    "fits",
     "unknown",
     "monitoring",
     "accuracy",

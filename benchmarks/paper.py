@@ -8,23 +8,15 @@ import numpy as np
 from matplotlib.figure import Figure
 from sklearn.datasets import load_digits
 
-from benchmarks.timing import duration, heading, row, timed
+from benchmarks.spectra import SPECTRA, Result, across
+from benchmarks.timing import duration, timed
 from livepca import AutoAssociator
 
 FIGURE = Path("build/paper.png")
 
-# Features after the addition, samples, and the paper's J.
-TABLE_1 = [
-    (301, 300, 1e-11),
-    (401, 450, 1e-11),
-    (501, 550, 4e-12),
-    (601, 500, 4e-12),
-    (701, 700, 3e-12),
-    (801, 900, 1e-12),
-    (1201, 1100, 2e-13),
-    (1601, 1600, 2e-13),
-    (2001, 2100, 1e-13),
-]
+# Features after the addition, and samples.
+TABLE_1 = [(301, 300), (401, 450), (501, 550), (601, 500), (701, 700), (801, 900), (1201, 1100)]
+TABLE_1 += [(1601, 1600), (2001, 2100)]
 
 
 def algorithm_1(X):
@@ -51,20 +43,16 @@ def add_columns(X, count, repeats):
     return seconds / count, error(network, X)
 
 
-def table_1():
-    heading("The paper's Table 1: one feature at full rank", "J: livepca / the paper")
-    times = []
-    for width, count, paper in TABLE_1:
-        X, repeats = np.random.default_rng(0).random((count, width)), 9 if width < 1000 else 3
+def table_1(make):
+    """J is given as a share of the table's sum of squares, since the tables' units differ."""
+    for width, count in TABLE_1:
+        X, repeats = make(count, width), 9 if width < 1000 else 3
         batch = timed(lambda X=X: algorithm_1(X), repeats=repeats)[0]
         ours, J = add_columns(X, 1, repeats)
-        row(f"{width}×{count}", "`gesdd`", batch, ours, f"{J:.0e} / {paper:.0e}")
-        times.append((batch, ours))
+        yield Result(f"{width}×{count}", "`gesdd`", batch, ours, (J / np.vdot(X, X),))
     ours, J = add_columns(X, 20, 1)
-    row("2001×2100, each of 20 in a row, then `codes_`", "`gesdd`", batch, ours, f"{J:.0e}")
-    mean = statistics.geometric_mean(batch / ours for batch, ours in times)
-    print(f"\nGeometric mean of the nine sizes: {mean:.3g}×")
-    return times
+    work = "2001×2100, each of 20 in a row, then `codes_`"
+    yield Result(work, "`gesdd`", batch, ours, (J / np.vdot(X, X),))
 
 
 def back_propagation(X, hidden, seconds):
@@ -85,7 +73,13 @@ def back_propagation(X, hidden, seconds):
 
 
 def run():
-    times, X = table_1(), load_digits().data
+    rows = across("The paper's Table 1: one feature at full rank", "J / ‖X‖²", table_1)[:-1]
+    columns = dict(zip(SPECTRA, zip(*rows, strict=True), strict=True))
+    means = (statistics.geometric_mean(r.theirs / r.ours for r in c) for c in columns.values())
+    print(
+        "| The nine sizes' geometric mean | | | " + " | ".join(f"{m:.3g}×" for m in means) + " | |"
+    )
+    times, X = [(r.theirs, r.ours) for r in columns["Flat"]], load_digits().data
     closed, network = timed(lambda: AutoAssociator(10).fit(X).weights())
     best, descent = error(network, X), np.array(list(back_propagation(X, 10, 2.0))[1:])
     print(

@@ -6,7 +6,8 @@ import numpy as np
 import scipy.sparse
 from sklearn import decomposition
 
-from benchmarks.timing import excess_errors, factor_table, heading, row, timed
+from benchmarks.spectra import Oracle, Result, across
+from benchmarks.timing import excess_errors, heading, row, timed
 from livepca import AutoAssociator, IncrementalPCA
 
 
@@ -20,7 +21,7 @@ def batched(X, size):
     return [X[start : start + size] for start in range(0, X.shape[0], size)]
 
 
-def dense_streams():
+def dense_streams(make):
     try:
         from sklearnex.preview.decomposition import IncrementalPCA as Intelex
     except ImportError:
@@ -28,31 +29,23 @@ def dense_streams():
     for count, width, k, size in (
         (100_000, 1000, 20, 1000),
         (100_000, 100, 10, 1000),
-        (5000, 20_000, 20, 250),
+        (4000, 18_000, 20, 250),
     ):
-        X = factor_table(count, width)
+        oracle = Oracle(X := make(count, width))
         batches, work = batched(X, size), f"{count:,}×{width:,}, batches of {size:,}"
 
-        def contest(estimator, k=k, batches=batches):
-            return timed(lambda: stream(estimator(n_components=k), batches))
+        def contest(estimator, learn=stream, k=k, batches=batches):
+            return timed(lambda: learn(estimator(n_components=k), batches), repeats=3)
 
-        ours, theirs = contest(IncrementalPCA), contest(decomposition.IncrementalPCA)
-        row(work, "scikit-learn", theirs[0], ours[0], excess_errors(X, ours[1], theirs[1]))
+        (ours, V), (theirs, W) = contest(IncrementalPCA), contest(decomposition.IncrementalPCA)
+        yield Result(work, "scikit-learn", theirs, ours, oracle.excess(V, W))
         if width > 100:
-            codes = timed(lambda k=k, b=batches: with_codes(AutoAssociator(k), b))
-            errors = excess_errors(X, codes[1], theirs[1])
-            row(f"{work}, `AutoAssociator`", "scikit-learn", theirs[0], codes[0], errors)
+            codes, U = contest(AutoAssociator, with_codes)
+            errors = oracle.excess(U, W)
+            yield Result(f"{work}, `AutoAssociator`", "scikit-learn", theirs, codes, errors)
         if Intelex and width <= 1000:
-            theirs = contest(Intelex)
-            row(
-                work,
-                "scikit-learn-intelex",
-                theirs[0],
-                ours[0],
-                excess_errors(X, ours[1], theirs[1]),
-            )
-        if width == 1000:
-            row(work, "one `X.T @ X`", timed(lambda X=X: X.T @ X)[0], ours[0], "")
+            theirs, W = contest(Intelex)
+            yield Result(work, "scikit-learn-intelex", theirs, ours, oracle.excess(V, W))
 
 
 def with_codes(model, batches):
@@ -61,8 +54,8 @@ def with_codes(model, batches):
     return components
 
 
-def single_rows():
-    X = factor_table(5100, 52)
+def single_rows(make):
+    X = make(2100, 52)
     rows = batched(X[100:], 1)
 
     def transform(model):
@@ -70,32 +63,17 @@ def single_rows():
             model.transform(one)
         return model.components_
 
-    def in_turn(model):
-        for one in rows:
-            model.transform(one)
-            model.partial_fit(one)
-        return model.components_
-
-    works = {
-        "`partial_fit`": (lambda model: stream(model, rows), X),
-        "`transform`": (transform, X[:100]),
-        "`transform`, then `partial_fit`": (in_turn, X),
-    }
+    works = {"partial_fit": (lambda m: stream(m, rows), X), "transform": (transform, X[:100])}
     for name, (work, table) in works.items():
-        ours = timed(work, lambda: IncrementalPCA(10).partial_fit(X[:100]))
-        theirs = timed(work, lambda: decomposition.IncrementalPCA(10).partial_fit(X[:100]))
-        times = theirs[0] / len(rows), ours[0] / len(rows)
-        row(
-            f"One row of 52: {name}",
-            "scikit-learn",
-            *times,
-            excess_errors(table, ours[1], theirs[1]),
-        )
+        ours, V = timed(work, lambda: IncrementalPCA(10).partial_fit(X[:100]))
+        theirs, W = timed(work, lambda: decomposition.IncrementalPCA(10).partial_fit(X[:100]))
+        times = theirs / len(rows), ours / len(rows)
+        yield Result(f"One row of 52: `{name}`", "scikit-learn", *times, Oracle(table).excess(V, W))
 
 
-def window():
-    X = factor_table(6000, 100)
-    stops = range(1010, 6001, 10)
+def window(make):
+    X = make(4000, 100)
+    stops = range(1010, 4001, 10)
 
     def roll(model):
         return [model.partial_fit(X[stop - 10 : stop]).components_ for stop in stops][-1]
@@ -103,24 +81,30 @@ def window():
     def refit():
         return [decomposition.PCA(10).fit(X[stop - 1000 : stop]).components_ for stop in stops][-1]
 
-    ours, theirs = timed(roll, lambda: IncrementalPCA(10, window=1000).fit(X[:1000])), timed(refit)
-    times = theirs[0] / len(stops), ours[0] / len(stops)
-    work = "Window of 1,000×100, read every 10 rows"
-    row(work, "`PCA` refit", *times, excess_errors(X[-1000:], ours[1], theirs[1]))
+    ours, V = timed(roll, lambda: IncrementalPCA(10, window=1000).fit(X[:1000]))
+    theirs, W = timed(refit)
+    work, times = (
+        "Window of 1,000×100, read every 10 rows",
+        (theirs / len(stops), ours / len(stops)),
+    )
+    yield Result(work, "`PCA` refit", *times, Oracle(X[-1000:]).excess(V, W))
+
+
+def documents(count, width, length):
+    """Count the words of documents on 50 topics, each of which has its own Zipf law."""
+    rng, law = np.random.default_rng(0), 1 / np.arange(10, width + 10)
+    vocabularies = np.array([rng.permutation(width) for _ in range(50)])
+    ranks = rng.choice(width, (count, length), p=law / law.sum())
+    words = vocabularies[rng.integers(50, size=(count, 1)), ranks]
+    cells = np.ones(words.size), (np.arange(count).repeat(length), words.ravel())
+    return scipy.sparse.csr_array(cells, shape=(count, width))
 
 
 def sparse_stream():
     from gensim.models import LsiModel
 
-    # Documents on 50 topics, each with 40 words drawn from its topic's own Zipf law.
-    rng, size = np.random.default_rng(0), 20_000
-    law = 1 / np.arange(10, size + 10)
-    vocabularies = np.array([rng.permutation(size) for _ in range(50)])
-    words = vocabularies[
-        rng.integers(50, size=(size, 1)), rng.choice(size, (size, 42), p=law / law.sum())
-    ]
-    cells = np.ones(words.size), (np.arange(size).repeat(42), words.ravel())
-    X = scipy.sparse.csr_array(cells, shape=(size, size))
+    heading("A sparse stream", "Excess error: livepca / peer")
+    X = documents(size := 20_000, size, 42)
     batches = batched(X, 2000)
     columns = [scipy.sparse.csc_matrix(batch.T) for batch in batches]
 
@@ -140,8 +124,5 @@ def sparse_stream():
 
 
 def run():
-    heading("Streams of rows", "Excess error: livepca / peer")
-    dense_streams()
-    single_rows()
-    window()
+    across("Streams of rows", "excess error: livepca / peer", dense_streams, single_rows, window)
     sparse_stream()
