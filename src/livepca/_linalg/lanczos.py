@@ -72,7 +72,7 @@ def lanczos(
             continue
         values, rotation = eigh(projected[:used, :used])
         residuals = np.sqrt(squared_norms(rotation[:count, new] @ coupling))
-        allowed = tolerance * values[:count] + EPS * values[0]
+        allowed = _allowed(values, tolerance)[:count]
         excess = math.log(np.max(residuals / (allowed + 1e-300), initial=1.0))
         # The excess falls ever faster, so this forecast errs on the long side.
         gain = (progress[1] - excess) / (used - progress[0])
@@ -104,6 +104,12 @@ def _next_block(
         taken = np.vstack([basis, block])
         block = np.vstack([block, further_vectors(taken, lacking, seed=len(taken))])
     return block, (found.inside, found.outside)
+
+
+def _allowed(values: Array, tolerance: float) -> Array:
+    """Return the residuals to reach. In a cluster a value errs by its residual, not its square."""
+    spacing = values - np.append(values, np.zeros(3))[3:]
+    return np.asarray(spacing.clip(tolerance / 10 * values, tolerance * values) + EPS * values[0])
 
 
 def _may_lack_ties(values: Array, residuals: Array, allowed: Array, width: int) -> bool:
