@@ -8,7 +8,7 @@ from importlib import import_module
 
 from cyclopts import App, CycloptsError, Parameter
 
-from livepca._cli.console import say, warn
+from livepca._cli.console import say, warn, without_repeats
 from livepca._errors import Advised
 from livepca._progress import shown
 
@@ -38,7 +38,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), without_repeats():
             warnings.showwarning = lambda message, *_, **__: warn(_explained(message))
             return int(_app(arguments)(arguments, print_error=False, exit_on_error=False) or 0)
     except CycloptsError as error:

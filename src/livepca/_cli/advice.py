@@ -4,7 +4,6 @@ import numpy as np
 
 from livepca._cli.console import say, warn
 from livepca._cli.reading.batch import Batch
-from livepca._cli.table_reader import TableReader
 from livepca._errors import listed
 from livepca._model import State
 from livepca._monitor.survey import find_glitches
@@ -62,14 +61,14 @@ def warn_of_glitches(batch: Batch) -> None:
         )
 
 
-def warn_of_missing_value_code(batch: Batch, reader: TableReader) -> None:
+def warn_of_missing_value_code(batch: Batch) -> None:
     if batch.is_sparse:
         return
     for extreme in (np.fmin, np.fmax):
         code = _shared_outlier(batch.values, extreme.reduce(batch.values, axis=0))
         if code is not None:
-            reader.say_once(
-                f"Warning: {code:.10g} stands far from all other values in several columns, as a "
+            warn(
+                f"{code:.10g} stands far from all other values in several columns, as a "
                 f"code for a missing value would. If it is one, pass --na {code:.10g}."
             )
 

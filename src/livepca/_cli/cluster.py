@@ -13,6 +13,7 @@ import numpy as np
 from distributed import Client, KilledWorker, LocalCluster
 
 from livepca._cli.advice import announce_empty, warn_of_missing_value_code
+from livepca._cli.console import say, without_repeats
 from livepca._cli.digest import RowsDigest
 from livepca._cli.ingestion import joined, require_distinct
 from livepca._cli.matching import for_learning
@@ -23,7 +24,7 @@ from livepca._cli.table_reader import TableReader
 from livepca._dask.chunks import Chunks
 from livepca._dask.graphs import computed, shared, task
 from livepca._dask.table import DaskTable, require_few_keys, require_no_forgetting
-from livepca._model import Settings, fitting
+from livepca._model import Settings, State, fitting
 from livepca._tables import Features
 from livepca._tables.keys import as_keys
 from livepca._types import Array, Matrix
@@ -51,21 +52,23 @@ class _Job(NamedTuple):
 
     def survey(self, path: Path) -> _Survey:
         reader = deepcopy(self.reader)
-        digest = RowsDigest(batch := reader.whole(path)).hex()
-        warn_of_missing_value_code(batch, reader)
-        weights, key_columns = reader.weights(batch), None
-        batch = for_learning(batch, self.features, self.settings.new_features, reader)
+        with without_repeats(silent=True) as said:  # They are for the client to say.
+            digest = RowsDigest(batch := reader.whole(path)).hex()
+            warn_of_missing_value_code(batch)
+            weights, key_columns = reader.weights(batch), None
+            batch = for_learning(batch, self.features, self.settings.new_features)
         if reader.options.key and not self.settings.streaming:
             others = set(batch.labels.columns).difference(reader.options.key)
             key_columns = replace(batch, values=None, labels=batch.labels.drop(others))
         weight = batch.n_rows if weights is None else float(weights.sum())
         columns = batch.features, batch.empty_features(), batch.values.dtype
-        return _Survey(batch.n_rows, weight, digest, *columns, sorted(reader.said), key_columns)
+        return _Survey(batch.n_rows, weight, digest, *columns, list(said.values()), key_columns)
 
     def cells_and_weights(self, path: Path, names: list[str]) -> tuple[Matrix, Array | None]:
         reader, new_features = deepcopy(self.reader), self.settings.new_features
-        batch = for_learning(reader.whole(path), self.features, new_features, reader)
-        return batch.with_features(names, new_features).values, reader.weights(batch)
+        with without_repeats(silent=True):
+            batch = for_learning(reader.whole(path), self.features, new_features)
+            return batch.with_features(names, new_features).values, reader.weights(batch)
 
 
 @contextmanager
@@ -94,19 +97,19 @@ def local_cluster(**options: Any) -> Any:
     )
 
 
-def fit_files(settings: Settings, reader: TableReader, paths: Sequence[Path]) -> OpenModel:
+def fit_files(settings: Settings, reader: TableReader, paths: Sequence[Path]) -> OpenModel[State]:
     """Fit the rows of all files. `reader` is for the first, which sets the columns."""
     if STDIN in paths:
         raise ValueError("--scheduler needs files that the workers can open, not standard input.")
     require_no_forgetting(settings.halflife, settings.window)
     first = next(reader.batches(paths[0]))
-    silent = deepcopy(reader)
-    silent.features, silent.silent = first.features, True
-    job = shared(_Job(silent, first.as_features(), settings))
+    later = deepcopy(reader)
+    later.features = first.features
+    job = shared(_Job(later, first.as_features(), settings))
     surveys: list[_Survey] = computed([task(_Job.survey, job, path.resolve()) for path in paths])
     require_distinct(digests := [survey.digest for survey in surveys], paths)
     for message in chain.from_iterable(survey.messages for survey in surveys):
-        reader.say_once(message)
+        say(message)
 
     names = list(dict.fromkeys(name for survey in surveys for name in survey.features))
     if first.named and settings.new_features == "error":

@@ -1,8 +1,13 @@
 """Messages, all on stderr so that stdout holds results alone."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from livepca._progress import hidden
+
+_log: ContextVar[tuple[dict[str, str], bool]] = ContextVar("log")
 
 
 def printable(text: str) -> str:
@@ -10,13 +15,27 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
-@hidden()
-def say(message: str) -> None:
-    print(printable(message), file=sys.stderr)
+@contextmanager
+def without_repeats(silent: bool = False) -> Iterator[dict[str, str]]:
+    """Say each message once, or if `silent` not at all. Yield the messages by their topics."""
+    token = _log.set((said := dict[str, str](), silent))
+    try:
+        yield said
+    finally:
+        _log.reset(token)
 
 
-def warn(message: str) -> None:
-    say(f"Warning: {message}")
+def say(message: str, topic: str | None = None) -> None:
+    """Messages with the same `topic` count as repeats, whatever their words."""
+    said, silent = _log.get(({}, False))
+    if (topic or message) not in said and not silent:
+        with hidden():
+            print(printable(message), file=sys.stderr)
+    said.setdefault(topic or message, message)
+
+
+def warn(message: str, topic: str | None = None) -> None:
+    say(f"Warning: {message}", topic)
 
 
 def counted(count: int, noun: str) -> str:

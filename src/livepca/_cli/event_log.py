@@ -8,7 +8,7 @@ from livepca._cli.outputs import result_file
 from livepca._cli.writing import delimited
 from livepca._monitor import MonitorState
 
-_COLUMNS = ["start", "end", "kind", "peak", "features"]
+_COLUMNS = dict.fromkeys(["start", "end", "kind", "peak", "features"], pl.String)
 
 
 class EventLog:
@@ -27,26 +27,18 @@ class EventLog:
 
     def write(self, state: MonitorState) -> None:
         with result_file(self._path, self._inputs) as draft:
-            has_lines = self._resume and self._path.is_file() and self._path.stat().st_size
-            lines = {
-                (line[0], line[2]): line for line in (self._read().rows() if has_lines else ())
-            }
+            lines = {(line[0], line[2]): line for line in self._earlier_lines()}
             for event in state.events_since(self._written.rows - 1):
                 start, end = str(event.start), None if event.end is None else str(event.end)
-                lines[start, event.kind] = (
-                    start,
-                    end,
-                    event.kind,
-                    f"{event.peak:.4g}",
-                    event.summary,
-                )
-            schema = dict.fromkeys(_COLUMNS, pl.String)
-            frame = pl.DataFrame(list(lines.values()), schema, orient="row")
+                line = start, end, event.kind, f"{event.peak:.4g}", event.summary
+                lines[start, event.kind] = line
+            frame = pl.DataFrame(list(lines.values()), _COLUMNS, orient="row")
             draft.write_bytes(b"".join(delimited([frame], ",")))
         self._written, self._resume = state.progress, True
 
-    def _read(self) -> pl.DataFrame:
-        text = self._path.read_bytes()
+    def _earlier_lines(self) -> list[tuple[str | None, ...]]:
+        if not (self._resume and self._path.is_file() and (text := self._path.read_bytes())):
+            return []
         if text.splitlines()[0] != ",".join(_COLUMNS).encode():
             raise ValueError(f"{self._path} is not a list of events; give --events another name.")
-        return pl.read_csv(text, infer_schema=False)
+        return pl.read_csv(text, infer_schema=False).rows()

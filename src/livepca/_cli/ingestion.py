@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from livepca._cli.advice import warn_of_missing_value_code
-from livepca._cli.console import warn
+from livepca._cli.console import say, warn
 from livepca._cli.digest import RowsDigest
 from livepca._cli.matching import for_learning, for_reading
 from livepca._cli.model_file import OpenModel
@@ -39,7 +39,7 @@ def gather(files: Iterable[Batch], reader: TableReader, new_features: str = "err
         keys.append(reader.keys(batch))
         weights.append(reader.weights(batch))
         if batches:
-            batch = for_learning(batch, batches[-1].as_features(), new_features, reader)
+            batch = for_learning(batch, batches[-1].as_features(), new_features)
         elif not batch.named:
             # As in later files, positions count the features alone, and not the labels.
             batch = replace(batch, features=batch.as_features().display_names)
@@ -56,7 +56,7 @@ def whole_table(state: State, reader: TableReader) -> Table:
     """Return the reader's files as one table of the model's features."""
     rows = gather(map(reader.whole, reader.paths), reader, state.settings.new_features)
     keys = None if state.samples.keys is None else rows.keys
-    return for_reading(rows.batch, state, reader).table(keys, rows.weights)
+    return for_reading(rows.batch, state).table(keys, rows.weights)
 
 
 def require_distinct(digests: Sequence[str], sources: Sequence[object]) -> None:
@@ -88,10 +88,14 @@ class Ingestion:
     """
 
     def __init__(
-        self, model: OpenModel, reader: TableReader, on_duplicate: OnDuplicate, live: bool = False
+        self,
+        model: OpenModel[State],
+        reader: TableReader,
+        on_duplicate: OnDuplicate,
+        live: bool = False,
     ) -> None:
         """If `live`, no row waits for the end of the file."""
-        self._live, self._has_warned = live, False
+        self._live = live
         self.model, self.reader, self.on_duplicate = model, reader, on_duplicate
         self.n_learned = 0
         self._before = model.state
@@ -99,13 +103,13 @@ class Ingestion:
         self._source = ""
         self._waiting: list[tuple[Batch, Mask]] = []
         if reader.given.key and model.state.samples.keys is None:
-            reader.say_once("This model keeps no keys, so --key only labels the rows.")
+            say("This model keeps no keys, so --key only labels the rows.")
 
     def add(self, batch: Batch, wanted: Mask | bool = True) -> None:
         """Count a batch as part of the file, and learn its `wanted` rows."""
         self._source = batch.source
         self._digest.update(batch)
-        warn_of_missing_value_code(batch, self.reader)
+        warn_of_missing_value_code(batch)
         wanted = np.full(batch.n_rows, wanted)
         if self._live:
             self._learn_what_can_be(batch, wanted)
@@ -140,15 +144,14 @@ class Ingestion:
             if half := batch.n_rows // 2:
                 self._learn_what_can_be(batch.part(0, half), wanted[:half])
                 self._learn_what_can_be(batch.part(half, batch.n_rows), wanted[half:])
-            elif not self._has_warned:
-                warn(f"{error} Such rows are scored, but not learned.")
-                self._has_warned = True
+            else:
+                warn(f"{error} Such rows are scored, but not learned.", topic="unlearned rows")
 
     def _learn(self, batch: Batch, wanted: Mask) -> None:
         state, reader = self.model.state, self.reader
         keys = None if state.samples.keys is None else reader.keys(batch)
         weights = reader.weights(batch)
-        batch = for_learning(batch, state.features, state.settings.new_features, reader)
+        batch = for_learning(batch, state.features, state.settings.new_features)
         if wanted.any():
             table = batch.table(keys, weights)
             table = table if wanted.all() else table.take_rows(wanted)

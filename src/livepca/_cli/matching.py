@@ -2,9 +2,8 @@
 
 from dataclasses import replace
 
-from livepca._cli.console import counted
+from livepca._cli.console import counted, say
 from livepca._cli.reading.batch import Batch
-from livepca._cli.table_reader import TableReader
 from livepca._errors import listed
 from livepca._model import State
 from livepca._monitor import MonitorState
@@ -12,23 +11,21 @@ from livepca._tables import Features
 from livepca._tables.features import positional_names
 
 
-def for_reading(
-    batch: Batch, state: State | MonitorState, reader: TableReader, may_lack: bool = False
-) -> Batch:
+def for_reading(batch: Batch, state: State | MonitorState, may_lack: bool = False) -> Batch:
     """Return the model's features in its order. Other columns become labels."""
     features, new_features = state.features, state.settings.new_features
-    batch = _with_names(batch, features, new_features, reader)
+    batch = _with_names(batch, features, new_features)
     absent, extra = _differences(batch, features, may_lack or new_features != "error")
     if extra:
-        reader.say_once(f"Set aside, not in the model: {listed(extra, most=20)}.")
+        say(f"Set aside, not in the model: {listed(extra, most=20)}.")
     if absent and may_lack:
-        reader.say_once(f"Not in {batch.source}, so filled in: {listed(absent)}.")
+        say(f"Not in {batch.source}, so filled in: {listed(absent)}.")
     return batch.setting_aside(extra).with_features(features.display_names, new_features)
 
 
-def for_learning(batch: Batch, features: Features, new_features: str, reader: TableReader) -> Batch:
+def for_learning(batch: Batch, features: Features, new_features: str) -> Batch:
     """Return these features in their order, and then any new ones that `new_features` allows."""
-    batch = _with_names(batch, features, new_features, reader)
+    batch = _with_names(batch, features, new_features)
     _, extra = _differences(batch, features, new_features != "error")
     if extra and new_features == "error":
         empty = set(batch.empty_features())
@@ -40,7 +37,7 @@ def for_learning(batch: Batch, features: Features, new_features: str, reader: Ta
     return batch.with_features([*features.display_names, *extra], new_features)
 
 
-def _with_names(batch: Batch, features: Features, new_features: str, reader: TableReader) -> Batch:
+def _with_names(batch: Batch, features: Features, new_features: str) -> Batch:
     """Where either side has no names, give the file's columns the model's, by position."""
     named, count = features.names is not None, len(batch.features)
     if batch.named and named:
@@ -52,7 +49,7 @@ def _with_names(batch: Batch, features: Features, new_features: str, reader: Tab
             "Check --exclude and --transpose, here and in the fit."
         )
     if named:
-        reader.say_once(f"{batch.source} has no column names; matching them by position.")
+        say(f"{batch.source} has no column names; matching them by position.")
     names = features.display_names if named else positional_names(count)
     # A label may be called x0 too, by its place in the file.
     relabelled = {name: f"{name}_label" for name in set(batch.labels.columns).intersection(names)}

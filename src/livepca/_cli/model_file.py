@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
-from typing import Literal
+from typing import Any, Generic, Literal, TypeVar
 
 from livepca import _file
 from livepca._cli.console import counted, say
@@ -13,6 +13,7 @@ from livepca._model import State
 from livepca._monitor import MonitorState
 
 Origin = Literal["fit", "update"]
+S = TypeVar("S", State, MonitorState)
 
 _SECTION = "command_line"
 _REMEMBERED_FILES = 1000
@@ -43,43 +44,29 @@ class Notes:
 
 
 @dataclass
-class OpenModel:
+class OpenModel(Generic[S]):
     """A model file while a command works on it. An update assigns a new `state`."""
 
-    state: State
+    state: S
     notes: Notes = field(default_factory=Notes)
 
-    def save(
-        self, path: Path, origin: Origin | None, sources: Sequence[Path] = (), quiet: bool = False
-    ) -> None:
+    def save(self, path: Path, origin: Origin | None, sources: Sequence[Path] = ()) -> None:
         """Write the file, which nobody may read who cannot read the models at `sources`."""
-        state, notes = self.state.solved(), self.notes
+        state, notes = self.state, self.notes
         # A column that was left out of one file or model may have come in through another.
         features = set(() if state.features.names is None else state.features.names)
         notes.exclude = [name for name in notes.exclude if name not in features]
         notes.removed = [name for name in notes.removed if name not in features]
         entries = {**state.notes, _file.ORIGIN: origin, _SECTION: asdict(notes)}
-        self.state = _file.save(state._replace(notes=entries), path, sources)
-        if not quiet:
-            say(f"Wrote {path}: {summary(state)}.")
+        if isinstance(state, MonitorState):
+            _file.save_monitor(state._replace(notes=entries), path)
+        else:
+            self.state = _file.save(state.solved()._replace(notes=entries), path, sources)
+        say(f"Wrote {path}: {summary(self.state)}.")
 
 
-@dataclass
-class OpenMonitor:
-    """The same for a monitor."""
-
-    state: MonitorState
-    notes: Notes = field(default_factory=Notes)
-
-    def save(self, path: Path, origin: Origin | None, quiet: bool = False) -> None:
-        entries = {**self.state.notes, _file.ORIGIN: origin, _SECTION: asdict(self.notes)}
-        _file.save_monitor(self.state._replace(notes=entries), path)
-        if not quiet:
-            say(f"Wrote {path}: {summary(self.state)}.")
-
-
-def open_model(path: Path, *, to_change: bool = False) -> OpenModel:
-    if isinstance(opened := open_any(path, to_change=to_change), OpenMonitor):
+def open_model(path: Path, *, to_change: bool = False) -> OpenModel[State]:
+    if isinstance((opened := open_any(path, to_change=to_change)).state, MonitorState):
         raise ValueError(
             f"{path} holds a monitor, which only monitor, report and info can use. "
             "Fit another model without --monitor."
@@ -87,13 +74,13 @@ def open_model(path: Path, *, to_change: bool = False) -> OpenModel:
     return opened
 
 
-def open_any(path: Path, *, to_change: bool = False) -> OpenModel | OpenMonitor:
+def open_any(path: Path, *, to_change: bool = False) -> OpenModel[Any]:
     """Load a model: with its components worked out or, `to_change` it, with its codes in memory."""
     state = _file.load(path)
     stored = state.notes.get(_SECTION, {})
     notes = Notes(**{f.name: stored[f.name] for f in fields(Notes) if f.name in stored})
     if isinstance(state, MonitorState):
-        return OpenMonitor(state, notes)
+        return OpenModel(state, notes)
     return OpenModel(_file.in_memory(state) if to_change else state.solved(), notes)
 
 
@@ -104,7 +91,7 @@ def updating(
     force: bool = False,
     data: Sequence[Path] = (),
     other_models: Sequence[Path] = (),
-) -> Iterator[OpenModel]:
+) -> Iterator[OpenModel[State]]:
     """Load a model, and save it if the block succeeds, holding the lock throughout."""
     path.stat()  # A mistyped name should leave no lock file behind.
     target = output or path

@@ -2,17 +2,15 @@
 
 import signal
 import threading
-import time
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
-from types import TracebackType
 from typing import Any, Self, TypeVar
 
-from livepca._cli.console import warn
-from livepca._cli.model_file import OpenModel, OpenMonitor
+from livepca._cli.console import warn, without_repeats
+from livepca._cli.model_file import OpenModel
 
 T = TypeVar("T")
 
@@ -59,39 +57,37 @@ class Signals:
             raise KeyboardInterrupt
 
 
-class Checkpoints:
-    """Saves the latest model from a thread: each second at first, and later each minute."""
+@contextmanager
+def checkpoints(path: Path) -> Iterator[Callable[[OpenModel[Any]], None]]:
+    """Yield a function to offer the model to. A thread saves the latest, ever less often.
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._latest: OpenModel | OpenMonitor | None = None
-        self._stop, self._thread = (
-            threading.Event(),
-            threading.Thread(target=self._run, daemon=True),
-        )
+    If the command fails, what it learned until then is still saved.
+    """
+    latest: OpenModel[Any] | None = None
 
-    def offer(self, model: OpenModel | OpenMonitor) -> None:
-        self._latest = replace(model, notes=deepcopy(model.notes))
+    def offer(model: OpenModel[Any]) -> None:
+        nonlocal latest
+        latest = replace(model, notes=deepcopy(model.notes))
 
-    def __enter__(self) -> Self:
-        self._thread.start()
-        return self
-
-    def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
-        """If the command has failed, what it learned until then is still saved."""
-        self._stop.set()
-        self._thread.join()
-        if error is not None and self._latest is not None:
-            self._latest.save(self._path, None)
-
-    def _run(self) -> None:
-        started, saved = time.monotonic(), None
-        while not self._stop.wait(
-            min(1 + (time.monotonic() - started) / 20, _LONGEST_UNSAVED_SECONDS)
-        ):
-            if (latest := self._latest) is not None and latest is not saved:
+    def keep_saving() -> None:
+        pause, saved = 1.0, None
+        while not stop.wait(pause):
+            pause = min(1.05 * pause, _LONGEST_UNSAVED_SECONDS)
+            if (model := latest) is not None and model is not saved:
                 try:
-                    latest.save(self._path, None, quiet=True)
-                    saved = latest
+                    with without_repeats(silent=True):
+                        model.save(path, None)
+                    saved = model
                 except OSError as error:
-                    warn(f"could not save {self._path}, and will try again: {error}.")
+                    warn(f"could not save {path}, and will try again: {error}.")
+
+    stop, thread = threading.Event(), threading.Thread(target=keep_saving, daemon=True)
+    thread.start()
+    try:
+        yield offer
+        latest = None
+    finally:
+        stop.set()
+        thread.join()
+        if latest is not None:
+            latest.save(path, None)

@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from livepca._cli.console import printable, say
-from livepca._cli.model_file import Notes, OpenModel, OpenMonitor
+from livepca._cli.console import printable, say, warn
+from livepca._cli.model_file import Notes, OpenModel
 from livepca._cli.options import Reading, is_pipe
 from livepca._cli.reading.batch import Batch, as_text, stacked
 from livepca._cli.reading.files import read_file
@@ -17,6 +18,7 @@ from livepca._cli.reading.names import Expected, folded
 from livepca._cli.reading.numbers import decimal_mark, parse_numbers
 from livepca._cli.reading.reshaping import refuse_long
 from livepca._errors import listed
+from livepca._model import State
 from livepca._progress import tracked
 from livepca._types import Array
 
@@ -30,7 +32,7 @@ class TableReader:
         self,
         paths: Sequence[Path],
         given: Reading,
-        model: OpenModel | OpenMonitor | None = None,
+        model: OpenModel[Any] | None = None,
         learning: bool = True,
         lenient: bool = False,
     ) -> None:
@@ -50,12 +52,10 @@ class TableReader:
         if model is not None:
             self.features = model.state.features.display_names
             self._closed = not learning and model.state.features.names is not None
-        if isinstance(model, OpenModel) and (keys := model.state.samples.keys) is not None:
-            self.key_parser.kind = key_kind(keys.array)
+            if isinstance(model.state, State) and (keys := model.state.samples.keys) is not None:
+                self.key_parser.kind = key_kind(keys.array)
         self._unseen = {*given.exclude, *given.include}
         self._files_left = len(paths)
-        self.said: set[str] = set()
-        self.silent = False  # A worker's reader only gathers its messages, for the client to say.
 
     def batches(self, path: Path, live: bool = False) -> Iterator[Batch]:
         """Yield one file's rows; with `live`, those from a pipe as soon as they arrive."""
@@ -69,9 +69,7 @@ class TableReader:
         shown = tracked(batches, f"rows of {printable(path.name)}", size=lambda batch: batch.n_rows)
         for number, batch in enumerate(shown):
             if not batch.labels.width and (np.diff(batch.rows) > 1).any():
-                self.say_once(
-                    f"{batch.source}: passed over empty rows; write NA in one to keep it."
-                )
+                say(f"{batch.source}: passed over empty rows; write NA in one to keep it.")
             batch = batch.setting_aside(aside)
             if number == 0:
                 self._check_columns(batch)
@@ -91,7 +89,7 @@ class TableReader:
         if name is None:
             return None
         if name not in batch.labels:
-            self.say_once(f"Warning: {batch.source} has no column {name!r}; its rows weigh 1.")
+            warn(f"{batch.source} has no column {name!r}; its rows weigh 1.")
             return np.ones(batch.n_rows)
         cells = batch.labels[name].cast(pl.String)
         mark = self.options.decimal or decimal_mark(cells, batch.source)
@@ -130,11 +128,6 @@ class TableReader:
             return None
         return columns.select(pl.concat_str(pl.all().fill_null(""), separator=" ")).to_numpy()[:, 0]
 
-    def say_once(self, message: str) -> None:
-        if message not in self.said and not self.silent:
-            say(message)
-        self.said.add(message)
-
     def remember(self, notes: Notes) -> None:
         """Write into `notes` the options that describe the columns just learned."""
         options = self.options
@@ -168,11 +161,9 @@ class TableReader:
                 "Check --separator, --decimal and --header, or name a column with --include."
             )
         if batch.labels.width:
-            self.say_once(f"Set aside, not features: {listed(batch.labels.columns, most=20)}.")
+            say(f"Set aside, not features: {listed(batch.labels.columns, most=20)}.")
             if not batch.named and pl.String in batch.labels.dtypes:
-                self.say_once(
-                    f"Warning: {batch.source} seems to have no header; if it has, pass --header 1."
-                )
+                warn(f"{batch.source} seems to have no header; if it has, pass --header 1.")
 
 
 def _with_remembered(given: Reading, notes: Notes) -> Reading:

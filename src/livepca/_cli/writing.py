@@ -80,13 +80,11 @@ def write_results(results: Iterable[Result], path: Path | None, inputs: Sequence
 def _frames(results: Iterable[Result]) -> Iterator[pl.DataFrame]:
     """Every frame with the columns of the first, since files may differ in their labels."""
     names: list[str] = []
-    dropped: set[str] = set()
     for frame in map(Result.frame, results):
         names = names or frame.columns
         if frame.columns != names:
-            if lost := sorted(set(frame.columns).difference(names, dropped)):
+            if lost := sorted(set(frame.columns).difference(names)):
                 warn(f"the first file lacks {listed(lost)}, so the output does too.")
-                dropped.update(lost)
             empty = pl.Series([None] * frame.height, dtype=pl.String)
             frame = pl.DataFrame([frame.get_column(n, default=empty.alias(n)) for n in names])
         yield frame

@@ -15,7 +15,7 @@ from livepca._cli.reading.batch import Batch
 from livepca._cli.reading.names import respelled
 from livepca._cli.table_reader import TableReader
 from livepca._errors import listed
-from livepca._model import updates
+from livepca._model import State, updates
 from livepca._stores.summary import keeps_no_samples
 
 
@@ -82,7 +82,7 @@ def _position(name: str, known: list[str]) -> int:
     raise ValueError(f"The model has no feature {name!r}; it has {listed(known)}.")
 
 
-def _for_new_columns(opened: OpenModel) -> OpenModel:
+def _for_new_columns(opened: OpenModel[State]) -> OpenModel[State]:
     """Return the model without the notes that do not apply to a file of further columns.
 
     Removed features may return, the samples keep their weights, and an excluded position such as
@@ -103,7 +103,9 @@ def _by_columns(files: list[Batch], n_samples: int) -> list[list[Batch]]:
     return list(blocks.values())
 
 
-def _add_block(opened: OpenModel, files: list[Batch], reader: TableReader, grow: bool) -> None:
+def _add_block(
+    opened: OpenModel[State], files: list[Batch], reader: TableReader, grow: bool
+) -> None:
     state = opened.state
     if state.samples.keys is None and reader.options.key:
         raise ValueError(
@@ -114,13 +116,13 @@ def _add_block(opened: OpenModel, files: list[Batch], reader: TableReader, grow:
     batch = rows.batch
     if rows.keys is None:
         _check_row_order(opened, batch)
-    warn_of_missing_value_code(batch, reader)
+    warn_of_missing_value_code(batch)
     opened.state = updates.add_features(state, batch.table(rows.keys), grow)
     if (lacking := state.n_samples - batch.n_rows) > 0:
         say(f"{batch.source} lacks {counted(lacking, 'sample')}, whose new values are unknown.")
 
 
-def _check_row_order(opened: OpenModel, batch: Batch) -> None:
+def _check_row_order(opened: OpenModel[State], batch: Batch) -> None:
     """Refuse rows that go by position if a label column shows that their order has changed."""
     if batch.n_rows != opened.state.n_samples:
         return  # The model's own refusal says more.

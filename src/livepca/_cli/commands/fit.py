@@ -2,7 +2,6 @@
 
 from contextlib import ExitStack
 from itertools import chain
-from pathlib import Path
 from typing import Annotated, Literal
 
 import numpy as np
@@ -17,7 +16,7 @@ from livepca._cli.advice import (
 from livepca._cli.console import counted, say, warn
 from livepca._cli.digest import label_digests
 from livepca._cli.ingestion import Ingestion, gather
-from livepca._cli.model_file import OpenModel, OpenMonitor, creating
+from livepca._cli.model_file import OpenModel, creating
 from livepca._cli.options import (
     DEFAULT_ALPHA,
     DEFAULT_READING,
@@ -34,7 +33,7 @@ from livepca._cli.patterns import expanded
 from livepca._cli.table_reader import TableReader
 from livepca._extras import needs_extra
 from livepca._model import Settings, State, fitting, updates
-from livepca._monitor import MonitorSettings
+from livepca._monitor import MonitorSettings, MonitorState
 from livepca._monitor import updates as monitoring
 
 DEFAULT_SHARE = 0.95
@@ -92,26 +91,21 @@ def fit(
         With --monitor, a column to watch through its steps and not its level; may be repeated.
         By default fit decides.
     """
+    data = expanded(data)
     if monitor:
-        if (
-            components
-            or no_center
-            or whiten
-            or streaming
-            or window
-            or scheduler
-            or reading.weights
-            or rank != "auto"
-        ):
+        shaping = components, no_center, whiten, streaming, window, scheduler, reading.weights
+        if any(shaping) or rank != "auto":
             raise ValueError(
                 "--monitor takes no -k, --rank, --no-center, --whiten, --streaming, --window, "
                 "--weights or --scheduler."
             )
         alpha = DEFAULT_ALPHA if alpha is None else alpha
         chosen = None if drifting is None else tuple(drifting)
-        _fit_monitor(
-            MonitorSettings(alpha, False, halflife, chosen), expanded(data), output, force, reading
-        )
+        with creating(output, force, data, "fit"):
+            reader = TableReader(data, reading, lenient=True)
+            _fit_monitor(MonitorSettings(alpha, False, halflife, chosen), reader).save(
+                output, "fit"
+            )
         return
     if alpha is not None or drifting is not None:
         raise ValueError("--alpha and --drifting describe a monitor; add --monitor.")
@@ -127,7 +121,6 @@ def fit(
         window=window,
         signs="largest" if streaming else "stable",
     )
-    data = expanded(data)
     with creating(output, force, data, "fit"), ExitStack() as stack:
         reader = TableReader(data if scheduler is None else data[:1], reading)
         if scheduler is None:
@@ -145,24 +138,20 @@ def fit(
         opened.save(output, "fit")
 
 
-def _fit_monitor(
-    settings: MonitorSettings, data: list[Path], output: Path, force: bool, reading: Reading
-) -> None:
-    with creating(output, force, data, "fit"):
-        reader = TableReader(data, reading, lenient=True)
-        batch = gather(map(reader.whole, data), reader).batch
-        warn_of_missing_value_code(batch, reader)
-        opened = OpenMonitor(monitoring.fit(settings, batch.table(reader.times(batch))))
-        for finding in opened.state.findings:
-            say(str(finding))
-        reader.remember(opened.notes)
-        opened.save(output, "fit")
+def _fit_monitor(settings: MonitorSettings, reader: TableReader) -> OpenModel[MonitorState]:
+    batch = gather(map(reader.whole, reader.paths), reader).batch
+    warn_of_missing_value_code(batch)
+    opened = OpenModel(monitoring.fit(settings, batch.table(reader.times(batch))))
+    for finding in opened.state.findings:
+        say(str(finding))
+    reader.remember(opened.notes)
+    return opened
 
 
-def _fit_whole(settings: Settings, reader: TableReader) -> OpenModel:
+def _fit_whole(settings: Settings, reader: TableReader) -> OpenModel[State]:
     rows = gather(map(reader.whole, reader.paths), reader, settings.new_features)
     batch = rows.batch
-    warn_of_missing_value_code(batch, reader)
+    warn_of_missing_value_code(batch)
     warn_of_glitches(batch)
     if batch.named and settings.new_features == "error":
         batch = batch.setting_aside(announce_empty(batch.empty_features(), len(batch.features)))
@@ -175,7 +164,7 @@ def _fit_whole(settings: Settings, reader: TableReader) -> OpenModel:
     return opened
 
 
-def _fit_stream(settings: Settings, reader: TableReader) -> OpenModel:
+def _fit_stream(settings: Settings, reader: TableReader) -> OpenModel[State]:
     files = map(reader.batches, reader.paths)
     first = next(batches := next(files))
     opened = OpenModel(fitting.fit(settings, first.table(weights=reader.weights(first))))

@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 from livepca._cli.model_file import Notes, OpenModel, open_model, updating
 from livepca._cli.options import CreatedModel, Force
-from livepca._model import merging
+from livepca._model import State, merging
 
 
 def merge(
@@ -47,7 +47,7 @@ def _pool_options(ours: Notes, theirs: Notes) -> None:
     ours.na = sorted({*ours.na, *theirs.na})
 
 
-def _join_histories(opened: OpenModel, other: OpenModel, path: Path) -> None:
+def _join_histories(opened: OpenModel[State], other: OpenModel[State], path: Path) -> None:
     if opened.state.samples.keys is None and set(opened.notes.learned) & set(other.notes.learned):
         raise ValueError(
             f"{path} has learned a file that an earlier model has too; its rows would count twice."
@@ -55,7 +55,7 @@ def _join_histories(opened: OpenModel, other: OpenModel, path: Path) -> None:
     opened.notes.record_files(other.notes.learned)
 
 
-def _compare_row_orders(opened: OpenModel, other: OpenModel, path: Path) -> None:
+def _compare_row_orders(opened: OpenModel[State], other: OpenModel[State], path: Path) -> None:
     for name, digest in other.notes.row_order.items():
         if opened.notes.row_order.get(name, digest) != digest:
             raise ValueError(

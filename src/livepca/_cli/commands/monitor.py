@@ -7,7 +7,7 @@ from pathlib import Path
 
 from livepca._cli.console import counted, say, warn
 from livepca._cli.event_log import EventLog
-from livepca._cli.model_file import OpenMonitor, open_any
+from livepca._cli.model_file import open_any
 from livepca._cli.options import (
     DEFAULT_READING,
     Alpha,
@@ -18,9 +18,11 @@ from livepca._cli.options import (
     is_pipe,
 )
 from livepca._cli.outputs import locked
-from livepca._cli.running import Checkpoints, Signals
-from livepca._cli.scoring import InTime, RowByRow, Scorer
+from livepca._cli.running import Signals, checkpoints
+from livepca._cli.scoring import Scorer
+from livepca._cli.table_reader import TableReader
 from livepca._cli.writing import Result, write_results
+from livepca._monitor import MonitorState
 
 ALARM_STATUS = 3
 
@@ -54,23 +56,23 @@ def monitor(
     model.stat()  # A mistyped name should leave no lock file behind.
     with locked(model) if learn else nullcontext(), signals if live else nullcontext():
         opened = open_any(model, to_change=learn)
-        if isinstance(opened, OpenMonitor):
-            log = EventLog(events, [model, *data], opened.state, live or learn) if events else None
-            scorer: Scorer = InTime(opened, data, reading, alpha, learn, log)
-        elif events is None:
-            scorer = RowByRow(opened, data, reading, alpha, learn)
-        else:
+        is_monitor = isinstance(opened.state, MonitorState)
+        if events and not is_monitor:
             raise ValueError(f"{model} judges each row alone; --events needs fit --monitor.")
-        with Checkpoints(model) as checkpoints:
+        log = EventLog(events, [model, *data], opened.state, live or learn) if events else None
+        grows = learn and (is_monitor or opened.state.settings.new_features != "error")
+        reader = TableReader(data, reading, opened, learning=grows, lenient=is_monitor)
+        scorer = Scorer(opened, reader, alpha, learn, log)
+        with checkpoints(model) as offer:
 
             def results() -> Iterator[Result]:
                 for path in data:
-                    batches = scorer.reader.batches(path, live=True)
+                    batches = reader.batches(path, live=True)
                     batches = signals.until_stopped(batches) if live else batches
                     for result in scorer.results(batches, is_pipe(path)):
                         yield result
                         if live and learn:
-                            checkpoints.offer(opened)
+                            offer(opened)
 
             # There may be none, if an earlier run saw every row or a signal came first.
             if first := next(rest := results(), None):

@@ -47,9 +47,7 @@ def report(
         opened = open_any(model)
         state, source = opened.state, ", ".join(path.name for path in data)
         reader = TableReader(data, reading, opened, False, lenient=isinstance(state, MonitorState))
-        batches = (
-            for_reading(batch, state, reader) for batch in dense_chunks(reader.all_batches())
-        )
+        batches = (for_reading(batch, state) for batch in dense_chunks(reader.all_batches()))
         if isinstance(state, MonitorState):
             record = None
             if data:

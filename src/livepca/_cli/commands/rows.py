@@ -99,7 +99,7 @@ def _opened(
 
 
 def _matched(state: State, reader: TableReader, may_lack: bool = False) -> Iterator[Batch]:
-    return (for_reading(batch, state, reader, may_lack) for batch in reader.all_batches(live=True))
+    return (for_reading(batch, state, may_lack) for batch in reader.all_batches(live=True))
 
 
 def _coded(batch: Batch, codes: Array) -> Result:
@@ -135,7 +135,7 @@ def _walked(state: State, reader: TableReader, step: int) -> Iterator[Result]:
                     f"The model has learned {counted(held, 'row')} of {batch.source}, so their "
                     "codes would look ahead. Start from a model of the earlier rows alone."
                 )
-            table = for_learning(batch, state.features, new_features, reader).table(keys)
+            table = for_learning(batch, state.features, new_features).table(keys)
             state, codes = coding.walk_forward(state, table, step)
             yield _coded(batch, codes)
 

@@ -30,7 +30,6 @@ class Grid:
         self.features: list[int] = []
         self.labels: list[int] = []
         self.blanks: list[int] = []
-        self._has_warned = False
 
     def batches(self, blocks: Iterable[Cells]) -> Iterator[Batch]:
         blocks = (cells for cells in map(_without_empty_rows, blocks) if len(cells.rows))
@@ -107,12 +106,8 @@ class Grid:
         row, at = map(int, np.argwhere(strays)[0])
         word, name = cells.frame.item(row, self.features[at]), self.names[self.features[at]]
         if self.expected.lenient:
-            if not self._has_warned:
-                warn(
-                    f"{self.source}: cells that are not numbers are unknown, "
-                    f"such as {word[:60]!r} in {name!r}."
-                )
-            self._has_warned = True
+            cause = f"{self.source}: cells that are not numbers are unknown"
+            warn(f"{cause}, such as {word[:60]!r} in {name!r}.", topic=cause)
             return
         advice = "Correct it, name it with --na if it means missing, or --exclude the column."
         if looks_numeric(word.strip()):

@@ -20,7 +20,7 @@ def sections(
 def _whole(
     pieces: Iterable[str], header: Header, separator: str, source: str
 ) -> Iterator[tuple[Header, str]]:
-    has_warned, kept = False, list[str]()
+    kept = list[str]()
     for piece in pieces:
         names = set(header.names or ()) - {""}
         probe = max(names, key=len, default="\n")
@@ -34,11 +34,8 @@ def _whole(
             if not is_header and header.fits(cells):
                 kept.append(line)
                 continue
-            if not has_warned:
-                warn(
-                    f"{source}: passing over cut lines and repeated headers, such as {line[:60]!r}."
-                )
-            has_warned = True
+            cause = f"{source}: passing over cut lines and repeated headers"
+            warn(f"{cause}, such as {line[:60]!r}.", topic=cause)
             if is_header and len(cells) >= header.width and cells != header.names:
                 yield header, "\n".join([*kept, ""])
                 header, kept = Header(cells, len(cells), 0), []
