@@ -296,3 +296,74 @@ def test_a_long_table_whose_sensors_report_at_their_own_times(run):
 def test_empty_cells_at_the_ends_of_lines_between_tabs(read):
     values = read("a\tb\n\t5.5\n6\t7\n8\t\n\t9\n").values
     np.testing.assert_array_equal(values, [[np.nan, 5.5], [6, 7], [8, np.nan], [np.nan, 9]])
+
+
+def in_groups(label, summary, size=4, labels=IDS, values=VALUES):
+    """A table with a row of `summary` after every `size` samples."""
+    starts = range(0, len(values), size)
+    parts = ((labels[at : at + size], values[at : at + size]) for at in starts)
+    rows = (lines(names, v) + lines([label], [summary(v, axis=0).round(2)]) for names, v in parts)
+    return "id,a,b,c\n" + "".join(rows)
+
+
+@pytest.mark.parametrize("block_bytes", [150, 1 << 20])
+@pytest.mark.parametrize("labels", [IDS, DAYS, NAMES])
+@pytest.mark.parametrize("size", [1, 2, 4])
+@pytest.mark.parametrize(
+    ("label", "summary"), [("Subtotal", np.sum), ("North Total", np.sum), ("Average", np.mean)]
+)
+def test_labelled_subtotals_are_passed_over(
+    read, monkeypatch, capsys, block_bytes, labels, size, label, summary
+):
+    monkeypatch.setattr(text, "BLOCK_BYTES", block_bytes)
+    grand = closing(**{"Grand Total": VALUES.sum(0)})
+    np.testing.assert_array_equal(
+        read(in_groups(label, summary, size, labels) + grand).values, VALUES
+    )
+    assert f"from row {size + 2} ('{label}'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("content", "row"),
+    [
+        (in_groups("", np.sum), 6),
+        (in_groups("Q", np.sum, 3), 5),
+        (in_groups("Both", np.sum, 2), 4),
+        (in_groups("Total", lambda v, axis: np.r_[v.sum(axis)[:2], 7]), 6),
+        (in_groups("Total", np.sum).replace("s5,", "Total SA,"), 8),
+        (NAMED + lines([""], [VALUES.mean(0).round(2)]), 14),
+        (DATED + lines([""], [VALUES.mean(0)]), 14),
+        ("a,b,c\n" + lines([], [*VALUES, *np.round([VALUES.mean(0), VALUES.std(0)], 3)]), 14),
+    ],
+)
+def test_other_rows_that_add_up_are_refused(read, content, row):
+    with pytest.raises(ValueError, match=f"row {row} seems to sum up"):
+        read(content)
+    assert read(content, rows=":99").n_rows == content.count("\n") - 1
+
+
+SAMPLES = {
+    "sparse counts": lambda rng, shape: rng.negative_binomial(0.05, 0.1, shape),
+    "ratings": lambda rng, shape: rng.integers(1, 6, shape),
+    "a ramp": lambda rng, shape: np.outer(range(shape[0]), rng.integers(9, 999, shape[1])),
+    "held after zeros": lambda rng, shape: np.outer(np.arange(shape[0]) > 1, rng.random(shape[1])),
+    "rank two": lambda rng, shape: (
+        rng.normal(size=(shape[0], 2)) @ rng.normal(size=(2, shape[1]))
+    ).round(3),
+}
+
+
+@pytest.mark.parametrize("kind", SAMPLES)
+@pytest.mark.parametrize("shape", [(7, 3), (30, 5), (3000, 20)])
+@pytest.mark.parametrize("label", ["s{}", "Population {} total"])
+def test_samples_that_nearly_add_up_by_chance_stay(read, kind, shape, label):
+    labels = [label.format(at) for at in range(shape[0])]
+    header = "id," + ",".join(f"c{at}" for at in range(shape[1])) + "\n"
+    for seed in range(3):
+        values = SAMPLES[kind](np.random.default_rng(seed), shape)
+        np.testing.assert_array_equal(read(header + lines(labels, values)).values, values)
+
+
+def test_a_transposed_feature_may_be_the_sum_of_others(read):
+    content = in_groups("Total", np.sum).replace("Total", "Total A", 1).replace("Total,", "B,", 1)
+    assert "Total A" in read(content, transpose=True).features

@@ -19,7 +19,7 @@ _COMMANDS = {
     "fit": "fit",
     "add-features": "features",
     "add-samples": "samples",
-    "refine": "refine",
+    "refine": "samples",
     "remove-features": "features",
     "remove-samples": "samples",
     "merge": "merge",

@@ -142,8 +142,8 @@ class Ingestion:
             self._learn(batch, wanted)
         except ValueError as error:
             if half := batch.n_rows // 2:
-                self._learn_what_can_be(batch.part(0, half), wanted[:half])
-                self._learn_what_can_be(batch.part(half, batch.n_rows), wanted[half:])
+                self._learn_what_can_be(batch.take(slice(0, half)), wanted[:half])
+                self._learn_what_can_be(batch.take(slice(half, batch.n_rows)), wanted[half:])
             else:
                 warn(f"{error} Such rows are scored, but not learned.", topic="unlearned rows")
 

@@ -56,7 +56,7 @@ class Scorer:
         for whole, repeats in _with_repeats(batches, self.model.notes if adapts else Notes()):
             start = 0
             while start < whole.n_rows:
-                batch = whole.part(start, start := start + (due if adapts else whole.n_rows))
+                batch = whole.take(slice(start, start := start + (due if adapts else whole.n_rows)))
                 matched = for_reading(batch, self._judge)
                 scores = monitor(self._judge, matched.table(), alpha)
                 if ingestion:
@@ -127,7 +127,7 @@ def _with_repeats(batches: Iterable[Batch], notes: Notes) -> Iterator[tuple[Batc
         start = 0
         while start < whole.n_rows:
             seen = max(notes.streams.get(name, 0) - count, 0)
-            batch = whole.part(start, start := start + (seen or _ROWS_AT_ONCE))
+            batch = whole.take(slice(start, start := start + (seen or _ROWS_AT_ONCE)))
             count += batch.n_rows
             notes.streams[name] = max(count, notes.streams.get(name, 0))
             yield batch, seen > 0

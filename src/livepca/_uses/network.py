@@ -1,6 +1,5 @@
 """The paper's network: the weights and biases of a linear auto-associator."""
 
-import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +9,7 @@ from livepca._linalg.device import same_kind, to_host, to_numpy
 from livepca._model import State
 from livepca._tables import Features, as_table
 from livepca._types import EPS, Array, Indices, Matrix
+from livepca._uses import export
 
 _REFILLS = 16
 """How often `recode` refills new features from the codes. No error grows by a larger factor."""
@@ -68,17 +68,8 @@ class Network:
             patterns[~shared, -1] += self.w2[~shared]
         return same_kind(codes, _layer(older._as_codes(codes), layer[:, :-1], layer[:, -1]))
 
-    def to_onnx(self, path: str | os.PathLike[str]) -> None:
-        """Write the network as an ONNX file."""
-        from livepca._uses.export import to_onnx
-
-        to_onnx(self, path)
-
-    def to_torch(self) -> Any:
-        """Return the network as a trainable PyTorch module."""
-        from livepca._uses.export import to_torch
-
-        return to_torch(self)
+    to_onnx = export.to_onnx
+    to_torch = export.to_torch
 
     def _as_codes(self, codes: Any) -> Matrix:
         table = as_table(codes, keyed=False)

@@ -9,7 +9,6 @@ from livepca._cli.console import say
 from livepca._cli.model_file import open_model
 from livepca._cli.options import ModelFile
 from livepca._cli.outputs import result_file
-from livepca._uses.export import to_onnx
 from livepca._uses.network import network
 
 
@@ -33,5 +32,5 @@ def export(
         raise ValueError(f"export writes ONNX, so the name must end in .onnx, unlike {output}.")
     older = None if align_to is None else network(open_model(align_to).state)
     with result_file(output, [model], [model]) as scratch:
-        to_onnx(network(open_model(model).state, align_to=older), scratch)
+        network(open_model(model).state, align_to=older).to_onnx(scratch)
     say(f"Wrote {output}.")

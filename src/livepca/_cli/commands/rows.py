@@ -145,8 +145,8 @@ def _in_steps(batches: Iterable[Batch], step: int) -> Iterator[Batch]:
     rest: list[Batch] = []
     for batch in batches:
         joined = stacked([*rest, batch])
-        is_ready = np.arange(joined.n_rows) < joined.n_rows // step * step
-        rest = [] if is_ready.all() else [joined.where(~is_ready)]
-        if is_ready.any():
-            yield joined.where(is_ready)
+        cut = joined.n_rows // step * step
+        rest = [joined.take(slice(cut, None))] if cut < joined.n_rows else []
+        if cut:
+            yield joined.take(slice(cut))
     yield from rest

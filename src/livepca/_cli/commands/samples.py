@@ -1,7 +1,7 @@
-"""`livepca add-samples` and `livepca remove-samples`."""
+"""`livepca add-samples`, `remove-samples` and `refine`: updates that read rows."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 import polars as pl
@@ -11,12 +11,14 @@ from livepca._cli.ingestion import Ingestion, OnDuplicate, whole_table
 from livepca._cli.model_file import updating
 from livepca._cli.options import (
     DEFAULT_READING,
+    Components,
     DataFiles,
     Force,
     ModelFile,
     NewFeatures,
     NewModel,
     Reading,
+    count_or_share,
 )
 from livepca._cli.table_reader import TableReader
 from livepca._model import State, fitting, updates
@@ -102,3 +104,32 @@ def _samples_named(names: list[str], state: State, reader: TableReader) -> Array
     if not all(map(str.isdecimal, names)):
         raise ValueError("The model has no keys, so name its samples by position, from 0.")
     return np.array([int(name) for name in names])
+
+
+def refine(
+    model: ModelFile,
+    data: DataFiles,
+    /,
+    *,
+    components: Components = None,
+    rank: int | Literal["auto", "full"] | None = None,
+    output: NewModel = None,
+    force: Force = False,
+    reading: Reading = DEFAULT_READING,
+) -> None:
+    """Reach the result of a fresh fit, given the model's whole table again.
+
+    Example: `livepca refine plant.pca everything.csv`
+
+    Parameters
+    ----------
+    components
+        A new count, share of variance, or auto.
+    rank
+        A new number of directions to carry.
+    """
+    wanted = None if components is None else count_or_share(components)
+    changes = {k: v for k, v in {"n_components": wanted, "rank": rank}.items() if v is not None}
+    with updating(model, output, force, data) as opened:
+        table = whole_table(opened.state, TableReader(data, reading, opened))
+        opened.state = fitting.refine(fitting.reconfigure(opened.state, **changes), table)

@@ -10,7 +10,7 @@ import polars as pl
 from livepca._linalg.blocks import is_sparse, stack, to_dense
 from livepca._linalg.chunks import row_chunks
 from livepca._tables import Features, Table, as_table
-from livepca._types import Array, Indices, Mask
+from livepca._types import Array, Indices
 
 # Readers of binary files cut them into batches of about this many cells.
 CELLS_PER_BATCH = 2_000_000
@@ -44,21 +44,9 @@ class Batch:
     def as_features(self) -> Features:
         return Features(len(self.features), np.array(self.features, object) if self.named else None)
 
-    def where(self, keep: Mask) -> Self:
-        if keep.all():
-            return self
-        return replace(
-            self,
-            rows=self.rows[keep],
-            values=self.values[keep],
-            labels=self.labels.filter(keep) if self.labels.width else self.labels,
-        )
-
-    def part(self, start: int, stop: int) -> Self:
-        rows = slice(start, stop)
-        return replace(
-            self, rows=self.rows[rows], values=self.values[rows], labels=self.labels[rows]
-        )
+    def take(self, rows: slice | Indices) -> Self:
+        labels = self.labels[rows] if self.labels.width else self.labels
+        return replace(self, rows=self.rows[rows], values=self.values[rows], labels=labels)
 
     def empty_features(self) -> list[str]:
         if self.is_sparse:
@@ -113,12 +101,11 @@ def stacked(batches: Sequence[Batch]) -> Batch:
 def dense_chunks(batches: Iterable[Batch]) -> Iterator[Batch]:
     """Sparse batches cut small enough to be made dense, for results that have every cell."""
     for batch in batches:
-        if not batch.is_sparse:
+        if batch.is_sparse:
+            parts = map(batch.take, row_chunks(batch.n_rows, len(batch.features), CELLS_PER_BATCH))
+            yield from (replace(part, values=to_dense(part.values)) for part in parts)
+        else:
             yield batch
-            continue
-        for rows in row_chunks(batch.n_rows, len(batch.features), CELLS_PER_BATCH):
-            values, labels = to_dense(batch.values[rows]), batch.labels[rows]
-            yield replace(batch, rows=batch.rows[rows], values=values, labels=labels)
 
 
 def as_text(labels: pl.DataFrame) -> pl.DataFrame:

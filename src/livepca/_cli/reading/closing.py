@@ -1,4 +1,4 @@
-"""Leaving out the notes, statistics and totals that close a table."""
+"""Leaving out the notes and statistics that close a table."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -9,14 +9,11 @@ import polars as pl
 
 from livepca._cli.console import warn
 from livepca._cli.reading import edges
-from livepca._cli.reading.batch import Batch
-from livepca._cli.reading.header import Header
+from livepca._cli.reading.header import COLUMNS_TO_JUDGE, Header
 from livepca._cli.reading.numbers import is_missing, looks_numeric
 from livepca._types import Indices, Mask
 
 _MOST_CLOSING_ROWS = 100
-_CELLS_TO_JUDGE = 16
-_TOTAL = re.compile(r"\s*(grand )?(total[es]?|sum(s|m?[ae])?)(?![a-z])", re.IGNORECASE)
 _PROSE = re.compile(r"^[#!*©]\W|:( |$)|(\S+ ){3}")
 
 
@@ -50,7 +47,7 @@ def without_closing_rows(blocks: Iterable[Cells], header: Header, source: str) -
     n_odd = sum(not edges.is_statistic(label) for label in doubted.values())
     is_settled = edges.are_statistics(doubted.values()) or header.labels != "words"
     last = 0 if is_settled and n_odd <= edges.MOST_ODD_ROWS else max(doubted, default=0)
-    if last and not _TOTAL.match(doubted[last]):
+    if last and not edges.is_total(doubted[last]):
         warn(f"{source}: row {last} ({doubted[last]!r}) is read as a sample. See --rows.")
     yield from (cells for cells in held if cells.rows[0] <= last)
     edges.say_passed_over(
@@ -78,39 +75,6 @@ def _may_close(cells: Cells, at: int, header: Header) -> bool:
 
 def _texts(cells: Cells, at: int, header: Header) -> list[str]:
     return [
-        "" if cell is None else str(cell).strip() for cell in cells.frame.row(at)[header.label :]
+        "" if cell is None else str(cell).strip()
+        for cell in cells.frame.row(at)[header.label :][:COLUMNS_TO_JUDGE]
     ]
-
-
-def without_totals(batches: Iterable[Batch]) -> Iterator[Batch]:
-    """Leave out a last row that adds up the others and is labelled so; refuse one that is not."""
-    sums, n_rows, is_sum = np.zeros(1), 0, np.zeros(0, bool)
-    for batch in batches:
-        n_rows, row, last = (
-            n_rows + batch.n_rows,
-            batch.rows[-1],
-            batch.values[-1, :_CELLS_TO_JUDGE],
-        )
-        with np.errstate(invalid="ignore", over="ignore"):
-            sums = sums + np.nansum(batch.values[:, :_CELLS_TO_JUDGE], axis=0)
-            is_sum = np.isclose(2 * last, sums, rtol=1e-4, atol=0) & (last != 0)
-        labels = [column[-1] or "" for column in batch.labels[:, :_CELLS_TO_JUDGE]]
-        if n_rows > 2 and is_sum.any() and (label := next(filter(_TOTAL.match, labels), None)):
-            edges.say_passed_over(batch.source, {row: label})
-            batch, is_sum = batch.where(batch.rows != row), is_sum[:0]
-        if batch.n_rows:
-            yield batch
-    if n_rows <= 5:
-        return
-    # A statistic may stand under any label, in any column of labels, or before unknown ones.
-    is_total = is_sum.sum() >= max(2, len(is_sum) - 1) and abs(last[is_sum]).min() > 1
-    doubted = [row] if is_total else []
-    for column in batch.labels[-_MOST_CLOSING_ROWS:, :_CELLS_TO_JUDGE]:
-        if column.drop_nulls().is_unique().all():
-            ends = zip(batch.rows[-10:], column[-10:], strict=True)
-            doubted += [n for n, label in ends if edges.are_statistics([label or ""])]
-    if doubted:
-        raise ValueError(
-            f"{batch.source}: row {min(doubted)} seems to sum up the rows above it. Pass --rows "
-            f":{min(doubted) - 1} to stop before it, or --rows :{row} if all are samples."
-        )

@@ -14,6 +14,7 @@ _DATE = re.compile(
     r"|(Q\d|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*[- ](\d\d?,? )?\d\d"
 )
 _WORD = re.compile(r"(?!(na|nan|nat|null)$)(\d*\W+)?[^\W\d]{2,}(\W|$)", re.IGNORECASE)
+_TOTAL = re.compile(r"\s*(grand )?(total[es]?|sum(s|m?[ae])?)(?![a-z])", re.IGNORECASE)
 # The first group are names that a sample may have too.
 _STATISTIC = re.compile(
     r"(?:((?:grand )?total|sum|count|n|min|max|sd|se|cv|range|[1-9]\d%)|mean|average|avg|median"
@@ -33,6 +34,10 @@ def are_dates(labels: Collection[str]) -> bool:
 def is_no_date(label: str) -> bool:
     """Tell a word from a date. A missing or mistyped date is neither."""
     return bool(_WORD.match(label)) and not _DATE.match(label)
+
+
+def is_total(label: str) -> bool:
+    return _TOTAL.match(label) is not None
 
 
 def is_statistic(label: str) -> bool:

@@ -13,7 +13,6 @@ import polars as pl
 from livepca._cli.options import STDIN, Reading
 from livepca._cli.reading import arrays
 from livepca._cli.reading.batch import Batch, stacked
-from livepca._cli.reading.h5ad import read_h5ad
 from livepca._cli.reading.names import Expected
 from livepca._cli.reading.numbers import missing_numbers
 from livepca._cli.reading.parquet import read_parquet
@@ -25,7 +24,7 @@ _MATRIX_READERS = {
     ".npy": arrays.read_npy,
     ".npz": arrays.read_npz,
     ".mtx": arrays.read_matrix_market,
-    ".h5ad": read_h5ad,
+    ".h5ad": arrays.read_h5ad,
 }
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _OTHER_FORMATS = {
@@ -122,7 +121,9 @@ def _is_binary(path: Path) -> bool:
 
 def _in_range(batches: Iterator[Batch], options: Reading) -> Iterator[Batch]:
     first, last = options.row_range
-    parts = (b.where((first <= b.rows) & (b.rows <= (last or np.inf))) for b in batches)
+    parts = (
+        b.take(slice(*b.rows.searchsorted([first - 1, last or np.inf], "right"))) for b in batches
+    )
     return (part for part in parts if part.n_rows)
 
 

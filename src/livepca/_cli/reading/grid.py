@@ -8,10 +8,11 @@ import polars as pl
 from livepca._cli.console import warn
 from livepca._cli.options import Reading
 from livepca._cli.reading.batch import Batch
-from livepca._cli.reading.closing import Cells, without_closing_rows, without_totals
+from livepca._cli.reading.closing import Cells, without_closing_rows
 from livepca._cli.reading.header import Header
 from livepca._cli.reading.names import Expected, refuse_repeats, respelled, unused
 from livepca._cli.reading.numbers import decimal_mark, looks_numeric, parse_numbers
+from livepca._cli.reading.totals import without_totals
 from livepca._tables.features import positional_names
 from livepca._types import Array, Mask
 
@@ -23,8 +24,7 @@ class Grid:
     """Gives each column a role on seeing the first rows, and holds later rows to it."""
 
     def __init__(self, header: Header, source: str, options: Reading, expected: Expected) -> None:
-        self.header, self.source, self.na, self.expected = header, source, options.na, expected
-        self.separator, self.is_end_given = options.separator, options.row_range[1] is not None
+        self.header, self.source, self.options, self.expected = header, source, options, expected
         self.decimal: str | None = options.decimal
         self.names: dict[int, str] = {}  # of every column but the empty, unnamed ones
         self.features: list[int] = []
@@ -33,10 +33,11 @@ class Grid:
 
     def batches(self, blocks: Iterable[Cells]) -> Iterator[Batch]:
         blocks = (cells for cells in map(_without_empty_rows, blocks) if len(cells.rows))
-        if self.is_end_given:
+        if self.options.row_range[1]:
             return map(self._batch, blocks)
         samples = without_closing_rows(blocks, self.header, self.source)
-        return without_totals(map(self._batch, samples))
+        are_samples = not (self.options.transpose or self.options.long)
+        return without_totals(map(self._batch, samples), are_samples)
 
     def _batch(self, cells: Cells) -> Batch:
         for row, n_fields in cells.misfits.items():
@@ -62,8 +63,8 @@ class Grid:
     def _parsed(self, cells: Cells) -> Array:
         # One long column costs the same however many columns the table has.
         flat = pl.concat(cells.frame.get_columns())
-        self.decimal = self.decimal or decimal_mark(flat, self.source, self.separator)
-        parsed = parse_numbers(flat, self.decimal, self.na)
+        self.decimal = self.decimal or decimal_mark(flat, self.source, self.options.separator)
+        parsed = parse_numbers(flat, self.decimal, self.options.na)
         numbers, words = (part.reshape(cells.frame.width, -1).T for part in parsed)
         if not self.names:
             self._assign_roles(cells.frame, numbers, words)
@@ -123,7 +124,7 @@ class Grid:
 
     def _refuse_late_columns(self, cells: Cells) -> None:
         for c in () if self.expected.lenient else self.blanks:
-            numbers, words = parse_numbers(cells.frame.to_series(c), self.decimal, self.na)
+            numbers, words = parse_numbers(cells.frame.to_series(c), self.decimal, self.options.na)
             for row in cells.rows[words | ~np.isnan(numbers)][:1]:
                 raise ValueError(
                     f"{self.source}, row {row}: column {c + 1} has a value but no name, "

@@ -16,7 +16,7 @@ from livepca._cli.reading.numbers import is_missing, looks_numeric
 
 HEAD_ROWS = 500
 # The first columns tell a header from data as well as ten thousand do.
-_COLUMNS_TO_JUDGE = 300
+COLUMNS_TO_JUDGE = 300
 _ROWS_TO_JUDGE = 20
 
 Row = list[str]
@@ -66,19 +66,19 @@ class _Head:
     """A file's first rows, of which the later ones with numbers show what its data look like."""
 
     def __init__(self, rows: dict[int, Row], source: str, options: Reading) -> None:
-        self.rows = [[cell.strip() for cell in row] for row in rows.values()]
+        self.rows = [list(map(str.strip, row)) for row in rows.values()]
         self.source, self.options = source, options
         self.lines = [*rows, max(rows, default=0) + 1]
         self.first = bisect_left(list(rows), options.row_range[0])
         filled = [row for row in self.rows[self.first :] if any(row)]
         if not filled:
             raise ValueError(f"{source} is empty{' in those --rows' if options.rows else ''}.")
-        data = [row for row in filled if any(map(looks_numeric, row[:_COLUMNS_TO_JUDGE]))] or filled
+        data = [row for row in filled if any(map(looks_numeric, row[:COLUMNS_TO_JUDGE]))] or filled
         data = [row for row in data if not _is_comment(row)] or data
         later = data[len(data) // 2 :]
         self.width = mode(len(row) for row in later)
         self.body = [row for row in later if len(row) == self.width][:_ROWS_TO_JUDGE]
-        self.numeric = [c for c in range(min(self.width, _COLUMNS_TO_JUDGE)) if self._is_numeric(c)]
+        self.numeric = [c for c in range(min(self.width, COLUMNS_TO_JUDGE)) if self._is_numeric(c)]
         self.label = next(c for c in range(self.width) if any(row[c] for row in self.body))
         self.is_numbered = all(re.search(r"\d", row[self.label]) for row in self.body)
         # Rows that are mostly empty or words, such as titles, have no say in what the labels are.
@@ -266,7 +266,7 @@ class _Head:
 
     def _distinct_names(self, at: int) -> tuple[bool, int, bool]:
         row = self.rows[at]
-        words = {cell for cell in row[:_COLUMNS_TO_JUDGE] if cell and not looks_numeric(cell)}
+        words = {cell for cell in row[:COLUMNS_TO_JUDGE] if cell and not looks_numeric(cell)}
         return len(row) <= self.width, len(words), not row[0].startswith("# ")
 
 

@@ -1,6 +1,6 @@
 """Turning the key columns into one array of dates, integers or text."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 
 import polars as pl
@@ -47,67 +47,68 @@ class KeyParser:
                 "The model's keys were made in Python and are not dates, whole numbers or text, "
                 "so a file cannot be matched to them. Update this model from Python."
             )
-        parts = [_Column(_as_text(column), rows, source) for column in columns]
+        self._rows, self._source = rows, source
+        parts = list(map(_as_text, columns))
         for part in parts:
-            part.refuse(part.cells.fill_null("") == "", "is empty; every sample needs a key")
+            self._refuse(part, part.fill_null("") == "", "is empty; every sample needs a key")
         keys = self._single(parts[0]) if len(parts) == 1 else self._joined(parts)
         self.kind = key_kind(keys)
         return keys
 
-    def _single(self, column: "_Column") -> Array:
-        is_integer = column.cells.str.contains(_INTEGER)
+    def _single(self, column: pl.Series) -> Array:
+        is_integer = column.str.contains(_INTEGER)
         if self.kind == "i":
-            column.refuse(~is_integer, "is not a whole number, as the model's keys are")
+            self._refuse(column, ~is_integer, "is not a whole number, as the model's keys are")
         if self.kind == "i" or (self.kind is None and is_integer.all() and not self.insist):
-            numbers = column.cells.str.replace(r"\.0*$", "").cast(pl.Int128)
+            numbers = column.str.replace(r"\.0*$", "").cast(pl.Int128)
             small = numbers.cast(pl.Int64, strict=False)
             return as_keys(numbers.to_list()) if small.has_nulls() else small.to_numpy()
         if self.kind in (None, "M") and (dates := self._dates(column)) is not None:
             return dates.to_numpy()
         if self.kind == "M" or self.insist:
-            column.refuse(column.cells.is_not_null(), "is not a date; check --date-format")
-        return column.cells.to_numpy().astype(str)
+            self._refuse(column, column.is_not_null(), "is not a date; check --date-format")
+        return column.to_numpy().astype(str)
 
-    def _joined(self, parts: list["_Column"]) -> Array:
+    def _joined(self, parts: list[pl.Series]) -> Array:
         """Join a date and a time into one moment, and other columns as text with ISO dates."""
         if self.kind in (None, "M"):
             for order in (parts, parts[::-1]):
                 if (moments := self._dates(_join(order, " "))) is not None:
                     return moments.to_numpy()
-        days = [None if p.cells.str.contains(_INTEGER).all() else self._dates(p) for p in parts]
-        texts = [
-            p if d is None else replace(p, cells=_spelled(d))
-            for p, d in zip(parts, days, strict=True)
-        ]
-        whole = _join(texts, "|")
+        days = [None if p.str.contains(_INTEGER).all() else self._dates(p) for p in parts]
+        whole = _join(
+            [p if d is None else _spelled(d) for p, d in zip(parts, days, strict=True)], "|"
+        )
         if self.kind in (None, "U") and any(dates is not None for dates in days):
-            return whole.cells.to_numpy().astype(str)
+            return whole.to_numpy().astype(str)
         return self._single(whole)
 
     def _has_own_format(self) -> bool:
         """Tell whether the user ever gave the format: an unusual one is never a guess."""
         return self.insist or self.date_format not in {None, *_USUAL_FORMATS}
 
-    def _dates(self, column: "_Column") -> pl.Series | None:
+    def _dates(self, column: pl.Series) -> pl.Series | None:
         """The column in the one format that fits all of it; None if it starts with no date."""
         readings = {}
         if self.date_format and self._has_own_format():
-            readings = _readings(column.cells, [self.date_format])
+            readings = _readings(column, [self.date_format])
         if not readings and not self.insist:
-            readings = _readings(column.cells.str.replace(r"(\d)T(\d)", "$1 $2"), _DAYS)
+            readings = _readings(column.str.replace(r"(\d)T(\d)", "$1 $2"), _DAYS)
         if not readings:
             return None
         whole = {form: dates for form, dates in readings.items() if not dates.has_nulls()}
         if not whole:
             form = min(readings, key=lambda form: readings[form].null_count())
-            column.refuse(readings[form].is_null(), f"is not a date like those around it ({form})")
+            self._refuse(
+                column, readings[form].is_null(), f"is not a date like those around it ({form})"
+            )
         form = self._choose(whole, column)
         is_proven = len(set(map(_day_first, whole))) == 1
         if is_proven and not self._has_own_format() and _day_first(self.date_format or "") is None:
             self.date_format = form
         return whole[form]
 
-    def _choose(self, readings: dict[str, pl.Series], column: "_Column") -> str:
+    def _choose(self, readings: dict[str, pl.Series], column: pl.Series) -> str:
         first, *others = readings
         if all(readings[first].equals(readings[form]) for form in others):
             return first
@@ -115,22 +116,15 @@ class KeyParser:
         if alike := [form for form in readings if _day_first(form) is remembered is not None]:
             return alike[0]
         raise ValueError(
-            f"{column.source}, column {column.cells.name!r}: dates such as {column.cells[0]!r} may "
+            f"{self._source}, column {column.name!r}: dates such as {column[0]!r} may "
             f"have the day or the month first. Pass --date-format {first!r} or {others[0]!r}."
         )
 
-
-@dataclass(frozen=True)
-class _Column:
-    cells: pl.Series
-    rows: Indices
-    source: str
-
-    def refuse(self, faulty: pl.Series, complaint: str) -> None:
+    def _refuse(self, cells: pl.Series, faulty: pl.Series, complaint: str) -> None:
         for at in faulty.arg_true().head(1):
             raise ValueError(
-                f"{self.source}, row {self.rows[at]}, column {self.cells.name!r}: "
-                f"the key {self.cells[at] or ''!r} {complaint}."
+                f"{self._source}, row {self._rows[at]}, column {cells.name!r}: "
+                f"the key {cells[at] or ''!r} {complaint}."
             )
 
 
@@ -140,10 +134,9 @@ def _as_text(column: pl.Series) -> pl.Series:
     return column_as_text(column).str.strip_chars().str.replace(r"^'([-=+@])", "$1")
 
 
-def _join(parts: list[_Column], separator: str) -> _Column:
-    name = " + ".join(part.cells.name for part in parts)
-    joined = pl.concat_str((pl.lit(part.cells) for part in parts), separator=separator)
-    return replace(parts[0], cells=pl.select(joined.alias(name)).to_series())
+def _join(parts: list[pl.Series], separator: str) -> pl.Series:
+    joined = pl.concat_str(map(pl.lit, parts), separator=separator)
+    return pl.select(joined.alias(" + ".join(part.name for part in parts))).to_series()
 
 
 def _spelled(dates: pl.Series) -> pl.Series:

@@ -1,12 +1,10 @@
 """Delimited text, read a block of lines at a time."""
 
 import codecs
-import csv
 import gzip
 import io
 import re
 import sys
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
@@ -22,17 +20,11 @@ from livepca._cli.reading.batch import Batch
 from livepca._cli.reading.closing import Cells
 from livepca._cli.reading.grid import Grid
 from livepca._cli.reading.header import HEAD_ROWS, Row, find_header
-from livepca._cli.reading.live import sections
 from livepca._cli.reading.names import Expected
-from livepca._cli.reading.numbers import looks_numeric
+from livepca._cli.reading.records import LINES_TO_JUDGE, find_separator, is_data, records, sections
 
 BLOCK_BYTES = 4 << 20
 LONGEST_LINE = 64 << 20
-# In order of preference, should two find as many numbers.
-_SEPARATORS = "\t;|, "
-_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
-_CHARACTERS_TO_JUDGE = 2000
-_LINES_TO_JUDGE = 40
 _SHORT_LINE = 200
 _ROWS_ABOVE = 10
 _WIDE_LINE = 8000
@@ -45,7 +37,7 @@ def read_text(
 ) -> Iterator[Batch]:
     """With `live`, hand over rows as soon as they have arrived."""
     with _open(path) as stream:
-        pieces = _whole_lines(_decoded(stream, source, options.encoding, live), source)
+        pieces = _whole_lines(stream, source, options.encoding, live)
         first, last = options.row_range
         start = _until_first_number(pieces, 0)
         # The names may be at the top of the file, or just above the rows that were asked for.
@@ -55,8 +47,7 @@ def read_text(
         above = max(near, first, options.header or 0) - near
         start = _until_first_number(pieces, above)
         lines = _first_lines(start, above)
-        given = options.separator
-        separator = _chosen(given) if given else _likeliest(lines[above:])
+        separator = find_separator(lines[above:], options.separator)
         head = _numbered(top, separator, 1) | _numbered(lines, separator, near)
         # A pipe's first rows are too few to refuse a doubtful decimal point on.
         options = replace(options, separator=None if live else separator)
@@ -64,10 +55,8 @@ def read_text(
         body, skipped = _between(chain([start], pieces), header.skip + 2 - near), header.skip
         parts = sections(body, header, separator, source) if expected.lenient else [(header, body)]
         for names, part in parts:
-            grid, texts = (
-                Grid(names, source, options, expected),
-                _whole_records(part, separator, source),
-            )
+            grid = Grid(names, source, options, expected)
+            texts = _whole_records(part, separator, source)
             yield from grid.batches(_blocks(texts, separator, grid, skipped))
 
 
@@ -77,38 +66,32 @@ def _open(path: Path) -> AbstractContextManager[io.BufferedIOBase]:
     return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
 
 
-def _decoded(stream: io.BufferedIOBase, source: str, encoding: str, live: bool) -> Iterator[str]:
-    read = stream.read1 if live else stream.read
+def _whole_lines(
+    stream: io.BufferedIOBase, source: str, encoding: str, live: bool
+) -> Iterator[str]:
+    """Yield the text in blocks that end where a line does."""
+    size, rest = BLOCK_BYTES, ""
     try:
         characters = codecs.getincrementaldecoder(encoding)("replace" if live else "strict")
         decoder = io.IncrementalNewlineDecoder(characters, True)
-        size, is_last = BLOCK_BYTES, False
-        while not is_last and (data := read(size)):
-            is_last = not live and len(data) < size
-            text = decoder.decode(data, is_last)
-            # An unfinished last line belongs with the others, not in a block of its own.
-            yield text + "\n" if is_last and not text.endswith("\n") else text
+        while True:
+            data = stream.read1(size) if live else stream.read(size)
+            if not data or (len(data) < size and not live):
+                break
+            text = rest + decoder.decode(data)
+            end = text.rfind("\n") + 1
+            if len(rest := text[end:]) > LONGEST_LINE:
+                raise ValueError(f"{source} has a line longer than {LONGEST_LINE >> 20} MB.")
+            yield text[:end]
             # A block has a cost for each column, so a wide table takes larger ones.
             size = BLOCK_BYTES if b"\n" in data[:_WIDE_LINE] else 8 * BLOCK_BYTES
-        yield decoder.decode(b"", final=True)
+        text = rest + decoder.decode(data, final=True)
     except (UnicodeError, LookupError) as error:
         raise ValueError(
             f"{source} cannot be read as {encoding.removesuffix('-sig')} text ({error}). If it is "
             "text, name its encoding: Windows programs write --encoding cp1252 or utf-16."
         ) from error
-
-
-def _whole_lines(pieces: Iterable[str], source: str) -> Iterator[str]:
-    rest = ""
-    for piece in pieces:
-        if end := piece.rfind("\n") + 1:
-            yield rest + piece[:end]
-            rest = ""
-        rest += piece[end:]
-        if len(rest) > LONGEST_LINE:
-            raise ValueError(f"{source} has a line longer than {LONGEST_LINE >> 20} MB.")
-    if rest:
-        yield rest + "\n"
+    yield text if not text or text.endswith("\n") else text + "\n"
 
 
 def _between(pieces: Iterable[str], first: int, last: int | None = None) -> Iterator[str]:
@@ -130,7 +113,7 @@ def _until_first_number(pieces: Iterator[str], rows_above: int) -> str:
         start += piece
         if not start or (rows_above and start.count("\n") <= rows_above):
             continue
-        if len(start) >= BLOCK_BYTES // 2 or _is_data(start[:-1].rpartition("\n")[2]):
+        if len(start) >= BLOCK_BYTES // 2 or is_data(start[:-1].rpartition("\n")[2]):
             break
     return start
 
@@ -141,70 +124,15 @@ def _first_lines(text: str, rows_above: int) -> list[str]:
     for match in islice(re.finditer(".*\n", text), HEAD_ROWS + rows_above):
         lines.append(line := match[0])
         n_wide += len(line) > _SHORT_LINE and line[0] not in "#!"
-        if n_wide > _LINES_TO_JUDGE + rows_above:
+        if n_wide > LINES_TO_JUDGE + rows_above:
             break
     return lines
 
 
 def _numbered(lines: list[str], separator: str, first: int) -> dict[int, Row]:
     """Each record, by the number of the line that it starts on."""
-    records = list(_records(lines, separator))
-    starts = [first, *(first + end for end, _ in records)]
-    return dict(zip(starts, (row for _, row in records), strict=False))
-
-
-def _is_data(line: str) -> bool:
-    """Between spaces a number proves less, since titles and names have them too."""
-    if line.startswith(("#", "!")):
-        return False
-    if any(separator in line for separator in _SEPARATORS.strip(" ")):
-        return any(_count_numbers([line], separator) for separator in _SEPARATORS.strip(" "))
-    return 2 * _count_numbers([line], " ") > len(line[:_CHARACTERS_TO_JUDGE].split())
-
-
-def _chosen(separator: str) -> str:
-    separator = _SEPARATOR_NAMES.get(separator, separator)
-    if len(separator.encode()) != 1 or separator in '"\r\n':
-        raise ValueError(f"--separator takes one character, tab or space, not {separator!r}.")
-    return separator
-
-
-def _likeliest(lines: list[str]) -> str:
-    """Of the separators that cut most lines into equally many fields, the one that frees most."""
-    filled = [line.strip(" \n") for line in lines if line.strip()]
-    data = [line for line in filled if re.match(r"(?![#!]\D).*?\d", line)] or filled
-    later = data[len(data) // 2 :][:_LINES_TO_JUDGE]
-    present = [s for s in _SEPARATORS if 2 * sum(s in line for line in later) > len(later)]
-
-    def merit(separator: str) -> tuple[bool, int]:
-        short = (line for line in later if len(line) < _CHARACTERS_TO_JUDGE)
-        widths = Counter(len(row) for _, row in _records(short, separator))
-        is_even = 2 * max(widths.values(), default=1) > widths.total()
-        return is_even, _count_numbers(later, separator)
-
-    return max(present, key=merit, default=",")
-
-
-def _count_numbers(lines: list[str], separator: str) -> int:
-    records = _records((line[:_CHARACTERS_TO_JUDGE] for line in lines), separator)
-    return sum(looks_numeric(cell.strip()) for _, row in records for cell in row)
-
-
-def _records(lines: Iterable[str], separator: str) -> Iterator[tuple[int, Row]]:
-    """Each record, with the number of the line that it ends on."""
-    if separator == " ":
-        lines = (_with_comment_quoted(line.replace("\t", " ").strip()) for line in lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    for row in reader:
-        yield reader.line_num, row
-
-
-def _with_comment_quoted(line: str) -> str:
-    """Keep a # with its first word. In an indented comment, only wide gaps part the columns."""
-    if not line.startswith("# "):
-        return line
-    first, *others = re.split("  +" if line[2] == " " else " +", line[1:].replace('"', "").strip())
-    return " ".join(f'"{cell}"' for cell in (f"# {first}", *others))
+    rows = dict(records(lines, separator))
+    return dict(zip([first, *(first + end for end in rows)], rows.values(), strict=False))
 
 
 def _whole_records(pieces: Iterable[str], separator: str, source: str) -> Iterator[str]:
@@ -223,7 +151,7 @@ def _ends_inside_quotes(text: str, separator: str) -> bool:
     if '"' not in text or text.count('"') % 2 == 0:
         return False
     # The odd mark may be an inch sign; only an open cell swallows a blank line.
-    *_, (_, last) = _records(io.StringIO(text + "\n"), separator)
+    *_, (_, last) = records(io.StringIO(text + "\n"), separator)
     return bool(last)
 
 
@@ -269,8 +197,8 @@ def _regular_block(text: str, separator: str, schema: _Schema) -> pl.DataFrame |
 
 
 def _irregular_block(text: str, separator: str, grid: Grid, lines_above: int) -> Cells:
-    records = _records(io.StringIO(text), separator)
-    rows = {lines_above + n: row for n, row in records if any(map(str.strip, row))}
+    numbered = records(io.StringIO(text), separator)
+    rows = {lines_above + n: row for n, row in numbered if any(map(str.strip, row))}
     misfits = {n: len(row) for n, row in rows.items() if not grid.header.fits(row)}
     width = grid.header.width
     cells = [row if len(row) == width else (row + [""] * width)[:width] for row in rows.values()]
