@@ -1,5 +1,6 @@
 """The `livepca` command."""
 
+import gc
 import os
 import sys
 import warnings
@@ -36,7 +37,10 @@ _COMMANDS = {
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:
+        # What the imports make lasts as long as the process, so no garbage is sought in it.
+        gc.disable()
+        arguments = sys.argv[1:]
     try:
         with warnings.catch_warnings(), without_repeats():
             warnings.showwarning = lambda message, *_, **__: warn(_explained(message))
@@ -69,6 +73,9 @@ def _app(arguments: Sequence[str]) -> App:
         command = getattr(module, name.replace("-", "_"))
         # These two print as they go, so only their slow steps get a bar.
         app.command(command if name in ("info", "demo") else shown(name)(command), sort_key=rank)
+    if not gc.isenabled():
+        gc.freeze()
+        gc.enable()
     return app
 
 

@@ -88,7 +88,10 @@ def codes(
     if len(values) <= _MOST_POINTS:
         figure.colorbar(axes.scatter(x, y, c=order, s=8, linewidths=0), label="sample")
     else:
-        cells = axes.hexbin(x, y, gridsize=70, bins="log", mincnt=1, linewidths=0.1)
+        # As an image: a shape for each cell is slow to write and makes the page large.
+        known = np.isfinite(x + y)
+        *_, cells = axes.hist2d(x[known], y[known], bins=70, norm="log", rasterized=True)
+        axes.autoscale()
         figure.colorbar(cells, label="samples in the cell")
     if cloud is not None and len(titles) == 2:
         shown = cloud[:: 1 + len(cloud) // _MOST_POINTS]
@@ -190,6 +193,7 @@ def _ranked_bars(
         axes.set_yticks(range(len(top)), [names[i] for i in top], parse_math=False, fontsize=9)
         axes.set_title(_label(title, 64 // abreast), parse_math=False, fontsize=9, loc="right")
         axes.set_xlabel(unit)
+        axes.locator_params("x", nbins=4)
     return figure
 
 

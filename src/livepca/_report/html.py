@@ -59,6 +59,10 @@ def image(figure: Figure, description: str) -> str:
     # Text stays text, so the browser's fonts serve scripts that Matplotlib's font lacks.
     with rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
+        # To find the layout, savefig would draw the whole figure a second time.
+        if layout := figure.get_layout_engine():
+            layout.execute(figure)
+            figure.set_layout_engine(None)
         figure.savefig(svg, format="svg", metadata={"Date": None})
     data = base64.b64encode(svg.getvalue()).decode()
     return f'<img alt="{escape(description)}" src="data:image/svg+xml;base64,{data}">'

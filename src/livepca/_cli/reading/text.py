@@ -79,6 +79,8 @@ def _whole_lines(
             if not data or (len(data) < size and not live):
                 break
             text = rest + decoder.decode(data)
+            if b"\n" in data and not live:  # Reading on spares the copies that a cut would make.
+                text += decoder.decode(stream.readline(LONGEST_LINE))
             end = text.rfind("\n") + 1
             if len(rest := text[end:]) > LONGEST_LINE:
                 raise ValueError(f"{source} has a line longer than {LONGEST_LINE >> 20} MB.")
