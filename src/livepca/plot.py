@@ -76,7 +76,7 @@ def contributions(
     scores, at = _scores(estimator, X, alpha), np.asarray(rows)
     values = np.where(scores.alarm[at, None], scores.blame[at], scores.contributions[at])
     panels = [(f"row {row}", parts) for row, parts in zip(rows, values, strict=True)]
-    return figures.contributions(_state_of(estimator), panels, figure)
+    return figures.ranked_bars(_state_of(estimator), panels, "contribution", figure)
 
 
 def _scores(estimator: Any, X: Any, alpha: float) -> Any:

@@ -135,6 +135,17 @@ def test_a_pipe_survives_bad_cells_and_lines(run, log, monkeypatch, options):
     assert int(re.search(r"Learned (\d+)", outcome.err)[1]) >= 35
 
 
+@pytest.mark.parametrize("options", ["--monitor", "-k 3"])
+@pytest.mark.parametrize(("scale", "status"), [(1, 0), (1000, 1)])
+def test_the_model_shows_whether_a_pipe_may_group_thousands(
+    run, log, monkeypatch, options, scale, status
+):
+    (scale * log).to_csv("scaled.csv")
+    run(f"fit scaled.csv -o p {options}")
+    piped(monkeypatch, log[:1].to_csv(sep=";", float_format="%.3f").encode())
+    assert ("--decimal" in run("monitor p -", status=status).err) == bool(status)
+
+
 def test_a_changed_header_holds_for_the_rows_under_it(run, log, monkeypatch):
     expected = run("monitor m today.csv").out
     piped(monkeypatch, (log[:100].to_csv() + log[100:].iloc[:, ::-1].to_csv()).encode())

@@ -143,12 +143,20 @@ def test_two_sheets_of_data_need_a_choice(tmp_path):
         read(tmp_path / "t.xlsx")
 
 
-def test_decimal_commas_in_text_beside_stored_numbers(tmp_path):
+@pytest.mark.parametrize("decimal", [",", None])
+def test_decimal_commas_in_text_beside_stored_numbers(tmp_path, decimal):
     rows = [["who", "a", "b"], ["Lee, J.", "1.234,5", 0.125], ["Kim", 2.5, "-0,25"], ["Roy", 3, 4]]
     write_workbook(tmp_path / "t.xlsx", {"data": rows})
-    batch = read(tmp_path / "t.xlsx", decimal=",")
+    batch = read(tmp_path / "t.xlsx", decimal=decimal)
     assert batch.labels["who"].to_list() == ["Lee, J.", "Kim", "Roy"]
     np.testing.assert_array_equal(batch.values, [[1234.5, 0.125], [2.5, -0.25], [3, 4]])
+
+
+def test_a_comma_that_may_group_thousands_in_a_workbook_is_refused(tmp_path):
+    write_workbook(tmp_path / "t.xlsx", {"data": [["a", "b"], ["1,234", 0.5], ["2,500", 4]]})
+    with pytest.raises(ValueError, match="--decimal"):
+        read(tmp_path / "t.xlsx")
+    assert read(tmp_path / "t.xlsx", decimal=".").values[:, 0].tolist() == [1234, 2500]
 
 
 def test_a_folder_of_several_matrices_is_refused(tmp_path):

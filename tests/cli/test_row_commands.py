@@ -219,6 +219,10 @@ def test_an_empty_row_among_unlabelled_ones_is_not_dropped_in_silence(run, fitte
     assert marked.err == ""
 
 
-def test_walk_forward_says_that_it_ignores_weights(run, fitted):
-    fitted.assign(n=2).to_csv("weighted.csv")
-    assert "each row once" in run("transform m weighted.csv --walk-forward 5 --weights n").err
+def test_walk_forward_counts_weights_as_repeats(run, plant, fitted):
+    counts = np.arange(20) % 4 * 5
+    fitted.assign(n=counts).to_csv("weighted.csv")
+    codes = run("transform m weighted.csv --walk-forward 10 --weights n").table[["pc1", "pc2"]]
+    learned = np.vstack([plant[:100], np.repeat(fitted.to_numpy()[:10], counts[:10], axis=0)])
+    expected = PCA(2).fit(learned).transform(fitted.to_numpy()[10:])
+    np.testing.assert_allclose(abs(codes[10:]), abs(expected), atol=1e-9)

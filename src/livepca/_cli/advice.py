@@ -43,12 +43,10 @@ def warn_of_glitches(batch: Batch) -> None:
     values, places = batch.values, []
     with np.errstate(all="ignore"):
         # The first rows give the usual range, without a sort of the whole table.
-        low, high = np.sort(values[:_ROWS_TO_JUDGE], axis=0)[
-            np.array([1, 9]) * min(batch.n_rows, _ROWS_TO_JUDGE) // 10
-        ]
-        reach = np.maximum(np.fmax.reduce(values) - high, low - np.fmin.reduce(values)) / (
-            high - low
-        )
+        first = np.sort(values[:_ROWS_TO_JUDGE], axis=0)
+        low, high = first[len(first) // 10], first[9 * len(first) // 10]
+        beyond = np.maximum(np.fmax.reduce(values) - high, low - np.fmin.reduce(values))
+        reach = beyond / (high - low)
     for j in np.flatnonzero(np.isfinite(reach) & (reach > 5))[:_COLUMNS_TO_JUDGE]:
         known = np.flatnonzero(~np.isnan(values[:, j]))
         found = find_glitches(column := values[known, j].astype(float))

@@ -19,6 +19,7 @@ from livepca._cli.reading.numbers import decimal_mark, parse_numbers
 from livepca._cli.reading.reshaping import refuse_long
 from livepca._errors import listed
 from livepca._model import State
+from livepca._monitor import MonitorState
 from livepca._progress import tracked
 from livepca._types import Array
 
@@ -48,10 +49,12 @@ class TableReader:
         date_format = given.date_format or notes.date_format
         self.key_parser = KeyParser(None, date_format, insist=given.date_format is not None)
         self.features: list[str] = []
-        self._closed, self._lenient = False, lenient
+        self._closed, self._lenient, self._small = False, lenient, False
         if model is not None:
             self.features = model.state.features.display_names
             self._closed = not learning and model.state.features.names is not None
+            # A pipe's first rows may be too few to show their decimal mark, but the model can.
+            self._small = any(map(is_pipe, paths)) and _largest_value(model.state) < 1000
             if isinstance(model.state, State) and (keys := model.state.samples.keys) is not None:
                 self.key_parser.kind = key_kind(keys.array)
         self._unseen = {*given.exclude, *given.include}
@@ -63,7 +66,7 @@ class TableReader:
         aside = (*options.key, *options.exclude, *filter(None, [options.weights]))
         live = live and is_pipe(path)
         features = (*self.features, *options.include)
-        expected = Expected(features, aside, self._closed, self._lenient or live)
+        expected = Expected(features, aside, self._closed, self._lenient or live, self._small)
         self._files_left -= 1
         batches = read_file(path, options, expected, live)
         shown = tracked(batches, f"rows of {printable(path.name)}", size=lambda batch: batch.n_rows)
@@ -164,6 +167,12 @@ class TableReader:
             say(f"Set aside, not features: {listed(batch.labels.columns, most=20)}.")
             if not batch.named and pl.String in batch.labels.dtypes:
                 warn(f"{batch.source} seems to have no header; if it has, pass --header 1.")
+
+
+def _largest_value(state: State | MonitorState) -> float:
+    if isinstance(state, MonitorState):
+        return float(np.nanmax(abs(state.normal_rows)))
+    return float(np.nanmax(abs(state.spectrum.mean) + 4 * np.sqrt(state.spectrum.var)))
 
 
 def _with_remembered(given: Reading, notes: Notes) -> Reading:

@@ -20,7 +20,6 @@ from livepca._cli.reading.files import format_of
 from livepca._cli.reading.names import unused
 from livepca._errors import listed
 from livepca._progress import hidden
-from livepca._types import Array
 
 _SEPARATORS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t"}
 _FORMULA = r"^\s*[-=+@]|^[\t\r]"
@@ -48,10 +47,6 @@ class Result:
             place = {name: i for i, name in enumerate(self.batch.order)}
             columns.sort(key=lambda column: place.get(column.name, len(place)))
         return pl.DataFrame(columns)
-
-
-def named_columns(values: Array, names: Sequence[str]) -> pl.DataFrame:
-    return pl.DataFrame(np.asarray(values), schema=list(names), orient="row")
 
 
 def write_results(results: Iterable[Result], path: Path | None, inputs: Sequence[Path]) -> None:

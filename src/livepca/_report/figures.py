@@ -53,7 +53,7 @@ def loadings(state: State, components: Sequence[int], figure: Figure | None = No
     first = state.spectrum.components[0]
     # In a spectrum, neighbouring features have nearly the same loading.
     if len(first) < 30 or np.sum(np.diff(first) ** 2) > 0.2 * len(first) * first.var():
-        return _ranked_bars(state, list(rows.items()), "loading", figure)
+        return ranked_bars(state, list(rows.items()), "loading", figure)
     figure = _blank(figure, height=0.5 + 1.3 * len(rows))
     numbers = [re.findall(r"\d+(?:\.\d+)?", name) for name in state.features.display_names]
     x = np.array([float(found[-1]) if found else np.nan for found in numbers])
@@ -64,12 +64,6 @@ def loadings(state: State, components: Sequence[int], figure: Figure | None = No
         axes.set(ylabel=title)
     axes.set_xlabel("feature")
     return figure
-
-
-def contributions(
-    state: State, rows: Sequence[tuple[str, Array]], figure: Figure | None = None
-) -> Figure:
-    return _ranked_bars(state, rows, "contribution", figure)
 
 
 def codes(
@@ -177,8 +171,8 @@ def _reach(ratios: Array, values: Array, bound: Array) -> Array:
     return np.abs([ratios - low, np.minimum(high, 1) - ratios])
 
 
-def _ranked_bars(
-    state: State, rows: Sequence[tuple[str, Array]], unit: str, figure: Figure | None
+def ranked_bars(
+    state: State, rows: Sequence[tuple[str, Array]], unit: str, figure: Figure | None = None
 ) -> Figure:
     """For each row of one number per feature, bars of the largest, two panels abreast."""
     names = [_label(name) for name in state.features.display_names]
@@ -208,9 +202,7 @@ def _extremes(values: Array) -> Indices:
     if len(values) <= _MOST_POINTS:
         return np.arange(len(values))
     stretch = -(-2 * len(values) // _MOST_POINTS)
-    padded = np.pad(values, (0, -len(values) % stretch), constant_values=np.nan).reshape(
-        -1, stretch
-    )
+    padded = np.append(values, [np.nan] * (-len(values) % stretch)).reshape(-1, stretch)
     least = np.where(np.isnan(padded), np.inf, padded).argmin(axis=1)
     greatest = np.where(np.isnan(padded), -np.inf, padded).argmax(axis=1)
     return np.unique(np.array([least, greatest]) + stretch * np.arange(len(padded)))

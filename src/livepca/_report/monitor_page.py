@@ -1,7 +1,7 @@
 """A monitor's report: what happened, then the evidence, and last the model."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,10 +40,8 @@ def monitor_page(state: MonitorState, title: str, summary: str, record: Record |
     else:
         parts += _happenings(state, record)
     parts.append(element("h2", "What fit noticed"))
-    findings = [element("p", str(finding)) for finding in state.findings]
-    parts += findings or [
-        element("p", "No glitches, and no constant, discrete or drifting feature.")
-    ]
+    nothing = ["No glitches, and no constant, discrete or drifting feature."]
+    parts += [element("p", str(finding)) for finding in state.findings or nothing]
 
     watched, names = state.roles.watched, np.array(state.features.display_names)
     normal = as_table(state.normal_rows[:, watched], names[watched])
@@ -58,27 +56,22 @@ def _happenings(state: MonitorState, record: Record) -> Iterator[str]:
     state = updates.reconfigure(state._replace(progress=at_rest(state.baseline)), learn=False)
     state, verdict = updates.update(state, as_table(record.values))
     events, count = state.events_since(), len(record.values)
-    labels = (
-        np.char.add("row ", np.arange(1, count + 1).astype(str))
-        if record.labels is None
-        else record.labels
-    )
+    numbers = 1 + np.arange(count)
+    labels = np.char.add("row ", numbers.astype(str)) if record.labels is None else record.labels
     yield element(
         "p",
         f"{record.source} runs from {labels[0]} to {labels[-1]}. Of its {count:,} rows, "
         f"{verdict.alarm.sum():,} ({verdict.alarm.mean():.1%}) were in alarm.",
     )
     yield from _events(events, labels)
-    times = 1 + np.arange(count) if record.times is None else record.times
+    times = numbers if record.times is None else record.times
     ends = [count if event.end is None else event.end + 1 for event in events]
-    longest = np.argsort(
-        [e.start - end for e, end in zip(events, ends, strict=True)], kind="stable"
-    )
+    longest = sorted(range(len(events)), key=lambda i: events[i].start - ends[i])
     if events:
         yield element("h2", "Trends")
         which = f"The {_EVENTS_DRAWN} longest events. " if len(events) > _EVENTS_DRAWN else ""
         yield element("p", f"{which}Green holds 99% of the normal rows; red is the alarm.")
-    for i in np.sort(longest[:_EVENTS_DRAWN]):
+    for i in sorted(longest[:_EVENTS_DRAWN]):
         event, around = events[i], max(_FEWEST_ROWS_AROUND, (ends[i] - events[i].start) // 2)
         rows = np.arange(max(event.start - around, 0), min(ends[i] + around, count))
         series = {}
@@ -91,28 +84,18 @@ def _happenings(state: MonitorState, record: Record) -> Iterator[str]:
         yield image(figure, f"Trends around event {i + 1}")
     yield element("h2", "Score")
     yield element("p", "How far each row is from normal operation, where 1 is the limit.")
-    figure = figures.control_charts(
-        {"score": (verdict.score, 1.0)}, times=times, alarm=verdict.alarm
-    )
+    figure = figures.control_charts({"score": (verdict.score, 1.0)}, None, times, verdict.alarm)
     yield image(figure, "The score of each row, with the alarms")
 
 
 def _events(events: list[Event], labels: Array | None) -> Iterator[str]:
+    def when(row: Any) -> str:
+        return "ongoing" if row is None else str(row if labels is None else labels[row])
+
     rows = []
     for number, event in enumerate(events, start=1):
-        start, end = (
-            k if labels is None or k is None else labels[k] for k in (event.start, event.end)
-        )
         what = f"{event.kind.capitalize()}: {event.summary.replace(' | ', ', ')}"
-        rows.append(
-            (
-                str(number),
-                str(start),
-                str("ongoing" if end is None else end),
-                what,
-                f"{event.peak:.3g}",
-            )
-        )
+        rows.append((str(number), when(event.start), when(event.end), what, f"{event.peak:.3g}"))
     if len(rows) > _EVENTS_LISTED:
         yield element("p", f"These are the latest {_EVENTS_LISTED} events.")
     titles = "#", "start", "end", "what", "peak"

@@ -1,25 +1,66 @@
 """The report of a model that judges each row alone, and the sections on any model."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from livepca._model import State
 from livepca._report import figures
-from livepca._report.findings import Findings
 from livepca._report.html import document, element, image, table
+from livepca._tables import Table
 from livepca._types import Array
 from livepca._uses.accuracy import accuracy_in_words
-from livepca._uses.coding import sample_codes
+from livepca._uses.coding import sample_codes, transform
+from livepca._uses.monitoring import monitor
 
-_COMPONENTS_DRAWN = 4
-_COMPONENTS_LISTED = 20
+_COMPONENTS_DRAWN, _COMPONENTS_LISTED, _ALARMS_LISTED = 4, 20, 6
+
+Rows = tuple[Table, Callable[[int], str], Array | None]
+"""Consecutive rows, a function that names one of them, and their times if they have any."""
 
 
-def page(state: State, title: str, summary: str, findings: Findings | None) -> str:
-    alarms = [] if findings is None else _monitoring(state, findings)
-    codes = None if findings is None else findings.codes()
-    return document(title, [*alarms, *model_sections(state, f"{summary}.", codes)])
+class _Alarm(NamedTuple):
+    severity: float
+    label: str
+    t2: float
+    spe: float
+    blame: Array
+
+
+def page(
+    state: State, title: str, summary: str, source: str, parts: Iterable[Rows], alpha: float
+) -> str:
+    """Monitor the `parts` of `source`, keeping only five numbers a row and the worst alarms."""
+    codes, statistics, times, worst, n_alarms = [], [], list[Array](), list[_Alarm](), 0
+    for rows, label_of, dates in parts:
+        scores = monitor(state, rows, alpha)
+        codes.append(transform(state, rows)[:, :2].copy())
+        statistics.append(np.array([scores.t2, scores.spe]))
+        times += [] if dates is None else [dates]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            severity = np.fmax(scores.t2 / scores.t2_limit, scores.spe / scores.spe_limit)
+        n_alarms += len(alarms := np.flatnonzero(scores.alarm))
+        for i in alarms[np.argsort(-severity[alarms])[:_ALARMS_LISTED]].tolist():
+            blame = scores.blame[i].copy()
+            worst.append(_Alarm(severity[i], label_of(i), scores.t2[i], scores.spe[i], blame))
+        worst = sorted(worst, key=lambda alarm: -alarm.severity)[:_ALARMS_LISTED]
+    if not codes:
+        return document(title, model_sections(state, f"{summary}.", None))
+    t2, spe = np.concatenate(statistics, axis=1)
+    charts = {"T²": (t2, scores.t2_limit), "SPE": (spe, scores.spe_limit)}
+    dates = np.concatenate(times) if len(times) == len(codes) else None
+    count = f"Alarms: {n_alarms:,} of {len(t2):,} rows in {source}."
+    sections = [
+        element("h2", "What happened"),
+        element("p", f"{count} Each limit aims at {100 * alpha:g}% false alarms."),
+        *_worst_alarms(state, worst),
+        element("h2", "Control charts"),
+        element("p", "T² is the distance within the components, and SPE the distance from them."),
+        image(figures.control_charts(charts, times=dates), "T² and SPE of each row, with limits"),
+        *model_sections(state, f"{summary}.", np.concatenate(codes)),
+    ]
+    return document(title, sections)
 
 
 def model_sections(state: State, summary: str, codes: Array | None) -> list[str]:
@@ -66,20 +107,10 @@ def _codes(state: State, codes: Array | None) -> Iterator[str]:
     yield image(figure, "Samples on the leading components")
 
 
-def _monitoring(state: State, findings: Findings) -> Iterator[str]:
-    yield element("h2", "What happened")
-    yield element(
-        "p",
-        f"Alarms: {findings.n_alarms:,} of {findings.n_rows:,} rows in {findings.source}. "
-        f"Each limit aims at {100 * findings.alpha:g}% false alarms.",
-    )
-    if worst := findings.worst:
+def _worst_alarms(state: State, worst: list[_Alarm]) -> Iterator[str]:
+    if worst:
         names = state.features.display_names
         rows = [(a.label, names[a.blame.argmax()], f"{a.t2:.6g}", f"{a.spe:.6g}") for a in worst]
         yield table(("worst alarms", "likeliest culprit", "T²", "SPE"), rows)
-        figure = figures.contributions(state, [(alarm.label, alarm.blame) for alarm in worst])
+        figure = figures.ranked_bars(state, [(a.label, a.blame) for a in worst], "contribution")
         yield image(figure, "Features behind the worst alarms")
-    yield element("h2", "Control charts")
-    yield element("p", "T² is the distance within the components, and SPE the distance from them.")
-    figure = figures.control_charts(findings.charts(), times=findings.times())
-    yield image(figure, "T² and SPE of each row, with limits")

@@ -37,8 +37,7 @@ def as_table(
     if weights is not None and hasattr(weights, "dask"):
         weights = weights.compute()
     if type(X) is not np.ndarray or X.dtype not in _FLOATS:
-        if is_anndata(X):
-            X, names, keys, weights = unpack_anndata(X, names, keys, weights, keyed)
+        X, names, keys, weights = unpack_anndata(X, names, keys, weights, keyed)
         if hasattr(X, "columns") or hasattr(X, "to_frame"):
             from livepca._tables.frames import unpack_frame  # Its imports take a while.
 

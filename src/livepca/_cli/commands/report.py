@@ -18,7 +18,6 @@ from livepca._cli.reading.numbers import looks_numeric
 from livepca._cli.table_reader import TableReader
 from livepca._monitor import MonitorState
 from livepca._monitor.updates import reconfigure
-from livepca._report.findings import Findings
 from livepca._types import Array
 
 _LONGEST_LABEL = 120
@@ -56,11 +55,11 @@ def report(
             judge = state if alpha is None else reconfigure(state, alpha=alpha)
             text = monitor_page(judge, model.name, summary(state), record)
         else:
-            findings = Findings(state, source, DEFAULT_ALPHA if alpha is None else alpha)
-            for batch in batches:
-                label_of = partial(_label, batch, with_source=len(data) > 1)
-                findings.examine(batch.table(), label_of, _dates(batch, reader))
-            text = page(state, model.name, summary(state), findings if data else None)
+            parts = (
+                (b.table(), partial(_label, b, len(data) > 1), _dates(b, reader)) for b in batches
+            )
+            alpha = DEFAULT_ALPHA if alpha is None else alpha
+            text = page(state, model.name, summary(state), source, parts, alpha)
         scratch.write_text(text, encoding="utf-8", errors="replace")
     say(f"Wrote {output}.")
 
@@ -73,7 +72,7 @@ def _dates(batch: Batch, reader: TableReader) -> Array | None:
     return None
 
 
-def _label(batch: Batch, at: int, with_source: bool) -> str:
+def _label(batch: Batch, with_source: bool, at: int) -> str:
     place = f"{Path(batch.source).name + ', ' if with_source else ''}row {batch.rows[at]}"
     cells = as_text(batch.labels.slice(at, 1)).row(0) if batch.labels.width else ()
     # A second label helps if it is the time beside a date, but not if it is a measurement.

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
-from livepca._cli.console import counted, warn
+from livepca._cli.console import counted
 from livepca._cli.ingestion import count_held
 from livepca._cli.matching import for_learning, for_reading
 from livepca._cli.model_file import open_model
@@ -13,7 +14,7 @@ from livepca._cli.options import DEFAULT_READING, DataFiles, ModelFile, Reading,
 from livepca._cli.reading.batch import Batch, dense_chunks, stacked
 from livepca._cli.reading.names import unused
 from livepca._cli.table_reader import TableReader
-from livepca._cli.writing import Result, named_columns, write_results
+from livepca._cli.writing import Result, write_results
 from livepca._model import State, fitting
 from livepca._types import Array
 from livepca._uses import coding, completion
@@ -38,15 +39,15 @@ def transform(
         Code this many rows, learn them, and go on: no code looks ahead. The model file is not
         changed.
     """
-    state, reader = _opened(model, data, reading, learning=walk_forward is not None)
     results: Iterable[Result]
     if walk_forward is None:
-        batches = _matched(state, reader)
+        state, batches = _opened(model, data, reading)
         results = (_coded(b, coding.transform(state, b.table())) for b in batches)
     elif walk_forward < 1:
         raise ValueError(f"--walk-forward takes a number of rows, 1 or more, not {walk_forward}.")
     else:
-        results = _walked(state, reader, walk_forward)
+        opened = open_model(model)
+        results = _walked(opened.state, TableReader(data, reading, opened), walk_forward)
     write_results(results, output, [model, *data])
 
 
@@ -68,9 +69,9 @@ def complete(
     std
         Add a column NAME_std with the standard error of each cell.
     """
-    state, reader = _opened(model, data, reading)
-    batches = dense_chunks(_matched(state, reader, may_lack=True))
-    write_results((_completed(state, batch, std) for batch in batches), output, [model, *data])
+    state, batches = _opened(model, data, reading, may_lack=True)
+    results = (_completed(state, batch, std) for batch in dense_chunks(batches))
+    write_results(results, output, [model, *data])
 
 
 def denoise(
@@ -85,43 +86,39 @@ def denoise(
 
     Example: `livepca denoise plant.pca spiky.csv -o clean.csv`
     """
-    state, reader = _opened(model, data, reading)
-    batches = dense_chunks(_matched(state, reader))
-    results = (_patterns(b, completion.denoise(state, b.table()), b.features) for b in batches)
+    state, batches = _opened(model, data, reading)
+    results = (_patterns(b, completion.denoise(state, b.table())) for b in dense_chunks(batches))
     write_results(results, output, [model, *data])
 
 
 def _opened(
-    path: Path, data: list[Path], reading: Reading, learning: bool = False
-) -> tuple[State, TableReader]:
+    path: Path, data: list[Path], reading: Reading, may_lack: bool = False
+) -> tuple[State, Iterator[Batch]]:
+    """Return the model, and the files' rows with its features."""
     opened = open_model(path)
-    return opened.state, TableReader(data, reading, opened, learning)
-
-
-def _matched(state: State, reader: TableReader, may_lack: bool = False) -> Iterator[Batch]:
-    return (for_reading(batch, state, may_lack) for batch in reader.all_batches(live=True))
+    batches = TableReader(data, reading, opened, learning=False).all_batches(live=True)
+    return opened.state, (for_reading(batch, opened.state, may_lack) for batch in batches)
 
 
 def _coded(batch: Batch, codes: Array) -> Result:
-    return Result(batch, named_columns(codes, [f"pc{i + 1}" for i in range(codes.shape[1])]))
+    names = [f"pc{i + 1}" for i in range(codes.shape[1])]
+    return Result(batch, pl.DataFrame(codes, names, orient="row"))
 
 
-def _patterns(batch: Batch, values: Array, names: list[str]) -> Result:
-    return Result(batch, named_columns(values, names), in_file_order=True)
+def _patterns(batch: Batch, values: Array, further: Iterable[str] = ()) -> Result:
+    columns = pl.DataFrame(values, [*batch.features, *further], orient="row")
+    return Result(batch, columns, in_file_order=True)
 
 
 def _completed(state: State, batch: Batch, with_std: bool) -> Result:
     filled = completion.complete(state, batch.table(), return_std=with_std)
     if not isinstance(filled, tuple):
-        return _patterns(batch, filled, batch.features)
+        return _patterns(batch, filled)
     taken = set(batch.features)
-    names = [*batch.features, *(unused(f"{name}_std", taken) for name in batch.features)]
-    return _patterns(batch, np.hstack(filled), names)
+    return _patterns(batch, np.hstack(filled), (unused(f"{n}_std", taken) for n in batch.features))
 
 
 def _walked(state: State, reader: TableReader, step: int) -> Iterator[Result]:
-    if reader.options.weights:
-        warn(f"--walk-forward counts each row once, whatever its {reader.options.weights!r} says.")
     if isinstance(state.settings.n_components, float | str):
         # The output needs the same columns from its first row to its last.
         state = fitting.reconfigure(state, n_components=state.spectrum.count)
@@ -135,7 +132,9 @@ def _walked(state: State, reader: TableReader, step: int) -> Iterator[Result]:
                     f"The model has learned {counted(held, 'row')} of {batch.source}, so their "
                     "codes would look ahead. Start from a model of the earlier rows alone."
                 )
-            table = for_learning(batch, state.features, new_features).table(keys)
+            table = for_learning(batch, state.features, new_features).table(
+                keys, reader.weights(batch)
+            )
             state, codes = coding.walk_forward(state, table, step)
             yield _coded(batch, codes)
 

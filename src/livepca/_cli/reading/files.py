@@ -43,15 +43,11 @@ def read_file(
 ) -> Iterator[Batch]:
     """The file's rows, at least one, with missing-value codes turned into NaN."""
     source = "standard input" if path == STDIN else str(path)
-    codes = missing_numbers(options.na)
-    is_empty = True
+    codes, is_empty = missing_numbers(options.na), True
     try:
         for batch in _read(_located(path), source, options, expected, live):
             is_empty = False
-            if expected.lenient and not batch.is_sparse:
-                is_huge = np.abs(batch.values) > np.float64(LARGEST_VALUE)
-                batch = replace(batch, values=np.where(is_huge, np.nan, batch.values))
-            yield _refusing_infinity(_blanking(batch, codes))
+            yield _finite(_blanking(batch, codes), expected.lenient)
     except _DAMAGE as error:
         raise ValueError(f"{source} cannot be read: {str(error).splitlines()[0]}") from error
     if is_empty:
@@ -87,9 +83,8 @@ def _read(
         return iter([transposed(stacked(batches), options, expected)] if batches else [])
     if options.long:
         name, value = options.long
-        own = replace(
-            expected, features=(*expected.features, value), labels=(*expected.labels, name)
-        )
+        features, labels = (*expected.features, value), (*expected.labels, name)
+        own = replace(expected, features=features, labels=labels)
         return pivoted(_read_table(path, source, options, own, live), options, expected)
     return _read_table(path, source, options, expected, live)
 
@@ -138,7 +133,11 @@ def _blanking(batch: Batch, codes: list[float]) -> Batch:
     return replace(batch, values=values)
 
 
-def _refusing_infinity(batch: Batch) -> Batch:
+def _finite(batch: Batch, lenient: bool) -> Batch:
+    """Refuse infinite values or, if `lenient`, take them and huge ones as unknown."""
+    if lenient and not batch.is_sparse:
+        is_huge = np.abs(batch.values) > np.float64(LARGEST_VALUE)
+        return replace(batch, values=np.where(is_huge, np.nan, batch.values))
     if not np.isinf(batch.values.data if batch.is_sparse else batch.values).any():
         return batch
     rows, columns = (abs(batch.values) == np.inf).nonzero()

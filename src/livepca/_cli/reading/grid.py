@@ -63,7 +63,9 @@ class Grid:
     def _parsed(self, cells: Cells) -> Array:
         # One long column costs the same however many columns the table has.
         flat = pl.concat(cells.frame.get_columns())
-        self.decimal = self.decimal or decimal_mark(flat, self.source, self.options.separator)
+        # Programs that group thousands with a point separate their fields by one of these.
+        may_group = self.options.separator in (";", "\t", "|") and not self.expected.small
+        self.decimal = self.decimal or decimal_mark(flat, self.source, ",." if may_group else ",")
         parsed = parse_numbers(flat, self.decimal, self.options.na)
         numbers, words = (part.reshape(cells.frame.width, -1).T for part in parsed)
         if not self.names:

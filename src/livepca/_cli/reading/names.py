@@ -17,6 +17,7 @@ class Expected:
     labels: tuple[str, ...] = ()
     closed: bool = False  # any other named column is a label, whatever it holds
     lenient: bool = False  # a bad cell is unknown, and a broken line is passed over
+    small: bool = False  # no value reaches 1000, so a point cannot group thousands
 
     @property
     def names(self) -> tuple[str, ...]:

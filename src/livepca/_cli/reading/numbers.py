@@ -52,17 +52,15 @@ def missing_numbers(codes: Sequence[str]) -> list[float]:
     return numbers.cast(pl.Float64, strict=False).drop_nulls().to_list()
 
 
-def decimal_mark(cells: pl.Series, source: str, separator: str | None = None) -> str | None:
-    """The mark that most numbers prove, or None while no number has one."""
+def decimal_mark(cells: pl.Series, source: str, doubted: str = ",") -> str | None:
+    """The mark that most numbers prove, or None. Without proof, a `doubted` mark is refused."""
     sample = _marked(cells.head(_CELLS_TO_JUDGE))
     if len(sample) < _CELLS_TO_JUDGE / 2:
         sample = _marked(cells)
     points, commas = _proofs_of_point(sample), _proofs_of_point(_swap_marks(sample))
     if points or commas:
         return "." if points >= commas else ","
-    # Programs that write a decimal comma separate their fields by one of these.
-    marks = ",." if separator in (";", "\t", "|") else ","
-    if len(unclear := sample.filter(sample.str.contains(_DECIMALS_OR_THOUSANDS.format(marks)))):
+    if len(unclear := sample.filter(sample.str.contains(_DECIMALS_OR_THOUSANDS.format(doubted)))):
         raise ValueError(
             f"{source}: the mark in {unclear[0]!r} may set off decimals or thousands. "
             "Name the decimal mark with --decimal . or --decimal ,"

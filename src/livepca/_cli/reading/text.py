@@ -49,8 +49,7 @@ def read_text(
         lines = _first_lines(start, above)
         separator = find_separator(lines[above:], options.separator)
         head = _numbered(top, separator, 1) | _numbered(lines, separator, near)
-        # A pipe's first rows are too few to refuse a doubtful decimal point on.
-        options = replace(options, separator=None if live else separator)
+        options = replace(options, separator=separator)
         header = find_header(head, source, options, expected)
         body, skipped = _between(chain([start], pieces), header.skip + 2 - near), header.skip
         parts = sections(body, header, separator, source) if expected.lenient else [(header, body)]

@@ -74,7 +74,7 @@ def _near_sums(cells: Array) -> list[int]:
     with np.errstate(all="ignore"):
         cells = np.nan_to_num(cells)
         is_near = abs(cells.cumsum(axis=0) - 2 * cells) <= 0.05 * abs(cells)
-        rows = np.flatnonzero(is_near[2:].mean(axis=1) > 0.5)[:_ROWS_TO_JUDGE] + 2
+        rows = np.flatnonzero(2 * is_near[2:].sum(axis=1) > cells.shape[1])[:_ROWS_TO_JUDGE] + 2
         # In a ramp x, 2x, 3x the last is the sum by accident, and in a random walk any row may be.
         return [
             at

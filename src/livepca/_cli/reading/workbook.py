@@ -16,7 +16,7 @@ from livepca._cli.reading.closing import Cells
 from livepca._cli.reading.grid import Grid
 from livepca._cli.reading.header import HEAD_ROWS, find_header
 from livepca._cli.reading.names import Expected
-from livepca._cli.reading.numbers import looks_numeric, with_decimal_points
+from livepca._cli.reading.numbers import decimal_mark, looks_numeric, with_decimal_points
 from livepca._cli.reading.xlsx import merged_ranges
 from livepca._errors import listed
 
@@ -39,22 +39,21 @@ def read_workbook(path: Path, source: str, options: Reading, expected: Expected)
     header = find_header(dict(enumerate(map(list, head), 1)), source, options, expected)
     frame = _unmerged(frame, [cells for cells in merged if cells[0].start >= header.skip], source)
     body = pl.DataFrame([_tidy_dates(column) for column in frame.slice(header.skip)])
-    if options.decimal == ",":
+    # Stored numbers always come with a point, so a comma is in a number that was typed as text.
+    typed = pl.concat([column.filter(column.str.contains(",", literal=True)) for column in body])
+    if (options.decimal or decimal_mark(typed, source)) == ",":
         body = pl.DataFrame([with_decimal_points(column) for column in body])
     cells = Cells(body, header.skip + 1 + np.arange(body.height))
-    # Cells that the workbook stores as numbers always come with a point.
     yield from Grid(header, source, replace(options, decimal="."), expected).batches([cells])
 
 
 def _sheet_name(book: fastexcel.ExcelReader, source: Path, chosen: str | None) -> str:
     names = book.sheet_names
-    if chosen in names:
-        return chosen
-    if chosen is not None:
+    if chosen is not None and chosen not in names:
         raise ValueError(f"{source} has no sheet {chosen!r}; it has {listed(names)}.")
-    tables = (
-        [name for name in names if _holds_table(book, source, name)] if len(names) > 1 else names
-    )
+    if chosen or len(names) == 1:
+        return chosen or names[0]
+    tables = [name for name in names if _holds_table(book, source, name)]
     if len(tables) != 1:
         raise ValueError(f"{source} has sheets {listed(tables or names)}. Choose one with --sheet.")
     return tables[0]
