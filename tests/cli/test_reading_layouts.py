@@ -326,6 +326,7 @@ def test_labelled_subtotals_are_passed_over(
 @pytest.mark.parametrize(
     ("content", "row"),
     [
+        (NAMED.replace("c\n", "c\n" + closing(Total=VALUES.sum(0))), 2),
         (in_groups("", np.sum), 6),
         (in_groups("Q", np.sum, 3), 5),
         (in_groups("Both", np.sum, 2), 4),

@@ -1,4 +1,4 @@
-"""Finding the rows that hold the sums or the means of the rows above them."""
+"""Finding the rows that hold the sums or the means of other rows."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -11,7 +11,6 @@ from livepca._cli.reading.batch import Batch
 from livepca._types import Array, Mask
 
 _COLUMNS_TO_JUDGE, _ROWS_TO_JUDGE, _CLOSING_ROWS = 16, 100, 10
-_MEAN = "(?i)mean|average|avg"
 _SUMMARY = r"(?i)(\b|_)((sub)?total[es]?|sum(s|m?[ae])?|mean|average|avg)(\b|_)"
 # The chance of a lucky match under which a match counts: with such a label, and without one.
 _RARE, _VERY_RARE = 1e-2, 1e-5
@@ -22,46 +21,81 @@ def without_totals(batches: Iterable[Batch], are_samples: bool) -> Iterator[Batc
 
     Unless the rows `are_samples`, only the end is judged: a feature may be the sum of others.
     """
-    tops: list[Array] = []  # The tally at the table's top, and at each total.
-    n_samples, first_total, unproven, doubted = 0, None, list[int](), list[int]()
+    table = None
     for batch in batches:
-        cells, suspects = batch.values[:, :_COLUMNS_TO_JUDGE], {}
-        if not tops:
-            usual, tops = cells[:: 1 + len(cells) // _ROWS_TO_JUDGE], [tally := _tally(cells[:0])]
-            # A word that the first sample has too is part of the samples' names.
-            names = [c.name for c in batch.labels[:1, :_COLUMNS_TO_JUDGE] if not _labelled([c])]
-            suspects = dict.fromkeys(_near_sums(cells), "")
-        done, end, totals = 0, batch.n_rows - 1, dict[int, str]()
-        for at, label in sorted((suspects | _labelled(batch.labels[names])).items()):
-            if at < end and (len(unproven) > _ROWS_TO_JUDGE or not are_samples):
-                continue
-            tally, done = tally + _tally(cells[done:at]), at
-            groups = tally - np.array([tops[0], *tops[-_ROWS_TO_JUDGE:]])
-            closes = at == end and n_samples + at > 1 and edges.is_total(label)
-            match = cells[at], groups, usual if re.search(_MEAN, label) else None
-            if (label and _luck(*match) < _RARE) or (closes and _adds_up(cells[at], tally).any()):
-                totals[at], done = label, at + 1
-                tops.append(tally)
-                first_total = first_total or (batch.rows[at], n_samples + at)
-            elif _luck(*match, share=0.6) < _VERY_RARE:
-                doubted.append(batch.rows[at])
-            elif label:
-                unproven.append(batch.rows[at])
-        tally = tally + _tally(cells[done:])
-        edges.say_passed_over(batch.source, {batch.rows[at]: totals[at] for at in totals})
-        if len(kept := np.delete(np.arange(batch.n_rows), list(totals))):
-            n_samples += len(kept)
-            yield (last := batch.take(kept) if totals else batch)
-    if first_total and (n_below := n_samples - first_total[1]):
-        # Beside subtotals an unproven one is suspect; a few rows under a total may be statistics.
-        doubted += [first_total[0]] if n_below < min(_CLOSING_ROWS, first_total[1]) else unproven
-    doubted += _closing_summaries(last, tally, usual) if n_samples > 5 else []
-    if doubted:
+        table = table or _Table(batch, are_samples)
+        if (samples := table.samples_of(batch)).n_rows:
+            yield samples
+    if table and (row := min(table.doubted_rows(), default=0)):
+        rest = f"{row + 1}:" if row == table.first.rows[0] else f":{row - 1}"
         raise ValueError(
-            f"{batch.source}: row {min(doubted)} seems to sum up rows above it. Delete such rows, "
-            f"or pass --rows :{min(doubted) - 1} to stop before it, or --rows :{batch.rows[-1]} "
-            "if all are samples."
+            f"{batch.source}: row {row} seems to sum up other rows. Delete such rows, or pass "
+            f"--rows {rest} to leave it out, or --rows :{batch.rows[-1]} if all are samples."
         )
+
+
+class _Table:
+    """Keeps a tally of the samples, and holds each suspect row against it."""
+
+    def __init__(self, first: Batch, are_samples: bool) -> None:
+        cells, labels = first.values[:, :_COLUMNS_TO_JUDGE], first.labels[:1, :_COLUMNS_TO_JUDGE]
+        self.first, self.last, self.are_samples = first, first, are_samples
+        self.usual = cells[:: 1 + len(cells) // _ROWS_TO_JUDGE]
+        # A word that the first sample has too is part of the samples' names.
+        self.labels = [column.name for column in labels if not _labelled([column])]
+        self.tally, self.n_samples = _tally(cells[:0]), 0
+        self.tops = [self.tally]  # The tally at the table's top, and at each total.
+        self.totals: dict[int, int] = {}  # The count of samples above each, by its row.
+        self.doubted, self.unproven = list[int](), list[int]()
+
+    def samples_of(self, batch: Batch) -> Batch:
+        cells, done, totals = batch.values[:, :_COLUMNS_TO_JUDGE], 0, dict[int, str]()
+        suspects = dict.fromkeys(_near_sums(cells) if batch is self.first else (), "")
+        for at, label in sorted((suspects | _labelled(batch.labels[self.labels])).items()):
+            is_last = at == batch.n_rows - 1
+            if is_last or (self.are_samples and len(self.unproven) < _ROWS_TO_JUDGE):
+                self._count(cells[done:at])
+                done = at
+                if self._is_total(cells[at], batch.rows[at], label, is_last):
+                    totals[at], done = label, at + 1
+                    self.tops.append(self.tally)
+                    self.totals[batch.rows[at]] = self.n_samples
+        self._count(cells[done:])
+        edges.say_passed_over(batch.source, {batch.rows[at]: totals[at] for at in totals})
+        batch = batch.take(np.delete(np.arange(batch.n_rows), list(totals))) if totals else batch
+        self.last = batch if batch.n_rows else self.last
+        return batch
+
+    def doubted_rows(self) -> Iterator[int]:
+        """At the table's end, yield the rows that were taken for samples but may be none."""
+        yield from self.doubted
+        row, n_above = min(self.totals.items(), default=(0, self.n_samples))
+        if n_below := self.n_samples - n_above:
+            # A few rows under a total may be statistics; beside subtotals, any total is suspect.
+            yield from [row] if n_below < min(_CLOSING_ROWS, n_above) else self.unproven
+        if self.n_samples > 5:
+            top = self.first.values[:1, :_COLUMNS_TO_JUDGE]
+            if self.are_samples and _luck(top[0], [self.tally - _tally(top)]) < _VERY_RARE:
+                yield self.first.rows[0]
+            yield from _closing_summaries(self.last, self.tally, self.usual)
+
+    def _count(self, cells: Array) -> None:
+        self.tally, self.n_samples = self.tally + _tally(cells), self.n_samples + len(cells)
+
+    def _is_total(self, cells: Array, row: int, label: str, is_last: bool) -> bool:
+        """Also note a row that is not proven one, but is labelled so or largely adds up."""
+        groups = [self.tally - top for top in (self.tops[0], *self.tops[-_ROWS_TO_JUDGE:])]
+        usual = self.usual if re.search("(?i)mean|average|avg", label) else None
+        if label and _luck(cells, groups, usual) < _RARE:
+            return True
+        closes = is_last and self.n_samples > 1 and edges.is_total(label)
+        if closes and _adds_up(cells, self.tally).any():
+            return True
+        if _luck(cells, groups, usual, share=0.6) < _VERY_RARE:
+            self.doubted.append(row)
+        elif label:
+            self.unproven.append(row)
+        return False
 
 
 def _labelled(columns: Iterable[pl.Series]) -> dict[int, str]:
@@ -89,7 +123,7 @@ def _closing_summaries(last: Batch, tally: Array, usual: Array) -> Iterator[int]
     cells, rows = last.values[-_CLOSING_ROWS:, :_COLUMNS_TO_JUDGE], last.rows[-_CLOSING_ROWS:]
     for at in range(len(rows)):
         above = tally - _tally(cells[at:])
-        luck = min(_luck(cells[at], above[None], None), _luck(cells[at], above[None], usual))
+        luck = min(_luck(cells[at], [above]), _luck(cells[at], [above], usual))
         if luck < _VERY_RARE and above[0].max() > 4:
             yield rows[at]
     is_sum = _adds_up(cells[-1], above)
@@ -113,14 +147,14 @@ def _adds_up(row: Array, tally: Array) -> Mask:
 
 
 @np.errstate(all="ignore")
-def _luck(row: Array, groups: Array, usual: Array | None, share: float = 1.0) -> float:
+def _luck(row: Array, groups: list[Array], usual: Array | None = None, share: float = 1.0) -> float:
     """Estimate the chance that a sample is as near as `row` to the sums of one of `groups`.
 
     `groups` are tallies. Given some `usual` rows, their means are taken instead. The answer is 1
     unless a `share` of the row's known cells agree, as far as rounding their last decimal allows.
     """
     known = np.isfinite(row)
-    row, (counts, sums) = row[known], groups[:, :, known].swapaxes(0, 1)
+    row, (counts, sums) = row[known], np.stack(groups, axis=1)[:, :, known]
     unit = 0.1 ** sum(row.round(decimals) != row for decimals in range(9)) + 1e-7 * abs(row)
     expected, slack, scale = sums, np.sqrt(abs(counts - 0.5)), abs(row)
     if usual is not None:
