@@ -9,6 +9,7 @@ from cyclopts import Parameter
 
 STDIN = Path("-")
 DEFAULT_ALPHA = 0.01
+OUTPUT = ("--output", "-o")
 
 ModelFile = Annotated[Path, Parameter(help="The model file.")]
 DataFiles = Annotated[
@@ -16,16 +17,13 @@ DataFiles = Annotated[
     Parameter(help="Tables with one sample in each row; - reads text from standard input."),
 ]
 NewModel = Annotated[
-    Path | None,
-    Parameter(
-        name=["--output", "-o"], help="Write the model here instead of updating it in place."
-    ),
+    Path | None, Parameter(OUTPUT, help="Write the model here instead of updating it in place.")
 ]
-CreatedModel = Annotated[Path, Parameter(name=["--output", "-o"], help="The model file to write.")]
+CreatedModel = Annotated[Path, Parameter(OUTPUT, help="The model file to write.")]
 Results = Annotated[
     Path | None,
     Parameter(
-        name=["--output", "-o"],
+        OUTPUT,
         help="A .csv, .tsv, .csv.gz, .parquet or .npy file; by default CSV on standard output.",
     ),
 ]
@@ -55,54 +53,36 @@ def count_or_share(components: float | Literal["auto"]) -> int | float | Literal
 @Parameter(name="*", group="Reading files")
 @dataclass(frozen=True, kw_only=True)
 class Reading:
-    """How to read data files.
-
-    Parameters
-    ----------
-    key
-        Column that identifies a sample; repeat it for a key of several columns.
-    exclude
-        Column that is not a feature; may be repeated.
-    include
-        Column to use although the model remembers excluding it.
-    na
-        Value that means "missing", such as -200; may be repeated.
-    weights
-        Column that says how many times each row counts.
-    date_format
-        How the key's dates are written, such as %d/%m/%Y.
-    transpose
-        The file holds one sample in each column.
-    long
-        The columns of names and of values, in a file with one cell to a row; needs --key.
-    rows
-        The file's rows that hold data, as FIRST:LAST from 1; either may be left out.
-    header
-        Number of the row with the column names; 0 if there is none.
-    separator
-        Character between fields, or "tab" or "space".
-    decimal
-        Decimal mark.
-    encoding
-        Encoding of text files, such as cp1252 or utf-16.
-    sheet
-        Name of the workbook's sheet.
-    """
+    """How to read data files."""
 
     key: tuple[str, ...] = ()
+    """Column that identifies a sample; repeat it for a key of several columns."""
     exclude: tuple[str, ...] = ()
+    """Column that is not a feature; may be repeated."""
     include: tuple[str, ...] = ()
+    """Column to use although the model remembers excluding it."""
     na: tuple[str, ...] = ()
+    """Value that means "missing", such as -200; may be repeated."""
     weights: str | None = None
+    """Column that says how many times each row counts."""
     date_format: str | None = None
+    """How the key's dates are written, such as %d/%m/%Y."""
     transpose: bool = False
+    """The file holds one sample in each column."""
     long: tuple[str, str] | None = None
+    """The columns of names and of values, in a file with one cell to a row; needs --key."""
     rows: str | None = None
+    """The file's rows that hold data, as FIRST:LAST from 1; either may be left out."""
     header: int | None = None
+    """Number of the row with the column names; 0 if there is none."""
     separator: str | None = None
+    """Character between fields, or "tab" or "space"."""
     decimal: Literal[".", ","] | None = None
+    """Decimal mark."""
     encoding: str = "utf-8-sig"
+    """Encoding of text files, such as cp1252 or utf-16."""
     sheet: str | None = None
+    """Name of the workbook's sheet."""
 
     @property
     def row_range(self) -> tuple[int, int | None]:

@@ -22,6 +22,7 @@ from livepca._errors import listed
 from livepca._progress import hidden
 
 _SEPARATORS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t"}
+_DATES = (pl.Date, pl.Datetime, pl.Time)
 _FORMULA = r"^\s*[-=+@]|^[\t\r]"
 _SIGNED_NUMBER = r"^\s*[-+][\d.,]+([eE][-+]?\d+)?\s*$"
 _CONTROL_CODE = r"[\p{Cc}&&[^\t\n]]"
@@ -92,14 +93,10 @@ def delimited(
         if number == 0:
             names = _as_inert_text(pl.Series(frame.columns), for_terminal).to_frame().transpose()
             yield names.write_csv(include_header=False, separator=separator).encode()
-        others = [c for c in frame if not c.dtype.is_numeric() and not _is_date(c)]
+        others = [c for c in frame if not c.dtype.is_numeric() and c.dtype not in _DATES]
         texts = [_as_inert_text(column, for_terminal) for column in as_text(pl.DataFrame(others))]
         frame = frame.with_columns(texts) if texts else frame
         yield frame.write_csv(include_header=False, separator=separator).encode()
-
-
-def _is_date(column: pl.Series) -> bool:
-    return column.dtype in (pl.Date, pl.Datetime, pl.Time)
 
 
 def _as_inert_text(cells: pl.Series, for_terminal: bool) -> pl.Series:

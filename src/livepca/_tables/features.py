@@ -108,10 +108,8 @@ class Features:
         return Features(total, np.array(old + new, dtype=object))
 
     def take(self, kept: Indices) -> "Features":
-        names, numbers = (
-            None if part is None else part[kept] for part in (self.names, self.numbers)
-        )
-        return Features(len(kept), names, numbers)
+        labels = (None if part is None else part[kept] for part in (self.names, self.numbers))
+        return Features(len(kept), *labels)
 
     def find(self, which: Any) -> Indices:
         """Return the positions of features given by name or by position."""

@@ -40,9 +40,7 @@ class Samples:
         labelled = self.numbered and (self.keys or self.numbers) is not None
         if table.keys is None and table.numbered_rows and labelled:
             return np.arange(table.n_rows)
-        return (
-            table.keys if self.keys is None or table.keys is None else self.keys.conform(table.keys)
-        )
+        return self.keys.conform(table.keys) if self.keys and table.keys is not None else table.keys
 
     def required_keys(self, table: Table) -> Array:
         """Return the keys of rows that are to join samples with keys."""
@@ -74,11 +72,9 @@ class Samples:
     def take(self, kept: Indices, count: int) -> "Samples":
         if self.keys is not None:
             return Samples(Keys.of(self.keys.array[kept]), self.numbered)
-        return (
-            Samples(None, True, Keys.of(self._numbers(count).array[kept]))
-            if self.numbered
-            else self
-        )
+        if self.numbered:
+            return Samples(None, True, Keys.of(self._numbers(count).array[kept]))
+        return self
 
     def locate(self, table: Table, count: int, what: str = "The table") -> Indices | None:
         """Return the sample for each of the table's rows; None if they are all, in order."""

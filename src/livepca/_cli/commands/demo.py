@@ -1,8 +1,7 @@
 """`livepca demo`."""
 
-import time
-from collections.abc import Callable
 from functools import partial
+from timeit import timeit
 
 import numpy as np
 
@@ -34,14 +33,14 @@ def demo() -> None:
     centred = table - table.mean(axis=0)
     scatter = centred.T @ centred
     model = AutoAssociator(_COMPONENTS).fit(table[:, :_FEATURES])
-    solver = min(_SOLVERS, key=lambda name: _milliseconds(partial(refit, name, _FEATURES)))
+    solver = min(_SOLVERS, key=lambda name: timeit(partial(refit, name, _FEATURES), number=1))
     print(f"Fitted {_COMPONENTS} components to {_SAMPLES:,} samples of {_FEATURES:,} features.")
     print("Each further feature now reaches the model alone, without the old table.")
     print(f"The refit is scikit-learn's PCA with its fastest solver here, {solver}.\n")
     print(f"{'features':>8}{'add_features':>15}{'refit':>15}{'error':>10}{'bound':>10}")
     for width in range(_FEATURES + 1, table.shape[1] + 1):
-        ours = _milliseconds(partial(update, width - 1))
-        theirs = _milliseconds(partial(refit, solver, width))
+        ours = 1e3 * timeit(partial(update, width - 1), number=1)
+        theirs = 1e3 * timeit(partial(refit, solver, width), number=1)
         exact = np.sqrt(np.linalg.eigvalsh(scatter[:width, :width])[::-1][:_COMPONENTS])
         error = np.abs(model.singular_values_ - exact).max() / exact[0]
         bound = model.error_bound_.max() / exact[0]
@@ -56,9 +55,3 @@ def _simulated_table() -> Array:
     factors = rng.standard_normal((_SAMPLES, _FACTORS)) / np.arange(1, _FACTORS + 1)
     noise = 0.1 * rng.standard_normal((_SAMPLES, width))
     return factors @ rng.standard_normal((_FACTORS, width)) + noise
-
-
-def _milliseconds(work: Callable[[], object]) -> float:
-    began = time.perf_counter()
-    work()
-    return 1e3 * (time.perf_counter() - began)

@@ -5,18 +5,18 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from livepca._cli import options
 from livepca._cli.console import say
 from livepca._cli.model_file import open_model
-from livepca._cli.options import ModelFile
 from livepca._cli.outputs import result_file
 from livepca._uses.network import network
 
 
 def export(
-    model: ModelFile,
+    model: options.ModelFile,
     /,
     *,
-    output: Annotated[Path, Parameter(name=["--output", "-o"], help="The .onnx file to write.")],
+    output: Annotated[Path, Parameter(options.OUTPUT, help="The .onnx file to write.")],
     align_to: Path | None = None,
 ) -> None:
     """Write the model's network as ONNX, with nothing in it about any one sample.

@@ -5,12 +5,12 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from livepca._cli import options
 from livepca._cli.advice import warn_of_dominant_feature, warn_of_missing_value_code
 from livepca._cli.console import counted, say, warn
 from livepca._cli.digest import label_digests
 from livepca._cli.ingestion import gather
 from livepca._cli.model_file import OpenModel, updating
-from livepca._cli.options import DEFAULT_READING, DataFiles, Force, ModelFile, NewModel, Reading
 from livepca._cli.reading.batch import Batch
 from livepca._cli.reading.names import respelled
 from livepca._cli.table_reader import TableReader
@@ -20,14 +20,14 @@ from livepca._stores.summary import keeps_no_samples
 
 
 def add_features(
-    model: ModelFile,
-    data: DataFiles,
+    model: options.ModelFile,
+    data: options.DataFiles,
     /,
     *,
-    output: NewModel = None,
+    output: options.NewModel = None,
     grow: bool = False,
-    force: Force = False,
-    reading: Reading = DEFAULT_READING,
+    force: options.Force = False,
+    reading: options.Reading = options.DEFAULT_READING,
 ) -> None:
     """Add columns for the samples that a model knows.
 
@@ -52,12 +52,12 @@ def add_features(
 
 
 def remove_features(
-    model: ModelFile,
+    model: options.ModelFile,
     names: Annotated[list[str], Parameter(help="Names of features, or positions from 0.")],
     /,
     *,
-    output: NewModel = None,
-    force: Force = False,
+    output: options.NewModel = None,
+    force: options.Force = False,
 ) -> None:
     """Take columns out of a model.
 

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 import numpy as np
 from cyclopts import Parameter
 
+from livepca._cli import options
 from livepca._cli.advice import (
     announce_empty,
     warn_of_dominant_feature,
@@ -17,18 +18,6 @@ from livepca._cli.console import counted, say, warn
 from livepca._cli.digest import label_digests
 from livepca._cli.ingestion import Ingestion, gather
 from livepca._cli.model_file import OpenModel, creating
-from livepca._cli.options import (
-    DEFAULT_ALPHA,
-    DEFAULT_READING,
-    Alpha,
-    Components,
-    CreatedModel,
-    DataFiles,
-    Force,
-    NewFeatures,
-    Reading,
-    count_or_share,
-)
 from livepca._cli.patterns import expanded
 from livepca._cli.table_reader import TableReader
 from livepca._extras import needs_extra
@@ -40,12 +29,12 @@ DEFAULT_SHARE = 0.95
 
 
 def fit(
-    data: DataFiles,
+    data: options.DataFiles,
     /,
     *,
-    output: CreatedModel,
+    output: options.CreatedModel,
     monitor: bool = False,
-    components: Components = None,
+    components: options.Components = None,
     standardize: bool = False,
     no_center: bool = False,
     whiten: bool = False,
@@ -53,12 +42,12 @@ def fit(
     rank: int | Literal["auto", "full"] = "auto",
     window: int | None = None,
     halflife: float | None = None,
-    new_features: NewFeatures = None,
+    new_features: options.NewFeatures = None,
     scheduler: str | None = None,
-    alpha: Alpha = None,
+    alpha: options.Alpha = None,
     drifting: Annotated[list[str] | None, Parameter(negative="--no-drifting")] = None,
-    force: Force = False,
-    reading: Reading = DEFAULT_READING,
+    force: options.Force = False,
+    reading: options.Reading = options.DEFAULT_READING,
 ) -> None:
     """Fit a model to one or more tables.
 
@@ -99,7 +88,7 @@ def fit(
                 "--monitor takes no -k, --rank, --no-center, --whiten, --streaming, --window, "
                 "--weights or --scheduler."
             )
-        alpha = DEFAULT_ALPHA if alpha is None else alpha
+        alpha = options.DEFAULT_ALPHA if alpha is None else alpha
         chosen = None if drifting is None else tuple(drifting)
         with creating(output, force, data, "fit"):
             reader = TableReader(data, reading, lenient=True)
@@ -111,7 +100,7 @@ def fit(
         raise ValueError("--alpha and --drifting describe a monitor; add --monitor.")
     settings = Settings(
         streaming=streaming,
-        n_components=DEFAULT_SHARE if components is None else count_or_share(components),
+        n_components=DEFAULT_SHARE if components is None else options.count_or_share(components),
         rank=rank,
         standardize=standardize,
         center=not no_center,

@@ -5,9 +5,9 @@ import math
 from dataclasses import asdict
 from typing import Any
 
+from livepca._cli import options
 from livepca._cli.console import printable
 from livepca._cli.model_file import OpenModel, open_any, summary
-from livepca._cli.options import ModelFile
 from livepca._errors import listed
 from livepca._model import State
 from livepca._model.spectrum import Spectrum
@@ -19,7 +19,7 @@ _COMPONENTS_SHOWN = 30
 _EVENTS_SHOWN = 10
 
 
-def info(model: ModelFile, /, *, json: bool = False) -> None:
+def info(model: options.ModelFile, /, *, json: bool = False) -> None:
     """Describe a model.
 
     Example: `livepca info plant.pca`
@@ -42,9 +42,9 @@ def info(model: ModelFile, /, *, json: bool = False) -> None:
         for line in [*state.findings, *state.events_since()[-_EVENTS_SHOWN:]]:
             print(printable(str(line)))
         return
-    options = facts["settings"] | facts["reading"]
-    options["no_center"] = not options.pop("center")
-    for name, value in options.items():
+    settings = facts["settings"] | facts["reading"]
+    settings["no_center"] = not settings.pop("center")
+    for name, value in settings.items():
         if value:
             print(printable(f"{name}: {listed(value) if isinstance(value, list) else value}"))
     _print_components(state.spectrum)
@@ -66,7 +66,7 @@ def _monitor_facts(state: MonitorState) -> dict[str, Any]:
 @shown("info")
 def _facts(opened: OpenModel[State]) -> dict[str, Any]:
     state, notes, spectrum = opened.state, asdict(opened.notes), opened.state.spectrum
-    options = ["key", "exclude", "na", "weights", "date_format"] + ["long"] * bool(notes["long"])
+    remembered = ["key", "exclude", "na", "weights", "date_format"] + ["long"] * bool(notes["long"])
     return {
         "estimator": "IncrementalPCA" if state.settings.streaming else "AutoAssociator",
         "n_samples": int(state.n_samples),
@@ -74,7 +74,7 @@ def _facts(opened: OpenModel[State]) -> dict[str, Any]:
         "n_components": len(spectrum.ratios),
         "feature_names": state.features.display_names,
         "settings": asdict(state.settings),
-        "reading": {name: notes[name] for name in options},
+        "reading": {name: notes[name] for name in remembered},
         "singular_values": spectrum.singular_values.tolist(),
         "explained_variance": spectrum.variances.tolist(),
         "explained_variance_ratio": spectrum.ratios.tolist(),

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from livepca._cli.model_file import Notes, OpenModel, open_model, updating
-from livepca._cli.options import CreatedModel, Force
+from livepca._cli import options
+from livepca._cli.model_file import OpenModel, open_model, updating
 from livepca._model import State, merging
 
 
@@ -14,9 +14,9 @@ def merge(
     models: Annotated[list[Path], Parameter(help="Two or more model files.")],
     /,
     *,
-    output: CreatedModel,
+    output: options.CreatedModel,
     axis: Literal["samples", "features"] = "samples",
-    force: Force = False,
+    force: options.Force = False,
 ) -> None:
     """Join models into the model of all their data.
 
@@ -38,13 +38,10 @@ def merge(
             else:
                 _compare_row_orders(opened, other, path)
             opened.state = merging.merge(opened.state, other.state, axis)
-            _pool_options(opened.notes, other.notes)
-
-
-def _pool_options(ours: Notes, theirs: Notes) -> None:
-    ours.exclude = sorted({*ours.exclude, *theirs.exclude})
-    ours.removed = sorted({*ours.removed, *theirs.removed})
-    ours.na = sorted({*ours.na, *theirs.na})
+            ours, theirs = opened.notes, other.notes
+            ours.exclude = sorted({*ours.exclude, *theirs.exclude})
+            ours.removed = sorted({*ours.removed, *theirs.removed})
+            ours.na = sorted({*ours.na, *theirs.na})
 
 
 def _join_histories(opened: OpenModel[State], other: OpenModel[State], path: Path) -> None:

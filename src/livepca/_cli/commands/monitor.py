@@ -5,18 +5,10 @@ from contextlib import nullcontext
 from itertools import chain
 from pathlib import Path
 
+from livepca._cli import options
 from livepca._cli.console import counted, say, warn
 from livepca._cli.event_log import EventLog
 from livepca._cli.model_file import open_any
-from livepca._cli.options import (
-    DEFAULT_READING,
-    Alpha,
-    DataFiles,
-    ModelFile,
-    Reading,
-    Results,
-    is_pipe,
-)
 from livepca._cli.outputs import locked
 from livepca._cli.running import Signals, checkpoints
 from livepca._cli.scoring import Scorer
@@ -28,16 +20,16 @@ ALARM_STATUS = 3
 
 
 def monitor(
-    model: ModelFile,
-    data: DataFiles,
+    model: options.ModelFile,
+    data: options.DataFiles,
     /,
     *,
-    output: Results = None,
-    alpha: Alpha = None,
+    output: options.Results = None,
+    alpha: options.Alpha = None,
     learn: bool = False,
     events: Path | None = None,
     fail_on_alarm: bool = False,
-    reading: Reading = DEFAULT_READING,
+    reading: options.Reading = options.DEFAULT_READING,
 ) -> int:
     """Flag rows that do not fit the model, and name the features behind each alarm.
 
@@ -52,7 +44,7 @@ def monitor(
     fail_on_alarm
         Exit with status 3 if any row raises an alarm.
     """
-    live, signals = any(map(is_pipe, data)), Signals()
+    live, signals = any(map(options.is_pipe, data)), Signals()
     model.stat()  # A mistyped name should leave no lock file behind.
     with locked(model) if learn else nullcontext(), signals if live else nullcontext():
         opened = open_any(model, to_change=learn)
@@ -69,7 +61,7 @@ def monitor(
                 for path in data:
                     batches = reader.batches(path, live=True)
                     batches = signals.until_stopped(batches) if live else batches
-                    for result in scorer.results(batches, is_pipe(path)):
+                    for result in scorer.results(batches, options.is_pipe(path)):
                         yield result
                         if live and learn:
                             offer(opened)

@@ -8,10 +8,10 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from livepca._cli import options
 from livepca._cli.console import say
 from livepca._cli.matching import for_reading
 from livepca._cli.model_file import open_any, summary
-from livepca._cli.options import DEFAULT_ALPHA, DEFAULT_READING, Alpha, ModelFile, Reading
 from livepca._cli.outputs import result_file
 from livepca._cli.reading.batch import Batch, as_text, dense_chunks, stacked
 from livepca._cli.reading.numbers import looks_numeric
@@ -24,13 +24,13 @@ _LONGEST_LABEL = 120
 
 
 def report(
-    model: ModelFile,
+    model: options.ModelFile,
     data: Annotated[tuple[Path, ...], Parameter(help="Tables to monitor.")] = (),
     /,
     *,
-    output: Annotated[Path, Parameter(name=["--output", "-o"], help="The .html file to write.")],
-    alpha: Alpha = None,
-    reading: Reading = DEFAULT_READING,
+    output: Annotated[Path, Parameter(options.OUTPUT, help="The .html file to write.")],
+    alpha: options.Alpha = None,
+    reading: options.Reading = options.DEFAULT_READING,
 ) -> None:
     """Write one offline page: what happened in the data, the evidence, and the model.
 
@@ -58,7 +58,7 @@ def report(
             parts = (
                 (b.table(), partial(_label, b, len(data) > 1), _dates(b, reader)) for b in batches
             )
-            alpha = DEFAULT_ALPHA if alpha is None else alpha
+            alpha = options.DEFAULT_ALPHA if alpha is None else alpha
             text = page(state, model.name, summary(state), source, parts, alpha)
         scratch.write_text(text, encoding="utf-8", errors="replace")
     say(f"Wrote {output}.")

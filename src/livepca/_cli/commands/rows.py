@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from livepca._cli import options
 from livepca._cli.console import counted
 from livepca._cli.ingestion import count_held
 from livepca._cli.matching import for_learning, for_reading
 from livepca._cli.model_file import open_model
-from livepca._cli.options import DEFAULT_READING, DataFiles, ModelFile, Reading, Results
 from livepca._cli.reading.batch import Batch, dense_chunks, stacked
 from livepca._cli.reading.names import unused
 from livepca._cli.table_reader import TableReader
@@ -21,13 +21,13 @@ from livepca._uses import coding, completion
 
 
 def transform(
-    model: ModelFile,
-    data: DataFiles,
+    model: options.ModelFile,
+    data: options.DataFiles,
     /,
     *,
-    output: Results = None,
+    output: options.Results = None,
     walk_forward: int | None = None,
-    reading: Reading = DEFAULT_READING,
+    reading: options.Reading = options.DEFAULT_READING,
 ) -> None:
     """Give each row's codes: its coordinates on the components.
 
@@ -52,13 +52,13 @@ def transform(
 
 
 def complete(
-    model: ModelFile,
-    data: DataFiles,
+    model: options.ModelFile,
+    data: options.DataFiles,
     /,
     *,
-    output: Results = None,
+    output: options.Results = None,
     std: bool = False,
-    reading: Reading = DEFAULT_READING,
+    reading: options.Reading = options.DEFAULT_READING,
 ) -> None:
     """Fill in a table's missing values, and any features that it lacks.
 
@@ -75,12 +75,12 @@ def complete(
 
 
 def denoise(
-    model: ModelFile,
-    data: DataFiles,
+    model: options.ModelFile,
+    data: options.DataFiles,
     /,
     *,
-    output: Results = None,
-    reading: Reading = DEFAULT_READING,
+    output: options.Results = None,
+    reading: options.Reading = options.DEFAULT_READING,
 ) -> None:
     """Give each row's clean pattern, even where some cells are grossly wrong.
 
@@ -92,7 +92,7 @@ def denoise(
 
 
 def _opened(
-    path: Path, data: list[Path], reading: Reading, may_lack: bool = False
+    path: Path, data: list[Path], reading: options.Reading, may_lack: bool = False
 ) -> tuple[State, Iterator[Batch]]:
     """Return the model, and the files' rows with its features."""
     opened = open_model(path)

@@ -7,19 +7,9 @@ import numpy as np
 import polars as pl
 from cyclopts import Parameter
 
+from livepca._cli import options
 from livepca._cli.ingestion import Ingestion, OnDuplicate, whole_table
 from livepca._cli.model_file import updating
-from livepca._cli.options import (
-    DEFAULT_READING,
-    Components,
-    DataFiles,
-    Force,
-    ModelFile,
-    NewFeatures,
-    NewModel,
-    Reading,
-    count_or_share,
-)
 from livepca._cli.table_reader import TableReader
 from livepca._model import State, fitting, updates
 from livepca._stores.summary import keeps_no_samples
@@ -27,16 +17,16 @@ from livepca._types import Array
 
 
 def add_samples(
-    model: ModelFile,
-    data: DataFiles,
+    model: options.ModelFile,
+    data: options.DataFiles,
     /,
     *,
-    output: NewModel = None,
-    new_features: NewFeatures = None,
+    output: options.NewModel = None,
+    new_features: options.NewFeatures = None,
     on_duplicate: OnDuplicate = "error",
     again: bool = False,
-    force: Force = False,
-    reading: Reading = DEFAULT_READING,
+    force: options.Force = False,
+    reading: options.Reading = options.DEFAULT_READING,
 ) -> None:
     """Add rows to a model.
 
@@ -66,16 +56,16 @@ def add_samples(
 
 
 def remove_samples(
-    model: ModelFile,
+    model: options.ModelFile,
     names: Annotated[
         list[str], Parameter(help="Keys of samples; in a model without keys, positions from 0.")
     ],
     /,
     *,
-    output: NewModel = None,
+    output: options.NewModel = None,
     data: Path | None = None,
-    force: Force = False,
-    reading: Reading = DEFAULT_READING,
+    force: options.Force = False,
+    reading: options.Reading = options.DEFAULT_READING,
 ) -> None:
     """Take rows out of a model.
 
@@ -107,15 +97,15 @@ def _samples_named(names: list[str], state: State, reader: TableReader) -> Array
 
 
 def refine(
-    model: ModelFile,
-    data: DataFiles,
+    model: options.ModelFile,
+    data: options.DataFiles,
     /,
     *,
-    components: Components = None,
+    components: options.Components = None,
     rank: int | Literal["auto", "full"] | None = None,
-    output: NewModel = None,
-    force: Force = False,
-    reading: Reading = DEFAULT_READING,
+    output: options.NewModel = None,
+    force: options.Force = False,
+    reading: options.Reading = options.DEFAULT_READING,
 ) -> None:
     """Reach the result of a fresh fit, given the model's whole table again.
 
@@ -128,7 +118,7 @@ def refine(
     rank
         A new number of directions to carry.
     """
-    wanted = None if components is None else count_or_share(components)
+    wanted = None if components is None else options.count_or_share(components)
     changes = {k: v for k, v in {"n_components": wanted, "rank": rank}.items() if v is not None}
     with updating(model, output, force, data) as opened:
         table = whole_table(opened.state, TableReader(data, reading, opened))

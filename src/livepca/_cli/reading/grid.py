@@ -29,7 +29,6 @@ class Grid:
         self.names: dict[int, str] = {}  # of every column but the empty, unnamed ones
         self.features: list[int] = []
         self.labels: list[int] = []
-        self.blanks: list[int] = []
 
     def batches(self, blocks: Iterable[Cells]) -> Iterator[Batch]:
         blocks = (cells for cells in map(_without_empty_rows, blocks) if len(cells.rows))
@@ -48,17 +47,12 @@ class Grid:
             )
         is_parsed = self.features and cells.frame.to_series(self.features[0]).dtype.is_float()
         values = cells.frame[:, self.features].to_numpy() if is_parsed else self._parsed(cells)
-        self._refuse_late_columns(cells)
+        if len(self.names) < cells.frame.width and not self.expected.lenient:
+            self._refuse_late_columns(cells)
         labels = [cells.frame.to_series(c).alias(self.names[c]) for c in self.labels]
-        return Batch(
-            source=self.source,
-            rows=cells.rows,
-            values=values,
-            features=[self.names[c] for c in self.features],
-            labels=pl.DataFrame(labels),
-            order=list(self.names.values()),
-            named=self.header.names is not None,
-        )
+        features, order = [self.names[c] for c in self.features], list(self.names.values())
+        named = self.header.names is not None
+        return Batch(self.source, cells.rows, values, features, pl.DataFrame(labels), order, named)
 
     def _parsed(self, cells: Cells) -> Array:
         # One long column costs the same however many columns the table has.
@@ -100,7 +94,6 @@ class Grid:
             names = [given[c] or unused(f"x{c}" if c else ROW_NAMES, taken) for c in kept]
         refuse_repeats(names, self.source)
         self.names = dict(zip(kept, respelled(names, self.expected.names), strict=True))
-        self.blanks = [c for c in range(frame.width) if c not in self.names]
 
     def _refuse_strays(self, cells: Cells, words: Mask) -> None:
         strays = words[:, self.features]
@@ -125,7 +118,7 @@ class Grid:
         )
 
     def _refuse_late_columns(self, cells: Cells) -> None:
-        for c in () if self.expected.lenient else self.blanks:
+        for c in sorted(set(range(cells.frame.width)).difference(self.names)):
             numbers, words = parse_numbers(cells.frame.to_series(c), self.decimal, self.options.na)
             for row in cells.rows[words | ~np.isnan(numbers)][:1]:
                 raise ValueError(

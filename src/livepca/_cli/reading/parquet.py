@@ -52,15 +52,11 @@ def _parts(path: Path) -> list[Path]:
         return [path]
     if (path / "_delta_log").exists():
         raise ValueError(f"{path} is a Delta table, which keeps old rows too. Save it as Parquet.")
-    found = (
-        file for pattern in ("*.parquet", "*.pq", "[0-9]*_[0-9]") for file in path.rglob(pattern)
-    )
-    parts = [
-        str(f) for f in found if f.is_file() and not re.search("/[._]", f"/{f.relative_to(path)}")
-    ]
+    found = (file for name in ("*.parquet", "*.pq", "[0-9]*_[0-9]") for file in path.rglob(name))
+    parts = [f for f in found if f.is_file() and not re.search("/[._]", f"/{f.relative_to(path)}")]
     if not parts:
         raise ValueError(f"{path} is a folder with no 10x matrix and no Parquet files. Name files.")
-    return [Path(part) for part in sorted(parts, key=counting_order)]
+    return sorted(parts, key=lambda part: counting_order(str(part)))
 
 
 def _with_lists_spread(
@@ -113,9 +109,7 @@ def _scan_with_index(parts: list[Path], is_folder: bool) -> tuple[pl.LazyFrame, 
     scan = pl.scan_parquet(parts, glob=False, hive_partitioning=is_folder)
     described = json.loads(pl.read_parquet_metadata(parts[0]).get("pandas", "{}"))
     index = described.get("index_columns", [])
-    partitions = [
-        folder.partition("=")[0] for folder in parts[0].parts if is_folder and "=" in folder
-    ]
+    partitions = [name.partition("=")[0] for name in parts[0].parts if is_folder and "=" in name]
     match index:
         case [{"name": str(name), "start": int(start), "stop": int(stop), "step": int(step)}]:
             # A program that drops rows or adds columns may leave the description as it was.

@@ -157,22 +157,19 @@ def _ends_inside_quotes(text: str, separator: str) -> bool:
 
 
 def _blocks(texts: Iterable[str], separator: str, grid: Grid, lines_above: int) -> Iterator[Cells]:
+    strings: _Schema = dict.fromkeys(map(str, range(grid.header.width)), pl.String)
     for text in texts:
-        readings = (_regular_block(text, separator, schema) for schema in _schemas(grid, separator))
-        frame = next((frame for frame in readings if frame is not None), None)
+        frame = None
+        # The fastest way is straight to numbers, once it is known where they are.
+        if grid.features and (grid.decimal == "." or (grid.decimal is None and separator == ",")):
+            numbers = dict.fromkeys(map(str, grid.features), pl.Float64)
+            frame = _regular_block(text, separator, strings | numbers)
+        frame = _regular_block(text, separator, strings) if frame is None else frame
         if frame is None:
             yield _irregular_block(text, separator, grid, lines_above)
         else:
             yield Cells(frame, lines_above + 1 + np.arange(frame.height))
         lines_above += text.count("\n") if frame is None else frame.height
-
-
-def _schemas(grid: Grid, separator: str) -> Iterator[_Schema]:
-    """The fastest way to read a block is straight to numbers, once it is known where they are."""
-    texts: _Schema = dict.fromkeys(map(str, range(grid.header.width)), pl.String)
-    if grid.features and (grid.decimal == "." or (grid.decimal is None and separator == ",")):
-        yield texts | dict.fromkeys(map(str, grid.features), pl.Float64)
-    yield texts
 
 
 def _regular_block(text: str, separator: str, schema: _Schema) -> pl.DataFrame | None:
@@ -203,7 +200,5 @@ def _irregular_block(text: str, separator: str, grid: Grid, lines_above: int) ->
     misfits = {n: len(row) for n, row in rows.items() if not grid.header.fits(row)}
     width = grid.header.width
     cells = [row if len(row) == width else (row + [""] * width)[:width] for row in rows.values()]
-    columns = [
-        pl.Series(str(c), column, pl.String) for c, column in enumerate(zip(*cells, strict=True))
-    ]
+    columns = [pl.Series(str(c), col, pl.String) for c, col in enumerate(zip(*cells, strict=True))]
     return Cells(pl.DataFrame(columns), np.fromiter(rows, np.int64), misfits)
