@@ -190,6 +190,14 @@ def test_other_commands_go_on_from_a_model_of_a_cluster(cluster, parts, capsys):
     assert_matches(load("m.pca"), parts[list("abcdef")], parts["count"].to_numpy(float))
 
 
+def test_the_client_names_the_rows_that_a_worker_passed_over(cluster, parts, capsys):
+    table = parts[["id", *"abcdef"]]
+    table[:300].to_csv("1.csv", index=False)
+    Path("2.csv").write_text(table[300:].to_csv(index=False) + "End of file\n")
+    assert fit(cluster.scheduler_address, data="?.csv") == 0
+    assert capsys.readouterr().err.count("2.csv: passed over 1 row") == 1
+
+
 def test_a_command_lifts_the_limits_of_codes_on_workers(cluster, parts):
     assert fit(cluster.scheduler_address, "--exclude", "count") == 0
     assert main(["report", "m.pca", "-o", "report.html"]) == 0
