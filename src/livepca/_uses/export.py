@@ -20,7 +20,8 @@ _OPSET, _IR_VERSION = 13, 7
 def to_onnx(network: "Network", path: str | os.PathLike[str]) -> None:
     """Write a float32 ONNX graph from `patterns` to `codes` and `reconstruction`."""
     with needs_extra("onnx", "ONNX export"):
-        from onnx import TensorProto, helper, numpy_helper
+        from onnx import TensorProto, helper
+        from onnx.numpy_helper import from_array
 
     def matrix(name: str, width: int) -> Any:
         return helper.make_tensor_value_info(name, TensorProto.FLOAT, ["samples", width])
@@ -42,7 +43,7 @@ def to_onnx(network: "Network", path: str | os.PathLike[str]) -> None:
         name="livepca",
         inputs=[matrix("patterns", n_features)],
         outputs=[matrix("codes", n_codes), matrix("reconstruction", n_features)],
-        initializer=[numpy_helper.from_array(v.astype(np.float32), k) for k, v in constants.items()],
+        initializer=[from_array(v.astype(np.float32), name) for name, v in constants.items()],
     )
     opsets = [helper.make_opsetid("", _OPSET)]
     model = helper.make_model(
