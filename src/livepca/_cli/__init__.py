@@ -1,5 +1,6 @@
 """The `livepca` command."""
 
+import gc
 import os
 import sys
 import warnings
@@ -8,7 +9,7 @@ from importlib import import_module
 
 from cyclopts import App, CycloptsError, Parameter
 
-from livepca._cli.console import say, warn
+from livepca._cli.console import say, warn, without_repeats
 from livepca._errors import Advised
 from livepca._progress import shown
 
@@ -19,7 +20,7 @@ _COMMANDS = {
     "fit": "fit",
     "add-features": "features",
     "add-samples": "samples",
-    "refine": "refine",
+    "refine": "samples",
     "remove-features": "features",
     "remove-samples": "samples",
     "merge": "merge",
@@ -36,9 +37,12 @@ _COMMANDS = {
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:
+        # What the imports make lasts as long as the process, so no garbage is sought in it.
+        gc.disable()
+        arguments = sys.argv[1:]
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), without_repeats():
             warnings.showwarning = lambda message, *_, **__: warn(_explained(message))
             return int(_app(arguments)(arguments, print_error=False, exit_on_error=False) or 0)
     except CycloptsError as error:
@@ -69,6 +73,9 @@ def _app(arguments: Sequence[str]) -> App:
         command = getattr(module, name.replace("-", "_"))
         # These two print as they go, so only their slow steps get a bar.
         app.command(command if name in ("info", "demo") else shown(name)(command), sort_key=rank)
+    if not gc.isenabled():
+        gc.freeze()
+        gc.enable()
     return app
 
 

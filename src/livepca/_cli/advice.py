@@ -4,7 +4,6 @@ import numpy as np
 
 from livepca._cli.console import say, warn
 from livepca._cli.reading.batch import Batch
-from livepca._cli.table_reader import TableReader
 from livepca._errors import listed
 from livepca._model import State
 from livepca._monitor.survey import find_glitches
@@ -44,12 +43,10 @@ def warn_of_glitches(batch: Batch) -> None:
     values, places = batch.values, []
     with np.errstate(all="ignore"):
         # The first rows give the usual range, without a sort of the whole table.
-        low, high = np.sort(values[:_ROWS_TO_JUDGE], axis=0)[
-            np.array([1, 9]) * min(batch.n_rows, _ROWS_TO_JUDGE) // 10
-        ]
-        reach = np.maximum(np.fmax.reduce(values) - high, low - np.fmin.reduce(values)) / (
-            high - low
-        )
+        first = np.sort(values[:_ROWS_TO_JUDGE], axis=0)
+        low, high = first[len(first) // 10], first[9 * len(first) // 10]
+        beyond = np.maximum(np.fmax.reduce(values) - high, low - np.fmin.reduce(values))
+        reach = beyond / (high - low)
     for j in np.flatnonzero(np.isfinite(reach) & (reach > 5))[:_COLUMNS_TO_JUDGE]:
         known = np.flatnonzero(~np.isnan(values[:, j]))
         found = find_glitches(column := values[known, j].astype(float))
@@ -62,14 +59,14 @@ def warn_of_glitches(batch: Batch) -> None:
         )
 
 
-def warn_of_missing_value_code(batch: Batch, reader: TableReader) -> None:
+def warn_of_missing_value_code(batch: Batch) -> None:
     if batch.is_sparse:
         return
     for extreme in (np.fmin, np.fmax):
         code = _shared_outlier(batch.values, extreme.reduce(batch.values, axis=0))
         if code is not None:
-            reader.say_once(
-                f"Warning: {code:.10g} stands far from all other values in several columns, as a "
+            warn(
+                f"{code:.10g} stands far from all other values in several columns, as a "
                 f"code for a missing value would. If it is one, pass --na {code:.10g}."
             )
 

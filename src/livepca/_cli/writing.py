@@ -20,9 +20,9 @@ from livepca._cli.reading.files import format_of
 from livepca._cli.reading.names import unused
 from livepca._errors import listed
 from livepca._progress import hidden
-from livepca._types import Array
 
 _SEPARATORS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t"}
+_DATES = (pl.Date, pl.Datetime, pl.Time)
 _FORMULA = r"^\s*[-=+@]|^[\t\r]"
 _SIGNED_NUMBER = r"^\s*[-+][\d.,]+([eE][-+]?\d+)?\s*$"
 _CONTROL_CODE = r"[\p{Cc}&&[^\t\n]]"
@@ -48,10 +48,6 @@ class Result:
             place = {name: i for i, name in enumerate(self.batch.order)}
             columns.sort(key=lambda column: place.get(column.name, len(place)))
         return pl.DataFrame(columns)
-
-
-def named_columns(values: Array, names: Sequence[str]) -> pl.DataFrame:
-    return pl.DataFrame(np.asarray(values), schema=list(names), orient="row")
 
 
 def write_results(results: Iterable[Result], path: Path | None, inputs: Sequence[Path]) -> None:
@@ -80,13 +76,11 @@ def write_results(results: Iterable[Result], path: Path | None, inputs: Sequence
 def _frames(results: Iterable[Result]) -> Iterator[pl.DataFrame]:
     """Every frame with the columns of the first, since files may differ in their labels."""
     names: list[str] = []
-    dropped: set[str] = set()
     for frame in map(Result.frame, results):
         names = names or frame.columns
         if frame.columns != names:
-            if lost := sorted(set(frame.columns).difference(names, dropped)):
+            if lost := sorted(set(frame.columns).difference(names)):
                 warn(f"the first file lacks {listed(lost)}, so the output does too.")
-                dropped.update(lost)
             empty = pl.Series([None] * frame.height, dtype=pl.String)
             frame = pl.DataFrame([frame.get_column(n, default=empty.alias(n)) for n in names])
         yield frame
@@ -99,14 +93,10 @@ def delimited(
         if number == 0:
             names = _as_inert_text(pl.Series(frame.columns), for_terminal).to_frame().transpose()
             yield names.write_csv(include_header=False, separator=separator).encode()
-        others = [c for c in frame if not c.dtype.is_numeric() and not _is_date(c)]
+        others = [c for c in frame if not c.dtype.is_numeric() and c.dtype not in _DATES]
         texts = [_as_inert_text(column, for_terminal) for column in as_text(pl.DataFrame(others))]
         frame = frame.with_columns(texts) if texts else frame
         yield frame.write_csv(include_header=False, separator=separator).encode()
-
-
-def _is_date(column: pl.Series) -> bool:
-    return column.dtype in (pl.Date, pl.Datetime, pl.Time)
 
 
 def _as_inert_text(cells: pl.Series, for_terminal: bool) -> pl.Series:

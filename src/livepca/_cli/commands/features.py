@@ -5,29 +5,29 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from livepca._cli import options
 from livepca._cli.advice import warn_of_dominant_feature, warn_of_missing_value_code
 from livepca._cli.console import counted, say, warn
 from livepca._cli.digest import label_digests
 from livepca._cli.ingestion import gather
 from livepca._cli.model_file import OpenModel, updating
-from livepca._cli.options import DEFAULT_READING, DataFiles, Force, ModelFile, NewModel, Reading
 from livepca._cli.reading.batch import Batch
 from livepca._cli.reading.names import respelled
 from livepca._cli.table_reader import TableReader
 from livepca._errors import listed
-from livepca._model import updates
+from livepca._model import State, updates
 from livepca._stores.summary import keeps_no_samples
 
 
 def add_features(
-    model: ModelFile,
-    data: DataFiles,
+    model: options.ModelFile,
+    data: options.DataFiles,
     /,
     *,
-    output: NewModel = None,
+    output: options.NewModel = None,
     grow: bool = False,
-    force: Force = False,
-    reading: Reading = DEFAULT_READING,
+    force: options.Force = False,
+    reading: options.Reading = options.DEFAULT_READING,
 ) -> None:
     """Add columns for the samples that a model knows.
 
@@ -52,12 +52,12 @@ def add_features(
 
 
 def remove_features(
-    model: ModelFile,
+    model: options.ModelFile,
     names: Annotated[list[str], Parameter(help="Names of features, or positions from 0.")],
     /,
     *,
-    output: NewModel = None,
-    force: Force = False,
+    output: options.NewModel = None,
+    force: options.Force = False,
 ) -> None:
     """Take columns out of a model.
 
@@ -82,7 +82,7 @@ def _position(name: str, known: list[str]) -> int:
     raise ValueError(f"The model has no feature {name!r}; it has {listed(known)}.")
 
 
-def _for_new_columns(opened: OpenModel) -> OpenModel:
+def _for_new_columns(opened: OpenModel[State]) -> OpenModel[State]:
     """Return the model without the notes that do not apply to a file of further columns.
 
     Removed features may return, the samples keep their weights, and an excluded position such as
@@ -103,7 +103,9 @@ def _by_columns(files: list[Batch], n_samples: int) -> list[list[Batch]]:
     return list(blocks.values())
 
 
-def _add_block(opened: OpenModel, files: list[Batch], reader: TableReader, grow: bool) -> None:
+def _add_block(
+    opened: OpenModel[State], files: list[Batch], reader: TableReader, grow: bool
+) -> None:
     state = opened.state
     if state.samples.keys is None and reader.options.key:
         raise ValueError(
@@ -114,13 +116,13 @@ def _add_block(opened: OpenModel, files: list[Batch], reader: TableReader, grow:
     batch = rows.batch
     if rows.keys is None:
         _check_row_order(opened, batch)
-    warn_of_missing_value_code(batch, reader)
+    warn_of_missing_value_code(batch)
     opened.state = updates.add_features(state, batch.table(rows.keys), grow)
     if (lacking := state.n_samples - batch.n_rows) > 0:
         say(f"{batch.source} lacks {counted(lacking, 'sample')}, whose new values are unknown.")
 
 
-def _check_row_order(opened: OpenModel, batch: Batch) -> None:
+def _check_row_order(opened: OpenModel[State], batch: Batch) -> None:
     """Refuse rows that go by position if a label column shows that their order has changed."""
     if batch.n_rows != opened.state.n_samples:
         return  # The model's own refusal says more.

@@ -5,18 +5,18 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from livepca._cli.model_file import Notes, OpenModel, open_model, updating
-from livepca._cli.options import CreatedModel, Force
-from livepca._model import merging
+from livepca._cli import options
+from livepca._cli.model_file import OpenModel, open_model, updating
+from livepca._model import State, merging
 
 
 def merge(
     models: Annotated[list[Path], Parameter(help="Two or more model files.")],
     /,
     *,
-    output: CreatedModel,
+    output: options.CreatedModel,
     axis: Literal["samples", "features"] = "samples",
-    force: Force = False,
+    force: options.Force = False,
 ) -> None:
     """Join models into the model of all their data.
 
@@ -38,16 +38,13 @@ def merge(
             else:
                 _compare_row_orders(opened, other, path)
             opened.state = merging.merge(opened.state, other.state, axis)
-            _pool_options(opened.notes, other.notes)
+            ours, theirs = opened.notes, other.notes
+            ours.exclude = sorted({*ours.exclude, *theirs.exclude})
+            ours.removed = sorted({*ours.removed, *theirs.removed})
+            ours.na = sorted({*ours.na, *theirs.na})
 
 
-def _pool_options(ours: Notes, theirs: Notes) -> None:
-    ours.exclude = sorted({*ours.exclude, *theirs.exclude})
-    ours.removed = sorted({*ours.removed, *theirs.removed})
-    ours.na = sorted({*ours.na, *theirs.na})
-
-
-def _join_histories(opened: OpenModel, other: OpenModel, path: Path) -> None:
+def _join_histories(opened: OpenModel[State], other: OpenModel[State], path: Path) -> None:
     if opened.state.samples.keys is None and set(opened.notes.learned) & set(other.notes.learned):
         raise ValueError(
             f"{path} has learned a file that an earlier model has too; its rows would count twice."
@@ -55,7 +52,7 @@ def _join_histories(opened: OpenModel, other: OpenModel, path: Path) -> None:
     opened.notes.record_files(other.notes.learned)
 
 
-def _compare_row_orders(opened: OpenModel, other: OpenModel, path: Path) -> None:
+def _compare_row_orders(opened: OpenModel[State], other: OpenModel[State], path: Path) -> None:
     for name, digest in other.notes.row_order.items():
         if opened.notes.row_order.get(name, digest) != digest:
             raise ValueError(

@@ -8,10 +8,11 @@ import polars as pl
 from livepca._cli.console import warn
 from livepca._cli.options import Reading
 from livepca._cli.reading.batch import Batch
-from livepca._cli.reading.closing import Cells, without_closing_rows, without_totals
+from livepca._cli.reading.closing import Cells, without_closing_rows
 from livepca._cli.reading.header import Header
 from livepca._cli.reading.names import Expected, refuse_repeats, respelled, unused
 from livepca._cli.reading.numbers import decimal_mark, looks_numeric, parse_numbers
+from livepca._cli.reading.totals import without_totals
 from livepca._tables.features import positional_names
 from livepca._types import Array, Mask
 
@@ -23,21 +24,19 @@ class Grid:
     """Gives each column a role on seeing the first rows, and holds later rows to it."""
 
     def __init__(self, header: Header, source: str, options: Reading, expected: Expected) -> None:
-        self.header, self.source, self.na, self.expected = header, source, options.na, expected
-        self.separator, self.is_end_given = options.separator, options.row_range[1] is not None
+        self.header, self.source, self.options, self.expected = header, source, options, expected
         self.decimal: str | None = options.decimal
         self.names: dict[int, str] = {}  # of every column but the empty, unnamed ones
         self.features: list[int] = []
         self.labels: list[int] = []
-        self.blanks: list[int] = []
-        self._has_warned = False
 
     def batches(self, blocks: Iterable[Cells]) -> Iterator[Batch]:
         blocks = (cells for cells in map(_without_empty_rows, blocks) if len(cells.rows))
-        if self.is_end_given:
+        if self.options.row_range[1]:
             return map(self._batch, blocks)
         samples = without_closing_rows(blocks, self.header, self.source)
-        return without_totals(map(self._batch, samples))
+        are_samples = not (self.options.transpose or self.options.long)
+        return without_totals(map(self._batch, samples), are_samples)
 
     def _batch(self, cells: Cells) -> Batch:
         for row, n_fields in cells.misfits.items():
@@ -48,23 +47,20 @@ class Grid:
             )
         is_parsed = self.features and cells.frame.to_series(self.features[0]).dtype.is_float()
         values = cells.frame[:, self.features].to_numpy() if is_parsed else self._parsed(cells)
-        self._refuse_late_columns(cells)
+        if len(self.names) < cells.frame.width and not self.expected.lenient:
+            self._refuse_late_columns(cells)
         labels = [cells.frame.to_series(c).alias(self.names[c]) for c in self.labels]
-        return Batch(
-            source=self.source,
-            rows=cells.rows,
-            values=values,
-            features=[self.names[c] for c in self.features],
-            labels=pl.DataFrame(labels),
-            order=list(self.names.values()),
-            named=self.header.names is not None,
-        )
+        features, order = [self.names[c] for c in self.features], list(self.names.values())
+        named = self.header.names is not None
+        return Batch(self.source, cells.rows, values, features, pl.DataFrame(labels), order, named)
 
     def _parsed(self, cells: Cells) -> Array:
         # One long column costs the same however many columns the table has.
         flat = pl.concat(cells.frame.get_columns())
-        self.decimal = self.decimal or decimal_mark(flat, self.source, self.separator)
-        parsed = parse_numbers(flat, self.decimal, self.na)
+        # Programs that group thousands with a point separate their fields by one of these.
+        may_group = self.options.separator in (";", "\t", "|") and not self.expected.small
+        self.decimal = self.decimal or decimal_mark(flat, self.source, ",." if may_group else ",")
+        parsed = parse_numbers(flat, self.decimal, self.options.na)
         numbers, words = (part.reshape(cells.frame.width, -1).T for part in parsed)
         if not self.names:
             self._assign_roles(cells.frame, numbers, words)
@@ -98,7 +94,6 @@ class Grid:
             names = [given[c] or unused(f"x{c}" if c else ROW_NAMES, taken) for c in kept]
         refuse_repeats(names, self.source)
         self.names = dict(zip(kept, respelled(names, self.expected.names), strict=True))
-        self.blanks = [c for c in range(frame.width) if c not in self.names]
 
     def _refuse_strays(self, cells: Cells, words: Mask) -> None:
         strays = words[:, self.features]
@@ -107,12 +102,8 @@ class Grid:
         row, at = map(int, np.argwhere(strays)[0])
         word, name = cells.frame.item(row, self.features[at]), self.names[self.features[at]]
         if self.expected.lenient:
-            if not self._has_warned:
-                warn(
-                    f"{self.source}: cells that are not numbers are unknown, "
-                    f"such as {word[:60]!r} in {name!r}."
-                )
-            self._has_warned = True
+            cause = f"{self.source}: cells that are not numbers are unknown"
+            warn(f"{cause}, such as {word[:60]!r} in {name!r}.", topic=cause)
             return
         advice = "Correct it, name it with --na if it means missing, or --exclude the column."
         if looks_numeric(word.strip()):
@@ -127,8 +118,8 @@ class Grid:
         )
 
     def _refuse_late_columns(self, cells: Cells) -> None:
-        for c in () if self.expected.lenient else self.blanks:
-            numbers, words = parse_numbers(cells.frame.to_series(c), self.decimal, self.na)
+        for c in sorted(set(range(cells.frame.width)).difference(self.names)):
+            numbers, words = parse_numbers(cells.frame.to_series(c), self.decimal, self.options.na)
             for row in cells.rows[words | ~np.isnan(numbers)][:1]:
                 raise ValueError(
                     f"{self.source}, row {row}: column {c + 1} has a value but no name, "
