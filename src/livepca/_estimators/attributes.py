@@ -19,11 +19,11 @@ _FIXED = ("rank", "standardize", "center", "halflife", "window")
 _parameters = attrgetter(*_ADJUSTABLE, *_FIXED)
 
 
-class Attributes(BaseEstimator):  # type: ignore[misc]
-    """Attributes are properties, so that work is put off until one is read."""
+class HoldsModel(BaseEstimator):  # type: ignore[misc]
+    """What the estimators and the monitor share: one `Model`, whose state has their features."""
 
-    _streaming: ClassVar[bool]
-    _model: Model[State]
+    _model: Model[Any]
+    _fitted: Callable[..., Any]
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         # Made before any fit, so that two threads' first updates take turns too.
@@ -37,6 +37,23 @@ class Attributes(BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._model.state is not None
+
+    @property
+    def n_features_in_(self) -> int:
+        return int(self._fitted(self._model.state).features.count)
+
+    @property
+    def feature_names_in_(self) -> Array:
+        if (names := self._fitted(self._model.state).features.names) is None:
+            raise AttributeError("The model was given no feature names.")
+        return np.array(names)
+
+
+class Attributes(HoldsModel):
+    """Attributes are properties, so that work is put off until one is read."""
+
+    _streaming: ClassVar[bool]
+    _model: Model[State]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -108,16 +125,6 @@ class Attributes(BaseEstimator):  # type: ignore[misc]
         # scikit-learn's own tests assign the count to itself.
         if count != self.n_samples_seen_:
             raise AttributeError("n_samples_seen_ is read-only; use halflife= to forget rows.")
-
-    @property
-    def n_features_in_(self) -> int:
-        return self._fitted(self._model.state).features.count
-
-    @property
-    def feature_names_in_(self) -> Array:
-        if (names := self._fitted(self._model.state).features.names) is None:
-            raise AttributeError("The model was given no feature names.")
-        return names.copy()
 
     def _settings(self) -> Settings:
         parameters = dict(zip(_ADJUSTABLE + _FIXED, _parameters(self), strict=True))

@@ -1,14 +1,13 @@
 """The monitor as an estimator."""
 
 import os
-from copy import copy
 from operator import attrgetter
 from typing import Any, Self
 
-from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from livepca import _file
+from livepca._estimators.attributes import HoldsModel
 from livepca._estimators.base import Labels
 from livepca._model import Model
 from livepca._monitor import MonitorSettings, MonitorState, updates
@@ -16,13 +15,12 @@ from livepca._monitor.records import Event, Finding, Scores
 from livepca._progress import shown
 from livepca._tables import as_table
 from livepca._tables.positions import as_list
-from livepca._types import Array
 
 _ADJUSTABLE = ("alpha", "learn", "halflife")
 _adjustable = attrgetter(*_ADJUSTABLE)
 
 
-class Monitor(BaseEstimator):  # type: ignore[misc]
+class Monitor(HoldsModel):
     """Learns normal operation, and then judges rows in time order.
 
     Any call may come from any thread, and one that raises leaves the monitor whole.
@@ -40,6 +38,8 @@ class Monitor(BaseEstimator):  # type: ignore[misc]
         level. None lets `fit` decide, and `[]` watches every level.
     """
 
+    _model: Model[MonitorState]
+
     def __init__(
         self,
         alpha: float = 0.01,
@@ -48,7 +48,6 @@ class Monitor(BaseEstimator):  # type: ignore[misc]
         drifting: Labels = None,
     ) -> None:
         self.alpha, self.learn, self.halflife, self.drifting = alpha, learn, halflife, drifting
-        self._model: Model[MonitorState] = Model()
 
     @shown("Fitting")
     def fit(
@@ -93,23 +92,6 @@ class Monitor(BaseEstimator):  # type: ignore[misc]
     def findings_(self) -> list[Finding]:
         """What `fit` noticed: glitches, and constant, discrete, drifting and sparse features."""
         return self._fitted(self._model.state).findings
-
-    @property
-    def n_features_in_(self) -> int:
-        return self._fitted(self._model.state).features.count
-
-    @property
-    def feature_names_in_(self) -> Array:
-        if (names := self._fitted(self._model.state).features.names) is None:
-            raise AttributeError("The monitor was given no feature names.")
-        return names.copy()
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Give `copy.copy` a monitor of its own."""
-        return {**super().__getstate__(), "_model": copy(self._model)}
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return self._model.state is not None
 
     def _fitted(self, state: MonitorState | None) -> MonitorState:
         """Return the state, with the parameters as they are now."""
