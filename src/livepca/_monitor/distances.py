@@ -9,7 +9,7 @@ from livepca._linalg.chunks import row_chunks
 from livepca._stores.cells import sum_of_squares
 from livepca._types import Array, Indices, Mask
 
-CHUNK_ROWS = 512
+CHUNK_ROWS = 2048
 """The most rows in one call."""
 _WEIGHT = 0.15
 _BLOCK = 16

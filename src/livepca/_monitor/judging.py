@@ -57,13 +57,16 @@ def judge(
     """Judge at most `CHUNK_ROWS` rows, which have all of the monitor's features."""
     readings = follow(before.readings, values)
     flat, blank = readings.flat[1:], readings.blank[1:]
-    silent, stuck = blank > roles.silent_after, flat >= roles.stuck_after
     n_known = np.full(len(values), np.count_nonzero(roles.watched))
-    if blank.any():
+    if longest_gap := blank.max():
         n_known -= np.count_nonzero(blank * roles.watched, axis=1)
-    if failed := (silent | stuck).any():
-        stuck &= ~silent
-        values = np.where(stuck, np.nan, values)  # The other sensors are judged without it.
+    failed = any(spell.kind != "deviation" for spell in before.open)
+    # Comparing the extremes first spares a healthy plant three passes.
+    if failed or longest_gap > roles.silent_after.min() or flat.max() >= roles.stuck_after.min():
+        silent = blank > roles.silent_after
+        stuck = (flat >= roles.stuck_after) & ~silent
+        if failed := failed or bool((silent | stuck).any()):
+            values = np.where(stuck, np.nan, values)  # The other sensors are judged without it.
     score, blame, averages = _deviations(baseline, roles, before.averages, values, readings)
 
     over, quiet_from, spells = score > 1, before.quiet_from, []
@@ -77,7 +80,7 @@ def judge(
         spells += track(before.open, "deviation", alarm[:, None], score[:, None], chunk)
     evidence = Evidence(values, over, alarm)
     score[n_known == 0] = np.nan
-    if failed or any(spell.kind != "deviation" for spell in before.open):
+    if failed:
         chunk = Chunk(before.rows, keys, blame)
         overdue = np.where(
             silent, blank / roles.silent_after, stuck * (flat + 1) / roles.stuck_after
