@@ -170,6 +170,14 @@ def test_sensors_that_drift_together_are_held_to_their_relation(rng):
     assert np.abs(result.blame[-1]).argmax() == 2
 
 
+@pytest.mark.parametrize(("count", "width", "memory"), [(200, 12, 0.9), (400, 30, 0.9)])
+def test_slow_swings_that_look_like_drift_raise_few_alarms(rng, count, width, memory):
+    tables = (simulated_plant(rng, count + 2000, width, memory) for _ in range(20))
+    assert (
+        np.mean([Monitor().fit(X[:count]).update(X[count:]).alarm.mean() for X in tables]) <= 0.02
+    )
+
+
 def test_a_change_of_mode_is_normal_if_its_tag_says_so(rng):
     mode = (np.arange(2000) // 300 % 2)[:, None]
     X = np.c_[mode, simulated_plant(rng, 2000) + 8 * mode * rng.standard_normal(12)]

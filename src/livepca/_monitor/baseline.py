@@ -66,8 +66,12 @@ def fit_baseline(values: Array, weights: Array, roles: Roles, alpha: float) -> B
         filled, smoothed, weights, conditional + np.diag(8 * shortfall * unexplained)
     )
     floor = _likeliest_floor([filled[rows] for rows in folds], models)
-    trends = _trends(filled, np.flatnonzero(roles.drifting))
-    metrics = [_metric(model, floor, trends, roles) for model in [*models, whole]]
+    # Directions that had seen the held-out rows would explain too much of them.
+    tables = [*(np.delete(filled, rows, axis=0) for rows in folds), filled]
+    trends = [
+        _trends(table - table.mean(axis=0), np.flatnonzero(roles.drifting)) for table in tables
+    ]
+    metrics = [_metric(*pair, floor, roles) for pair in zip([*models, whole], trends, strict=True)]
     units = np.maximum(np.diag(metrics[-1].average_precision), 1e-2) ** -0.5
     held_out = [(z[rows] - model.mean) / units for rows, model in zip(folds, models, strict=True)]
     metric, limits = _calibrated(held_out, [_in_units(m, units) for m in metrics], weights, alpha)
@@ -152,7 +156,7 @@ def _trends(z: Array, drifting: Indices) -> Array:
     return np.linalg.qr(z.T @ (z @ trends)).Q if related else trends
 
 
-def _metric(model: _Components, floor: float, trends: Array, roles: Roles) -> Metric:
+def _metric(model: _Components, trends: Array, floor: float, roles: Roles) -> Metric:
     tags, width = np.flatnonzero(roles.discrete | ~roles.watched), len(roles.watched)
     covariance = model.vectors * np.maximum(model.variances, floor) @ model.vectors.T
     # A tag may take any of its values, and moves the other features by their regression on it.
