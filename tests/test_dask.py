@@ -3,6 +3,7 @@
 import pickle
 import subprocess
 import sys
+from itertools import pairwise
 
 import cloudpickle
 import dask
@@ -14,6 +15,7 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import assert_matches, excess_error, low_rank, residuals, with_spectrum
+from test_error_estimate import assert_estimates, grown
 
 from livepca import AutoAssociator, IncrementalPCA, ModelFileError, load, plot
 from livepca._dask import summarising
@@ -275,6 +277,62 @@ def test_a_column_that_a_frame_lacks_is_unknown_on_workers(rng, start):
     assert_array_equal(model.sample_keys_, frame.index)
 
 
+@pytest.mark.parametrize(("width", "options"), [(12, {"standardize": True}), (40, {"rank": 20})])
+@pytest.mark.parametrize("start", ["on workers", "in memory", "blank columns", "add_features"])
+def test_a_late_feature_rests_on_the_rows_that_have_it(rng, tmp_path, start, width, options):
+    X = low_rank(rng, 1500, width, 3, 0.5) + 3
+    holed = X.copy()
+    holed[:600, -2:] = holed[600:650, -1] = np.nan
+    model = AutoAssociator(3, new_features="unknown", **options)
+    first = holed[:600] if start == "blank columns" else X[:600, :-2]
+    model.fit(first if start == "in memory" else chunked(first, 250))
+    if start == "add_features":
+        model.add_features(chunked(holed[:600, -2:], 400))
+    for begin, end in pairwise([600, 603, 650, 700, 1500]):
+        model.partial_fit(chunked(holed[begin:end], 500)).save(tmp_path / "model")
+        model, local = load(tmp_path / "model"), AutoAssociator(3, **options).fit(holed[:end])
+        assert_array_equal(model.n_known_, local.n_known_)
+        assert_allclose(model.var_, local.var_, rtol=0.1 if end > 603 else 0.5)
+    assert_near_one_machine(model, holed)
+    filled, errors = model.complete(holed[:600], return_std=True)
+    assert 0.9 < np.mean((np.abs(filled - X[:600]) < 1.96 * errors)[:, -2:]) < 0.98
+
+
+def test_a_feature_with_no_known_value_has_no_loadings(table):
+    blank = np.insert(table, 2, np.nan, axis=1)
+    model, local = AutoAssociator(3).fit(chunked(blank)), AutoAssociator(3).fit(table)
+    assert_allclose(model.components_, np.insert(local.components_, 2, 0, axis=1), atol=1e-9)
+    assert_allclose(model.refine(chunked(blank)).codes_, local.codes_, atol=1e-9)
+    stream = IncrementalPCA(3).fit(np.insert(table, 2, table[:, 0], axis=1)).merge(model)
+    assert stream.var_[2] == pytest.approx(table[:, 0].var(), rel=0.05)
+    model.merge(AutoAssociator(3).fit(blank)).partial_fit(blank[:9])
+    assert model.n_known_[2] == 0
+    assert_matches(model.remove_features(2), np.vstack([table, table, table[:9]]))
+
+
+def test_late_features_can_be_removed_or_left_alone(rng):
+    X = low_rank(rng, 900, 8, 2, 0.1)
+    holed = X.copy()
+    holed[:600, 5:] = np.nan
+    model = AutoAssociator(2, new_features="unknown").fit(chunked(X[:600, :5], 200))
+    model.partial_fit(X[600:602]).remove_features([0, 6])
+    assert_near_one_machine(
+        model.set_params(n_components=3).partial_fit(np.delete(X[602:], [0, 6], 1)),
+        np.delete(holed, [0, 6], 1),
+    )
+    model.remove_features(range(4)).partial_fit(X[:5, [5, 7]])
+    assert model.n_known_.tolist() == [305, 305]
+
+
+@pytest.mark.parametrize("unknown", [0.0, 0.05])
+def test_heavy_tails_raise_the_limits(rng, estimator, tmp_path, unknown):
+    X = low_rank(rng, 30_000, 20, 3, 0.5) / np.sqrt(rng.chisquare(4, (30_000, 1)) / 4)
+    X[rng.random(X.shape) < unknown] = np.nan
+    model = estimator(3).fit(chunked(X[:12_000], 5000)).partial_fit(chunked(X[12_000:20_000], 5000))
+    model.save(tmp_path / "model")
+    assert 0.004 <= load(tmp_path / "model").monitor(X[20_000:]).alarm.mean() <= 0.02
+
+
 def test_results_are_lazy_and_of_the_model_as_it_was(estimator, lazy, table):
     model, holed = estimator(3, whiten=True).fit(chunked(table)), table.copy()
     holed[::7, 3] = np.nan
@@ -329,13 +387,9 @@ def with_cell(X, value):
 REFUSED = {
     "infinity in row 60, column 2": lambda m, X: m.partial_fit(chunked(with_cell(X, np.inf))),
     "In chunk 3: X holds inf": lambda m, X: m.fit(of_unknown_length(with_cell(X, np.inf))),
-    "column has no known value": lambda m, X: m.add_features(chunked(X[:, 0] * np.nan)),
-    "no known value: 0": lambda m, X: m.fit(chunked(np.c_[X[:, 0] * np.nan, X])),
-    "no known value: 'b'": lambda m, X: m.fit(
-        dd.from_dict({"a": X[:, 0], "b": X[:, 1] * np.nan}, 2)
-    ),
-    "cannot start later": lambda m, X: (
-        AutoAssociator(new_features="unknown").fit(chunked(X[:, 1:])).partial_fit(X)
+    "X has no known value": lambda m, X: m.fit(chunked(X * np.nan)),
+    "only one of the models knows": lambda m, X: m.merge(
+        AutoAssociator(3).fit(np.c_[X[:, 0] * np.nan, X[:, 1:]])
     ),
     "119 rows, but the model has 120": lambda m, X: m.add_features(of_unknown_length(X[1:])),
     "X has 9 features": lambda m, X: m.partial_fit(chunked(X[:, 1:])),
@@ -584,12 +638,30 @@ def test_the_error_estimate_holds(rng, estimator, monkeypatch, tmp_path, wide, c
     check(model.remove_features(0), X[:, 1:])
 
 
-def test_truncated_columns_have_no_estimate_until_refine(rng):
-    X = low_rank(rng, 200, 40, 10, 1)
-    model = AutoAssociator(3, rank=6).fit(chunked(X[:, :5])).add_features(chunked(X[:, 5:10]))
-    assert_allclose(model.error_estimate_, residuals(model, X[:, :10]), atol=1e-12)
-    assert np.isnan(model.add_features(chunked(X[:, 10:])).error_estimate_).all()
-    assert model.refine(chunked(X)).error_estimate_.max() < 1e-12
+@pytest.mark.parametrize("axes", ["columns", "both", "columns, then rows"])
+@pytest.mark.parametrize("kind", ["flat", "standardised", "hidden", "huge columns"])
+def test_the_error_estimate_holds_as_columns_come(rng, kind, axes):
+    X = rng.standard_normal((200, 150))
+    if kind == "hidden":
+        X += 0.5 * np.outer(rng.choice([-1, 1], 200), rng.choice([-1, 1], 150))
+        X[:20, :15] *= 12
+    X[:, -3:] *= 300 if kind == "huge columns" else 1
+    model = AutoAssociator(5, rank=12, standardize=kind == "standardised")
+    model.fit = lambda start: AutoAssociator.fit(model, chunked(start, 70))
+    assert_estimates(grown(model, X, axes), X)
+    assert isinstance(model.codes_, da.Array)
+
+
+@pytest.mark.parametrize("way", ["saved", "sent", "fetched"])
+def test_the_error_estimate_follows_the_codes(rng, tmp_path, way):
+    X = low_rank(rng, 200, 60, 20, 1)
+    model = AutoAssociator(3, rank=6).fit((np.asarray if way == "sent" else chunked)(X[:180, :40]))
+    model.partial_fit(chunked(X[180:, :40])).save(tmp_path / "model")
+    model = load(tmp_path / "model")
+    if way == "fetched":
+        model._model.update(in_memory)
+    for column in range(40, 46):
+        assert_estimates(model.add_features(X[:, column]), X[:, : column + 1])
 
 
 @pytest.mark.parametrize("standardize", [False, True])

@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 import tracemalloc
+from copy import copy
 from functools import partial
 from pathlib import Path
 from unittest import mock
@@ -55,6 +56,22 @@ def test_workers_give_the_batch_result(client, estimator, table):
     assert_matches(model.refine(X), table)
     assert_allclose(model.transform(X), model.transform(table), atol=1e-10)
     assert_allclose(model.monitor(X).spe, model.monitor(table).spe, atol=1e-10)
+
+
+@pytest.mark.parametrize("options", [{"rank": 12}, {"center": False}])
+def test_late_features_outlast_saves_over_their_own_file(client, table, tmp_path, options):
+    holed, path = table.copy(), tmp_path / "model"
+    holed[:2000, -2:] = np.nan
+    model = AutoAssociator(4, new_features="unknown", **options)
+    model.fit(da.from_array(table[:2000, :-2], 700)).partial_fit(table[2000:2003]).save(path)
+    model = load(path).partial_fit(da.from_array(table[2003:2100]))
+    model.save(path)
+    model.partial_fit(da.from_array(table[2100:], 700))
+    local = AutoAssociator(4, **options).fit(holed)
+    for each in model, copy(model).refine(da.from_array(holed, 1000)):
+        assert_allclose(each.var_, local.var_, rtol=0.01)
+        assert_allclose(each.codes_, each.transform(holed), atol=0.2)  # Twice the noise.
+        assert (each.error_estimate_ < 0.01).all()
 
 
 def test_a_table_can_be_used_again_while_its_codes_are_held(client):

@@ -1,11 +1,14 @@
 """Alarms ring about as often as promised on new, healthy rows, and ring for faults."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from oracle import low_rank
 
 from livepca import AutoAssociator, IncrementalPCA, load
+from livepca._stores.scatter import Scatter
 
 
 def streamed(model, X, step):
@@ -115,6 +118,83 @@ def test_heavy_tails_raise_the_limits(rng, width, count):
     X = low_rank(rng, 30_000, width, 3, 0.5) / np.sqrt(rng.chisquare(4, (30_000, 1)) / 4)
     rate = AutoAssociator(count).fit(X[:20_000]).monitor(X[20_000:]).alarm.mean()
     assert 0.004 <= rate <= 0.02
+
+
+def heavy_tailed(rng, count, width, where):
+    spreads = 1 / np.sqrt(rng.chisquare(4, (count, 1)) / 4)
+    scores = rng.standard_normal((count, 3)) * (1 if where == "residual" else spreads)
+    noise = rng.standard_normal((count, width)) * (1 if where == "scores" else spreads)
+    return scores @ rng.standard_normal((3, width)) + 0.5 * noise
+
+
+def restarted(model, X):
+    for start in range(0, len(X), 200):
+        model = pickle.loads(pickle.dumps(model.partial_fit(X[start : start + 200])))
+    return model
+
+
+STREAMS = {
+    "at once": lambda X: IncrementalPCA(3).fit(X),
+    "row by row": lambda X: streamed(IncrementalPCA(3), X, 1),
+    "restarted": lambda X: restarted(IncrementalPCA(3), X),
+    "merged": lambda X: merged(IncrementalPCA(3), X),
+    "took in codes": lambda X: IncrementalPCA(3).fit(X[:50]).merge(AutoAssociator(3).fit(X[50:])),
+    "trimmed": lambda X: trimmed(IncrementalPCA(3), X),
+    "fading": lambda X: streamed(IncrementalPCA(3, halflife=5000), X, 300),
+    "truncated": lambda X: streamed(IncrementalPCA(3, rank=6, standardize=True), X, 300),
+    "widened": lambda X: streamed(
+        IncrementalPCA(3, new_features="unknown").partial_fit(X[:99, :-1]), X[99:], 5000
+    ),
+}
+
+
+@pytest.mark.parametrize("where", ["scores", "residual", "both"])
+@pytest.mark.parametrize("way", STREAMS)
+def test_a_stream_knows_its_tails(rng, tmp_path, way, where):
+    X = heavy_tailed(rng, 30_000, 50, where)
+    (model := STREAMS[way](X[:20_000])).save(tmp_path / "model")
+    result, loaded = model.monitor(X[20_000:]), load(tmp_path / "model").monitor(X[:1])
+    assert 0.003 <= result.alarm.mean() <= 0.02
+    assert_allclose([loaded.t2_limit, loaded.spe_limit], [result.t2_limit, result.spe_limit])
+
+
+def test_heavy_tails_fade(rng):
+    X = low_rank(rng, 30_000, 20, 3, 0.5)
+    X[:10_000] /= np.sqrt(rng.chisquare(4, (10_000, 1)) / 4)
+    result = streamed(IncrementalPCA(3, halflife=800), X[:20_000], 100).monitor(X[20_000:])
+    assert 0.013 <= result.alarm.mean() <= 0.025
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize("count", [200, 1500])
+@pytest.mark.parametrize("spectrum", ["flat", "power law", "one left over", "no noise"])
+def test_limits_from_the_leading_pairs_match_the_whole_svd(
+    rng, monkeypatch, spectrum, count, standardize
+):
+    order = np.arange(1.0, 251)
+    values = {
+        "flat": order**0,
+        "power law": 1 / order,
+        "one left over": np.where(order <= 6, 20 - order, 1),
+        "no noise": np.where(order <= 5, 1, 1e-6),
+    }[spectrum]
+    X = rng.standard_normal((count, 250)) * values @ np.linalg.qr(rng.normal(size=(250, 250))).Q
+    ours = IncrementalPCA(5, standardize=standardize).fit(X).monitor(X[:1])
+    monkeypatch.setattr("livepca._model.subspace._by_quadrature", lambda *_: None)
+    whole = IncrementalPCA(5, standardize=standardize).fit(X).monitor(X[:1])
+    assert_allclose([ours.t2_limit, ours.spe_limit], [whole.t2_limit, whole.spe_limit], rtol=0.02)
+
+
+def test_limits_need_no_whole_svd_and_do_not_depend_on_reads(rng, monkeypatch):
+    X = heavy_tailed(rng, 3000, 300, "both")
+    read, unread = (IncrementalPCA(3).fit(X[:1000]) for _ in range(2))
+    with monkeypatch.context() as patch:
+        patch.setattr(Scatter, "svd", property(lambda _: pytest.fail("decomposed it all")))
+        for start in range(1000, 3000, 50):
+            read.partial_fit(X[start : start + 50]).monitor(X[:1])
+    streamed(unread, X[1000:], 50).noise_variance_  # noqa: B018
+    first, second = read.monitor(X[:1]), unread.monitor(X[:1])
+    assert_allclose([first.t2_limit, first.spe_limit], [second.t2_limit, second.spe_limit])
 
 
 @pytest.mark.parametrize(("count", "width"), [(12, 6), (29, 200)])

@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from narwhals.dependencies import get_pandas
 
-from livepca._dask.graphs import Lazy, assembled, blocks_of, computed, shared, task
+from livepca._dask.graphs import DaskArray, Lazy, assembled, blocks_of, computed, shared, task
 from livepca._linalg.blocks import to_dense
 from livepca._linalg.device import to_host
 from livepca._linalg.tolerances import LEAST_WEIGHT
 from livepca._stores.cells import unless_uniform
 from livepca._tables import Table, as_table
+from livepca._tables.chunks import is_dask
 from livepca._tables.frames import index_keys
 from livepca._tables.reading import as_weights
 from livepca._types import Array, Indices, Matrix
@@ -98,8 +99,8 @@ class Chunks:
     weights: Sequence[Any] | None = None
     extents: Sequence[Extent] | None = None
     """If not given, the first pass that sees the chunks records them, to spare a later one."""
-    names: Array | None = None
-    """The columns' names, for messages."""
+    sample: tuple[Array, Array] | None = None
+    """Some rows and the weights that they stand for, from the pass that summarised the chunks."""
 
     @classmethod
     def of_lengths(
@@ -109,9 +110,13 @@ class Chunks:
 
     @classmethod
     def of(cls, values: Matrix, weights: Array | None = None) -> "Chunks":
-        """Return chunks as they are, and a matrix in memory as one chunk."""
+        """Return chunks as they are, an array's blocks of whole rows, or a matrix as one chunk."""
         if isinstance(values, Chunks):
             return values
+        if is_dask(values):
+            return cls.of_lengths(
+                blocks_of(values), values.chunks[0], values.shape[1], values.dtype
+            )
         (length, width), shares = values.shape, None if weights is None else [shared(weights)]
         return cls([shared(to_host(values))], width, values.dtype, shares, [Extent(length)])
 
@@ -164,9 +169,16 @@ class Chunks:
         chunks = replace(self, weights=None).without_empty()
         if order is None and list(lengths) == chunks.lengths:
             return chunks
-        array = assembled(chunks.map(_dense), chunks.lengths, (self.width,), self.dtype)
-        array = (array if order is None else array[order]).rechunk({0: tuple(lengths)})
-        return Chunks.of_lengths(blocks_of(array), lengths, self.width, self.dtype)
+        array = chunks.as_array()
+        return Chunks.of((array if order is None else array[order]).rechunk({0: tuple(lengths)}))
+
+    def take_columns(self, sources: Indices, fill: float = np.nan) -> "Chunks":
+        cells = self.map(_take_columns, shared(sources), fill)
+        return replace(self, cells=cells, width=len(sources))
+
+    def as_array(self) -> DaskArray:
+        chunks = self.without_empty()
+        return assembled(chunks.map(_dense), chunks.lengths, (self.width,), self.dtype)
 
 
 def _call(function: Callable[..., Any], place: Any, cells: Any, weights: Any, *others: Any) -> Any:
@@ -175,3 +187,7 @@ def _call(function: Callable[..., Any], place: Any, cells: Any, weights: Any, *o
 
 def _dense(chunk: Chunk) -> Array:
     return to_dense(chunk.table().values)
+
+
+def _take_columns(chunk: Chunk, sources: Indices, fill: float) -> Matrix:
+    return chunk.table().take_columns(sources, fill).values

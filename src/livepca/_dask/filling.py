@@ -13,8 +13,8 @@ import numpy as np
 from livepca._dask.chunks import Chunk, Chunks
 from livepca._dask.codes import Codes
 from livepca._dask.graphs import blocks_of, shared, tree
+from livepca._dask.late import are_rare
 from livepca._dask.summarising import learned
-from livepca._errors import RefusedError, listed
 from livepca._linalg.blocks import side_by_side
 from livepca._missing.factors import Factors
 from livepca._missing.imputed import Imputation, impute
@@ -26,6 +26,9 @@ from livepca._types import Array, Matrix
 
 _MOST_CODES = 64
 
+Filled = tuple[Chunks, Imputation, Array]
+"""Chunks without holes, what filling left out, and the least that each column's squares must be."""
+
 
 def without_imputation(store: Store) -> tuple[ThinSVD, Imputation]:
     """Return the SVD of a store's filled table, and what filling has left out of it."""
@@ -33,8 +36,6 @@ def without_imputation(store: Store) -> tuple[ThinSVD, Imputation]:
         return store.filled.as_thin_svd(), store.imputation
     if not isinstance(store, IncompleteTable):
         return store.summary.as_thin_svd(), Imputation.none(store.n_known)
-    if not store.n_known.all():
-        raise late_features()
     factors, lacking = store.estimate.factors, ~store.kept & (not store.past.final.all())
     table = store.keeping(np.flatnonzero(lacking))
     rows, imputation = impute(factors, table.rows, table.kept_weights)
@@ -44,47 +45,40 @@ def without_imputation(store: Store) -> tuple[ThinSVD, Imputation]:
     )
 
 
-def late_features() -> RefusedError:
-    return RefusedError(
-        "While the codes are on Dask's workers, a feature cannot start later than the others. Fit "
-        "the whole table, or use",
-        "add_features, with NaN for the earlier rows.",
-        "add-features.",
-    )
-
-
-def filled_rows(chunks: Chunks, past: Store) -> tuple[Chunks, Imputation]:
+def filled_rows(chunks: Chunks, past: Store) -> Filled:
     """Fill rows from each other and from `past`, a stream's store of the rows before them."""
-    estimate = learned(past, chunks)
-    if len(empty := np.flatnonzero(estimate.n_known == 0)):
-        names = empty if chunks.names is None else chunks.names[empty]
-        raise RefusedError(
-            f"These features have no known value: {listed(names)}. Leave them out until they have "
-            "some, and then use",
-            "add_features.",
-            "add-features.",
-        )
+    if not (estimate := learned(past, chunks)).n_known.any():
+        raise ValueError("X has no known value. Pass a table with at least one.")
     return _filled(chunks.without_empty(), estimate, slice(None))
 
 
-def filled_columns(chunks: Chunks, codes: Codes) -> tuple[Chunks, Imputation]:
-    """Fill new columns from each other and from the leading codes of the same samples."""
-    count = min(codes.rank, _MOST_CODES, max(sum(codes.lengths) // 10, 1))
-    cells = chunks.map(_after_codes, each=blocks_of(codes.array[:, : 1 + count]))
+def filled_columns(chunks: Chunks, codes: Codes, factors: ThinSVD) -> Filled:
+    """Fill new columns from each other and from the leading codes of the same samples.
+
+    The codes are rotated and scaled to resemble as many of the old features, because the priors
+    for a short history rest on what features have in common.
+    """
+    varying, count = np.flatnonzero(factors.moments.varies), min(codes.rank, _MOST_CODES)
+    some = varying[np.linspace(0, len(varying) - 1, count, dtype=np.intp)]
+    left, _, right = np.linalg.svd(factors.svd.right.vectors(count)[:, some])
+    mixing = left @ right
+    mixing *= np.sqrt(factors.moments.squares[some] / (factors.svd.values[:count] ** 2 @ mixing**2))
+    cells = chunks.map(_after_codes, shared(mixing), each=blocks_of(codes.whole))
     wider = replace(chunks, cells=cells, width=count + chunks.width)
-    policy = Policy(standardize=True, n_components=max(count, 1))
+    policy = Policy(standardize=True, n_components=factors.policy.n_components)
     estimate = learned(empty_summary(policy, wider.width), wider)
-    if not estimate.n_known.all():
-        raise ValueError("A new column has no known value. Leave it out until it has some.")
     return _filled(wider, estimate, slice(count, None))
 
 
-def _filled(chunks: Chunks, stream: Store, wanted: slice) -> tuple[Chunks, Imputation]:
+def _filled(chunks: Chunks, stream: Store, wanted: slice) -> Filled:
     """Return the `wanted` columns, with each hole at its conditional mean under `stream`."""
-    factors = shared(cast(IncompleteStream, stream).estimate.factors)
-    columns = np.arange(chunks.width)[wanted]
+    estimate, columns = cast(IncompleteStream, stream).estimate, np.arange(chunks.width)[wanted]
+    factors = shared(estimate.factors)
     imputation = tree(_pooled, chunks.map(_imputation, factors)).compute().take(columns)
-    return replace(chunks, cells=chunks.map(_fill, factors, wanted), width=len(columns)), imputation
+    # Only the estimate allows for the doubt in a rare feature's own mean and loadings.
+    rare = are_rare(estimate.n_known) & (stream.n_samples == sum(chunks.lengths))
+    filled = replace(chunks, cells=chunks.map(_fill, factors, wanted), width=len(columns))
+    return filled, imputation, (estimate.summary.moments.squares * rare)[wanted]
 
 
 def _fill(chunk: Chunk, factors: Factors, wanted: slice) -> Matrix:
@@ -104,5 +98,5 @@ def _pooled(*parts: Imputation) -> Imputation:
     return reduce(Imputation.pooled, parts)
 
 
-def _after_codes(chunk: Chunk, block: Array) -> Matrix:
-    return side_by_side(block[:, 1:], chunk.table().values)
+def _after_codes(chunk: Chunk, mixing: Array, block: Array) -> Matrix:
+    return side_by_side(block[:, 1 : 1 + len(mixing)] @ mixing, chunk.table().values)

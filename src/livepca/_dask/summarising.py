@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ import numpy as np
 from livepca._dask.chunks import NO_ROWS, Chunk, Chunks, Extent
 from livepca._dask.graphs import shared, tree
 from livepca._linalg.basis import Basis
-from livepca._linalg.blocks import stack
+from livepca._linalg.blocks import stack, to_dense
 from livepca._linalg.crossovers import SCATTER_FEATURES
 from livepca._linalg.svd import SVD
 from livepca._linalg.tolerances import GRAM_NOISE
@@ -28,6 +28,8 @@ from livepca._types import Array, Matrix
 
 _ENOUGH_TO_FILL = 1000
 """Fewer rows than this would fill their holes badly, so they wait for their neighbours."""
+_SAMPLE_ROWS, _SAMPLE_CELLS = 4096, 1 << 21
+"""The most that the client gets of a table, to tell how heavy its tails are."""
 
 
 class Fingerprint(NamedTuple):
@@ -58,12 +60,14 @@ class _Part:
     """
 
     fingerprints: list[Fingerprint]
+    samples: list[tuple[Array, Array]]
     stores: Sequence[Store] = ()
     waiting: tuple[Matrix, Array] | None = None
 
     def __sizeof__(self) -> int:
         """Dask decides by this which tasks to move and which results to spill."""
         cells = 0 if self.waiting is None else int(self.waiting[0].size)
+        cells += sum(rows.size for rows, _ in self.samples)
         for store in self.stores:
             count, width = store.n_samples, store.n_features
             rank = store.policy.truncation(count, width).rank or min(count, width)
@@ -129,31 +133,41 @@ def truncated(policy: Policy, moments: Moments, values: Array) -> tuple[int, flo
 def _summarised(policy: Policy, chunks: Chunks, fingerprints: bool) -> _Part:
     """With `fingerprints` the chunks will be read again, so those with holes are not learned."""
     empty = shared(empty_summary(policy, chunks.width))
-    part: _Part = tree(_merge, chunks.map(_summarise, empty, fingerprints), empty).compute()
-    return _Part(part.fingerprints, _received([part]), part.waiting)
+    count = min(_SAMPLE_ROWS, _SAMPLE_CELLS // chunks.width)
+    quotas = np.diff(np.linspace(0, count, len(chunks.cells) + 1, dtype=int)).tolist()
+    leaves = chunks.map(_summarise, empty, fingerprints, each=quotas)
+    part: _Part = tree(_merge, leaves, empty).compute()
+    if part.samples:
+        rows, weights = map(np.concatenate, zip(*part.samples, strict=True))
+        chunks.sample = rows, weights
+    return replace(part, stores=_received([part]))
 
 
-def _summarise(chunk: Chunk, empty: Store, with_fingerprint: bool) -> _Part:
+def _summarise(chunk: Chunk, empty: Store, with_fingerprint: bool, quota: int) -> _Part:
     table = chunk.table()
-    fingerprints = [Fingerprint.of(chunk, table.values)] if with_fingerprint else []
+    weights = np.ones(table.n_rows) if table.weights is None else table.weights
+    part = _Part([Fingerprint.of(chunk, table.values)] if with_fingerprint else [], [])
+    if count := min(quota, table.n_rows):
+        some = np.linspace(0, table.n_rows - 1, count, dtype=np.intp)
+        part.samples.append((to_dense(table.values[some]), weights[some] * table.n_rows / count))
     if not table.n_rows or (table.incomplete and with_fingerprint):
-        return _Part(fingerprints)
+        return part
     if table.incomplete:
-        weights = np.ones(table.n_rows) if table.weights is None else table.weights
-        return _merge(empty, _Part(fingerprints, (), (table.values, weights)))
-    return _Part(fingerprints, [empty.add_rows(table.values, table.weights)])
+        return _merge(empty, replace(part, waiting=(table.values, weights)))
+    return replace(part, stores=[empty.add_rows(table.values, table.weights)])
 
 
 def _merge(empty: Store, *parts: _Part) -> _Part:
     fingerprints = [fingerprint for part in parts for fingerprint in part.fingerprints]
-    stores = _nested(_received(parts))
+    samples = [sample for part in parts for sample in part.samples]
+    whole = _Part(fingerprints, samples, _nested(_received(parts)))
     if not (waiting := [part.waiting for part in parts if part.waiting is not None]):
-        return _Part(fingerprints, stores)
+        return whole
     values, weights = stack([rows for rows, _ in waiting]), np.concatenate([w for _, w in waiting])
     if len(weights) < _ENOUGH_TO_FILL:
-        return _Part(fingerprints, stores, (values, weights))
-    first, *others = stores or [empty]
-    return _Part(fingerprints, _nested([_with_incomplete_rows(first, values, weights), *others]))
+        return replace(whole, waiting=(values, weights))
+    first, *others = whole.stores or [empty]
+    return replace(whole, stores=_nested([_with_incomplete_rows(first, values, weights), *others]))
 
 
 def _nested(stores: Sequence[Store]) -> list[Store]:

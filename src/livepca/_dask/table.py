@@ -1,7 +1,6 @@
 """A Dask collection as a `Table`, whose labels are fetched only if something asks for them."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate, pairwise
 from operator import attrgetter
@@ -46,7 +45,7 @@ class DaskTable(Table):
         frames: Chunks | None = None,
     ) -> None:
         self.values, self.names, self.numbered_columns = values, names, numbered_columns
-        self.weights, self.incomplete, self.frames, values.names = None, False, frames, names
+        self.weights, self.incomplete, self.frames = None, False, frames
         if frames is None:
             self.keys, self.numbered_rows = keys, False
 
@@ -116,8 +115,7 @@ class DaskTable(Table):
         return table
 
     def take_columns(self, sources: Indices, fill: float) -> "DaskTable":
-        cells = self.values.map(_take_columns, shared(sources), fill)
-        taken = replace(self.values, cells=cells, width=len(sources))
+        taken = self.values.take_columns(sources, fill)
         return DaskTable(taken, None, None if self.frames else self.keys, frames=self.frames)
 
     def placed(self, positions: Indices, count: int) -> "DaskTable":
@@ -237,7 +235,3 @@ def _values(chunk: Chunk) -> Matrix:
 
 def _take_rows(chunk: Chunk, rows: Mask) -> Table:
     return chunk.table().take_rows(rows)
-
-
-def _take_columns(chunk: Chunk, sources: Indices, fill: float) -> Matrix:
-    return chunk.table().take_columns(sources, fill).values

@@ -13,19 +13,24 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
+import dask.array as da
 import numpy as np
 
 from livepca._dask.codes import Codes
 from livepca._dask.filling import without_imputation
-from livepca._dask.graphs import blocks_of, computed, has_cluster, task
+from livepca._dask.graphs import assembled, blocks_of, computed, has_cluster, persisted, task
+from livepca._dask.late import Late
 from livepca._dask.store import DistributedStore
 from livepca._file import CODES, archive, pca
 from livepca._file.archive import ModelFileError
 from livepca._file.atomic import replacing
+from livepca._missing.imputed import Imputation
 from livepca._model import State
+from livepca._stores.sketch import PROBES
+from livepca._stores.thin_svd import ThinSVD
 from livepca._types import Array
 
-_VERSION = 1
+_VERSION = 2
 _CELL = np.dtype("<f8")
 _PAGE = 1 << 12
 """Blocks start on page boundaries, so that no two machines write to the same page."""
@@ -35,13 +40,19 @@ def save(state: State, path: Path, sources: Sequence[Path]) -> State:
     """Write the model, and return the state to go on from. The old file stays whole until then."""
     store = DistributedStore.of(state.store)
     codes, ending = store.codes, io.BytesIO()
-    *offsets, end = _offsets(codes.lengths, codes.rank)
-    places = zip(blocks_of(codes.array), offsets, strict=True)
+    late, sketched = store.late.features.tolist(), store.factors.sketch is not None
+    array = codes.whole if sketched else codes.array
+    if late:
+        array = da.hstack([array, store.late.cells]).rechunk((codes.whole.chunks[0], -1))
+    *offsets, end = _offsets(codes.lengths, array.shape[1])
+    places = zip(blocks_of(array), offsets, strict=True)
     with replacing(path, sources) as draft:
         draft.write_bytes(archive.CODES_MAGIC)
         os.truncate(draft, end)
         digests = computed([task(_write, str(draft), *place) for place in places])
-        blocks = {"version": _VERSION, "lengths": codes.lengths, "sha256": digests}
+        blocks = {"version": 1, "lengths": codes.lengths, "sha256": digests}
+        if late or sketched:
+            blocks.update(version=2, late=late, probes=PROBES * sketched)
         # Without its codes it is a stream's model, and a reader of that part alone sees one.
         settings, notes = replace(state.settings, streaming=True), {**state.notes, CODES: blocks}
         side = state.changed(settings=settings, store=store.feature_side, notes=notes)
@@ -52,7 +63,7 @@ def save(state: State, path: Path, sources: Sequence[Path]) -> State:
     if path.resolve() not in codes.files:
         return state
     # The blocks that these codes came from have just been replaced.
-    return state.changed(store=replace(store, codes=_stored(path, codes.rank, blocks)))
+    return state.changed(store=_stored(path, store.factors, store.imputation, blocks))
 
 
 def load(state: State, path: Path) -> State:
@@ -63,25 +74,33 @@ def load(state: State, path: Path) -> State:
         raise archive.newer(path, "codes")
     factors, imputation = without_imputation(state.store)
     factors = factors.with_policy(settings.policy(factors.policy.n_components))
-    lengths, rank = blocks["lengths"], len(factors.svd.values)
-    if _offsets(lengths, rank)[-1] > path.stat().st_size or sum(lengths) != state.n_samples:
+    return state.changed(
+        settings=settings, store=_stored(path, factors, imputation, blocks), notes=notes
+    )
+
+
+def _stored(
+    path: Path, factors: ThinSVD, imputation: Imputation, blocks: dict[str, Any]
+) -> DistributedStore:
+    """Return the store whose codes a file's note on its `blocks` describes."""
+    lengths, late, probes = blocks["lengths"], blocks.get("late", []), blocks.get("probes", 0)
+    split = 1 + len(factors.svd.values) + probes
+    *offsets, end = _offsets(lengths, width := split + len(late))
+    if end > path.stat().st_size or sum(lengths) != factors.n_samples:
         raise archive.damaged(path, "it declares more data than it holds")
-    store = DistributedStore(factors, imputation, _stored(path, rank, blocks)).with_recent()
-    return state.changed(settings=settings, store=store, notes=notes)
+    places = zip(offsets, lengths, blocks["sha256"], strict=True)
+    reads = [task(_read, str(path.resolve()), width, *place) for place in places]
+    array = assembled(reads, lengths, (width,), np.float64)
+    whole = da.pad(array[:, :split], ((0, 0), (0, PROBES - probes))).rechunk({1: -1})
+    kept = persisted if has_cluster() else lambda lazy: lazy
+    codes = Codes(kept(whole), frozenset([path.resolve()]))
+    cells = Late(np.array(late), kept(array[:, split:])) if late else Late()
+    return DistributedStore(factors, imputation, codes, cells).with_recent()
 
 
-def _stored(path: Path, rank: int, blocks: dict[str, Any]) -> Codes:
-    """Return the codes that a file's note on its `blocks` describes."""
-    lengths, path = blocks["lengths"], path.resolve()
-    places = zip(_offsets(lengths, rank)[:-1], lengths, blocks["sha256"], strict=True)
-    reads = [task(_read, str(path), rank, *place) for place in places]
-    codes = Codes.of_blocks(reads, lengths, rank, frozenset([path]))
-    return codes.persisted() if has_cluster() else codes
-
-
-def _offsets(lengths: Sequence[int], rank: int) -> list[int]:
+def _offsets(lengths: Sequence[int], width: int) -> list[int]:
     """Return where each block starts, and where the last one ends."""
-    pages = (-(-int(length) * (1 + rank) * _CELL.itemsize // _PAGE) for length in lengths)
+    pages = (-(-int(length) * width * _CELL.itemsize // _PAGE) for length in lengths)
     return [_PAGE * page for page in accumulate(pages, initial=1)]
 
 
@@ -95,8 +114,8 @@ def _write(name: str, block: Array, offset: int) -> str:
     return hashlib.sha256(cells).hexdigest()
 
 
-def _read(name: str, rank: int, offset: int, length: int, digest: str) -> Array:
-    block = np.zeros((length, 1 + rank), _CELL)
+def _read(name: str, width: int, offset: int, length: int, digest: str) -> Array:
+    block = np.zeros((length, width), _CELL)
     with _opened(name, "rb") as source:
         source.seek(offset)
         source.readinto(block.data)

@@ -19,6 +19,7 @@ from livepca._missing.stream import Imputed, IncompleteStream, estimate_window
 from livepca._missing.table import IncompleteTable
 from livepca._model import Settings, State
 from livepca._model.batch_means import BatchMeans
+from livepca._model.tails import Tails, TailSample, tails_of
 from livepca._stores import Policy, Store, Summary
 from livepca._stores.bound import Bound
 from livepca._stores.moments import Moments
@@ -37,6 +38,9 @@ _MOMENTS = ("count", "weight", "squared_weight", "mean", "remainder", "squares",
 _BOUND = ("slack", "lost", "axis", "known")
 _SKETCH = ("gram", "probes", "gains", "drawn")
 _BATCH_MEANS = ("means", "count")
+_TAILS = ("beyond", "moments", "squared_weight")
+_TAILS_NOTE = "livepca.tails"
+"""They are a note, since a reader of version 1 passes over those."""
 _FACTORS = ("coefficients", "noise", "products", "squares", "groups", "designs")
 _KNOWN = ("n_known", "known_weight", "final")
 _KEPT = ("kept", "rows", "kept_weights", "lost")
@@ -68,6 +72,10 @@ def encode(state: State) -> Tree:
         "components": state.last_components if state.settings.signs == "stable" else None,
         "notes": dict(state.notes),
     }
+    if not state.holds_rows:
+        tails = tails_of(state)
+        note = {key: np.asarray(getattr(tails, key)).tolist() for key in _TAILS}
+        tree["notes"] = {**state.notes, _TAILS_NOTE: note}
     if not state.settings.center:
         tree["center"] = False
     if state.aligned_axes is not None:
@@ -112,7 +120,10 @@ def decode(tree: Tree) -> State:
     float32, notes, components = _values(tree, "single", "notes", "components")
     features = Features(width, names, column_numbers)
     labelled = settings, store, features, samples, batch_means
-    return State(*labelled, float32, None, notes, components, aligned_axes=axes)
+    note = {key: np.array(part) for key, part in notes.pop(_TAILS_NOTE, {}).items()}
+    tails = _built(Tails, note, _TAILS) if note else Tails()
+    sample = TailSample(tails, store.n_samples, store.n_samples)
+    return State(*labelled, float32, None, notes, components, aligned_axes=axes, tail_sample=sample)
 
 
 def _encode_incomplete(store: IncompleteStream) -> Tree:

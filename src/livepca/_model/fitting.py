@@ -12,6 +12,7 @@ from livepca._model.batch_means import BatchMeans
 from livepca._model.buffer import faded_weights
 from livepca._model.settings import Settings
 from livepca._model.state import State
+from livepca._model.tails import TailSample, sampled
 from livepca._stores import Store, empty_summary
 from livepca._stores.cells import unless_uniform
 from livepca._stores.checks import other_table
@@ -63,7 +64,7 @@ def fit(settings: Settings, table: Table) -> State:
     samples = (
         state.samples if settings.streaming else state.samples.joined(table, 0, settings.window)
     )
-    return state.having_learned(table, store, None, state.features, samples)
+    return sampled(state.having_learned(table, store, None, state.features, samples), table)
 
 
 def refine(state: State, table: Table) -> State:
@@ -80,7 +81,8 @@ def refine(state: State, table: Table) -> State:
         table = table if settings.streaming else state.samples.aligned(table, store.n_samples)
         weights = None if store.distributed else unless_uniform(store.weights)
     store = table.store_for(store).refit(table.values, weights)
-    return state.changed(store=store, device=device_of(table.values) or state.device)
+    state = state.changed(store=store, device=device_of(table.values) or state.device)
+    return state if table.lazy else sampled(state._replace(tail_sample=TailSample()), table)
 
 
 def reconfigure(state: State, **changes: Any) -> State:

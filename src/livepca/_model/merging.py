@@ -8,6 +8,7 @@ from livepca._errors import RefusedError, listed
 from livepca._missing import with_unknown_cells
 from livepca._missing.table import all_cells
 from livepca._model.state import State
+from livepca._model.tails import TailSample, tails_of
 from livepca._model.updates import add_features, widened, with_constant_columns
 from livepca._stores.cells import has_nan
 from livepca._stores.window import ages_cannot_merge
@@ -64,7 +65,11 @@ def _by_samples(state: State, other: State) -> State:
         theirs = theirs.take_columns(sources)
     ours = state.store if theirs.complete else with_unknown_cells(state.store)
     samples = state.samples.joined(rows, state.n_samples)
-    return state.changed(store=ours.merge_rows(theirs), samples=samples)
+    merged = state.changed(store=ours.merge_rows(theirs), samples=samples)
+    if merged.holds_rows:
+        return merged
+    tails = tails_of(state, roughly=True).plus(tails_of(other, roughly=True))
+    return merged._replace(tail_sample=TailSample(tails, merged.n_samples, merged.n_samples))
 
 
 def _by_features(state: State, other: State) -> State:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 from livepca._model.state import State
+from livepca._model.tails import scored
 
 S = TypeVar("S")
 
@@ -47,5 +48,6 @@ class Model(Generic[S]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Flush a copy first: a stream's pickle must not hold its latest rows."""
-        state = self.state
-        return Model, (state.flushed().changed(guess=None) if isinstance(state, State) else state,)
+        if isinstance(state := self.state, State):
+            return Model, (scored(state.flushed(), roughly=False).changed(guess=None),)
+        return Model, (state,)

@@ -11,6 +11,7 @@ from livepca._model.batch_means import BatchMeans
 from livepca._model.buffer import RowBuffer, add_rows
 from livepca._model.settings import Settings
 from livepca._model.spectrum import Spectrum
+from livepca._model.tails import TailSample
 from livepca._stores import Store
 from livepca._tables import Features, Samples, Table
 from livepca._types import Array
@@ -44,12 +45,18 @@ class State(NamedTuple):
     buffer: RowBuffer | None = None
     aligned_axes: Array | None = None
     """Shape (k, M): the rotated components of the last aligned step, which the next one follows."""
+    tail_sample: TailSample = TailSample()
     solution: Spectrum | None = None
 
     @property
     def n_samples(self) -> int:
         count = self.store.n_samples + (self.buffer.n_rows if self.buffer else 0)
         return min(count, self.settings.window or count)
+
+    @property
+    def holds_rows(self) -> bool:
+        """Whether any sample's cells can be had at once."""
+        return not (self.settings.forgets_rows or self.store.distributed)
 
     @property
     def spectrum(self) -> Spectrum:
@@ -88,6 +95,7 @@ class State(NamedTuple):
             self.guess,
             buffer,
             self.aligned_axes,
+            self.tail_sample,
             None,
         )
         return tuple.__new__(State, fields)  # The constructor would be a tenth of a row's time.

@@ -11,6 +11,7 @@ from livepca._linalg.device import to_host
 from livepca._missing import with_unknown_cells
 from livepca._model.buffer import RowBuffer, add_rows, buffer_capacity, faded_weights
 from livepca._model.state import State
+from livepca._model.tails import sampled, scored
 from livepca._stores import Store
 from livepca._stores.checks import rows_agree
 from livepca._stores.removal import require_leading_values
@@ -39,12 +40,12 @@ def add_samples(state: State, table: Table, on_duplicate: str | None = "error") 
     (store, buffer), samples = _buffered(state, table, count), state.samples
     if samples.keys is not None or samples.numbered:
         samples = samples.joined(table, state.n_samples, state.settings.window)
-    return state.having_learned(table, store, buffer, state.features, samples)
+    return sampled(state.having_learned(table, store, buffer, state.features, samples), table)
 
 
 def add_features(state: State, table: Table, grow: bool = False) -> State:
     """Add columns for the model's samples, and with `grow` a component for each."""
-    state = state.flushed()
+    state = scored(state.flushed())
     store, features = state.store, state.features.joined(table)
     if grow and (wanted := store.policy.n_components) is not None:
         if not isinstance(wanted, int):
@@ -64,7 +65,7 @@ def add_features(state: State, table: Table, grow: bool = False) -> State:
 def remove_features(state: State, which: Any) -> State:
     """Remove features, given by name or by position."""
     kept = _all_but(state.features.find(which), state.features.count, "feature")
-    state = state.flushed()
+    state = scored(state.flushed())
     components, axes = (
         None if read is None else read[:, kept[kept < read.shape[1]]]
         for read in (state.last_components, state.aligned_axes)
@@ -109,7 +110,7 @@ def widened(state: State, table: Table, sources: Indices) -> State:
     """Add the features that a table brings for the first time, as `new_features` says they were."""
     if not len(new := sources[state.features.count :]):
         return state
-    state = state.flushed()
+    state = scored(state.flushed())
     store = with_constant_columns(state.store, len(new), state.settings.new_features)
     return state.changed(store=store, features=state.features.joined(table, new))
 

@@ -11,23 +11,16 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from livepca._linalg.dense import squared_norms
-from livepca._linalg.device import to_host
 from livepca._model import State
 from livepca._model.batch_means import BATCH, BATCHES
 from livepca._model.spectrum import Spectrum
+from livepca._model.subspace import Subspace
+from livepca._model.tails import LEVELS, Tails, tails_of
 from livepca._types import Array
 from livepca._uses.coding import completed
 
-_TAIL_ROWS, _TAIL_CELLS = 8192, 1 << 22
-
 _LATEST: WeakKeyDictionary[Spectrum, tuple[float, tuple[float, float]]] = WeakKeyDictionary()
 """For each spectrum in use, the last rate that was asked for and its limits."""
-
-
-def modelled_count(spectrum: Spectrum) -> int:
-    """Return how many components have a variance to measure T² against."""
-    values = spectrum.singular_values
-    return int(np.count_nonzero(values > 1e-7 * values.max(initial=0.0)))
 
 
 def control_limits(state: State, alpha: float) -> tuple[float, float]:
@@ -40,73 +33,57 @@ def control_limits(state: State, alpha: float) -> tuple[float, float]:
 
 def _worked_out(state: State, alpha: float) -> tuple[float, float]:
     # The formulas are exact only in the limit, so with few rows they aim lower.
-    samples = state.spectrum.summary.moments.effective_count
-    t2_limit, spe_limit = _gaussian_limits(state, alpha / (1 + (12 / samples) ** 2))
-    t2_factor, spe_factor = _tail_factors(state, alpha)
+    samples, subspace = state.spectrum.summary.moments.effective_count, Subspace.of(state.spectrum)
+    t2_limit, spe_limit = _gaussian_limits(state, subspace, alpha / (1 + (12 / samples) ** 2))
+    t2_factor, spe_factor = _tail_factors(tails_of(state, subspace), alpha)
     return t2_limit * t2_factor, spe_limit * spe_factor
 
 
-def _gaussian_limits(state: State, alpha: float) -> tuple[float, float]:
-    spectrum = state.spectrum
-    count, moments = modelled_count(spectrum), spectrum.summary.moments
-    leading, width = spectrum.variances[:count], len(spectrum.columns)
+def _gaussian_limits(state: State, subspace: Subspace, alpha: float) -> tuple[float, float]:
+    spectrum, (_, leading, rest, counts) = state.spectrum, subspace
+    count, moments, width = len(leading), spectrum.summary.moments, len(spectrum.columns)
     samples = moments.effective_count
     if count >= min(width, moments.count - 1):
         return _t2_limit(count, samples, alpha), math.inf
 
-    rest = _residual_variances(spectrum, count)
-    autocorrelation = _autocorrelation_time(state, count)
+    autocorrelation = _autocorrelation_time(state, subspace)
     # Autocorrelation costs a covariance about half of what it costs a mean.
     independent = max(2 * samples / (1 + autocorrelation), min(samples, 2.0 * count + 2))
     spare = max(independent - count, independent / 2)
-    bias = _eigenvalue_bias(leading, rest, spare, width - count)
+    bias = _eigenvalue_bias(subspace, spare, width - count)
     # The components' variances are too high by the bias, unless slow drifts have yet to show.
-    shrinkage = 1 - (bias.sum(axis=1) / leading).sum() / max(count, 1) * max(
-        0.0, 2 - autocorrelation
-    )
+    shrinkage = 1 - (bias @ counts / leading).sum() / max(count, 1) * max(0.0, 2 - autocorrelation)
     rest = (rest + bias.sum(axis=0)) * (1 + (1 + 2 * state.settings.standardize) / independent)
     # Rows that fit perfectly still leave rounding errors.
     epsilon = np.finfo(np.float32 if state.float32 else np.float64).eps
     rounding = 4 * float(epsilon) * spectrum.mean / spectrum.scale
-    floor = float(1e-13 * leading.sum() + rounding @ rounding)
+    variance = spectrum.energy / spectrum.degrees_of_freedom
+    floor = float(1e-13 * variance + rounding @ rounding)
     # A new row's residual also grows with its leverage, which widens the distribution.
     leverage = count / spare**2
-    spe_limit = _weighted_chi2_quantile(rest, samples, width - count, alpha, leverage)
+    sums = counts @ rest[:, None] ** [1, 2, 3]
+    spe_limit = variance * _weighted_chi2_quantile(sums, samples, width - count, alpha, leverage)
     return float(shrinkage) * _t2_limit(count, independent, alpha), max(spe_limit, floor)
 
 
-def _tail_factors(state: State, alpha: float) -> list[float]:
+def _tail_factors(tails: Tails, alpha: float) -> list[float]:
     """Return by how much the model's own T² and SPE outrun their Gaussian quantiles.
 
-    A factor is 1 unless more rows lie beyond the quantile than chance allows. A truncated model
-    holds only part of each residual, which is held against the quantile of that part.
+    They are 1 unless more rows lie beyond either quantile than chance allows. A run of rows beyond
+    it counts once, since a slow excursion shows no heavy tail.
     """
-    spectrum, store = state.spectrum, state.spectrum.store
-    count, most = modelled_count(spectrum), min(_TAIL_ROWS, _TAIL_CELLS // state.features.count)
-    if state.settings.forgets_rows or store.distributed or min(store.n_samples, most) < 2 / alpha:
-        return [1.0, 1.0]
-    rows = np.linspace(0, store.n_samples - 1, min(store.n_samples, most), dtype=np.intp)
-    weights = np.maximum(store.weights[rows], 1e-300)
-    weights /= weights.sum()
-    z = spectrum.deviations(completed(spectrum, to_host(store.cells(rows))))
-    codes = z @ spectrum.components[:count].T
-    statistics = (
-        codes**2 @ (1 / spectrum.variances[:count]),
-        squared_norms(z - codes @ spectrum.components[:count]),
-    )
-    held = spectrum.summary.svd.values[count:] ** 2 / spectrum.degrees_of_freedom
-    held = held[held > 1e-13 * spectrum.variances.sum()]
-    chance, factors = alpha + 3 * np.sqrt(alpha * weights @ weights), []
-    for values, variances in zip(statistics, (np.ones(count), held), strict=True):
-        gaussian = _weighted_chi2_quantile(variances, 1e9, max(len(variances), 1), alpha)
-        # A run of rows beyond it counts once, since a slow excursion shows no heavy tail.
-        onsets = np.diff(values > gaussian, prepend=False) & (values > gaussian)
-        # Aim a little past the quantile, which is itself only an estimate.
-        observed = np.quantile(values, 1 - 0.7 * alpha, weights=weights, method="inverted_cdf")
-        factors.append(
-            float(observed / gaussian) if gaussian and weights @ onsets > chance else 1.0
-        )
-    return factors
+    factors, heavy = [1.0, 1.0], False
+    for which, weight in enumerate(tails.moments[:, 0]):
+        if not tails.squared_weight or (samples := weight**2 / tails.squared_weight) < 20:
+            continue
+        rate, (rows, runs) = max(alpha, 2 / samples), tails.beyond[which] / weight
+        gaussian = _weighted_chi2_quantile(tails.moments[which] / weight, 1e9, 1e9, rate)
+        chance = 1 + 3 / math.sqrt(rate * samples)  # Three standard errors.
+        heavy |= bool(np.interp(gaussian, LEVELS, runs) > rate * chance)
+        # The observed quantile is only an estimate, so aim as far past it.
+        observed = LEVELS[np.count_nonzero(rows[:-1] > rate / chance)]
+        factors[which] = max(float(observed / gaussian), 1.0)
+    return factors if heavy else [1.0, 1.0]
 
 
 def _t2_limit(count: int, samples: float, alpha: float) -> float:
@@ -118,68 +95,55 @@ def _t2_limit(count: int, samples: float, alpha: float) -> float:
     return float(count * (samples - 1 / samples) / freedom * fdtri(count, freedom, 1 - alpha))
 
 
-def _residual_variances(spectrum: Spectrum, count: int) -> Array:
-    """Return the variances past the first `count`; those that were cut off share their total."""
-    squares, moments = spectrum.summary.svd.values**2, spectrum.summary.moments
-    cut = max(1, min(len(spectrum.columns), moments.count - 1) - len(squares))
-    missing = spectrum.energy - squares.sum()
-    each = missing / cut if missing > 1e-13 * spectrum.energy else 0.0
-    rest: Array = np.concatenate([squares[count:], np.full(cut, each)])
-    return rest / spectrum.degrees_of_freedom
-
-
-def _eigenvalue_bias(leading: Array, rest: Array, samples: float, width: int) -> Array:
+def _eigenvalue_bias(subspace: Subspace, samples: float, width: int) -> Array:
     """Return the variance that each component wins by chance from each residual direction.
 
     It is the second-order shift of two eigenvalues, which saturates where they nearly meet.
     """
+    _, leading, rest, counts = subspace
     coupling = np.outer(leading, rest) / samples
     bias = 2 * coupling / np.sqrt((leading[:, None] - rest) ** 2 + 4 * coupling + 1e-300)
     # No component's true variance is below that of an average residual direction.
-    most = np.maximum(leading - rest.sum() / width, 0.0)
-    bias *= np.minimum(1.0, most / (bias.sum(axis=1) + 1e-300))[:, None]
+    most = np.maximum(leading - rest @ counts / width, 0.0)
+    bias *= np.minimum(1.0, most / (bias @ counts + 1e-300))[:, None]
     return np.asarray(bias)
 
 
-def _autocorrelation_time(state: State, count: int) -> float:
+def _autocorrelation_time(state: State, subspace: Subspace) -> float:
     """Return how many consecutive rows are worth one, from the residuals' batch means."""
     spectrum, store = state.spectrum, state.spectrum.store
-    residual = spectrum.summary.svd.values[count:]
+    components, _, rest, counts = subspace.as_held(state.settings.forgets_rows or store.exact)
     if state.settings.forgets_rows:
-        energy = spectrum.energy - (spectrum.singular_values[:count] ** 2).sum()
         means = np.full((len(state.batch_means.finished), state.features.count), np.nan)
         means[:, : state.batch_means.means.shape[1]] = state.batch_means.finished
     else:
-        energy = residual @ residual  # As much of it as the cells hold.
         rows = np.arange(
             store.n_samples - min(store.n_samples // BATCH, BATCHES) * BATCH, store.n_samples
         )
         cells = completed(spectrum, store.cells(rows))
         means = cells.reshape(-1, BATCH, state.features.count).mean(axis=1)
-    if len(means) < 4 or energy <= 1e-13 * spectrum.energy:
+    if len(means) < 4 or rest @ counts <= 1e-13:
         return 1.0
-    steps = np.diff(completed(spectrum, means), axis=0) / spectrum.scale
-    steps -= steps @ spectrum.components[:count].T @ spectrum.components[:count]
-    return max(
-        1.0, float(BATCH * squared_norms(steps).mean() * spectrum.degrees_of_freedom / (2 * energy))
-    )
+    steps = (np.diff(completed(spectrum, means), axis=0) / spectrum.scale)[:, spectrum.columns]
+    steps -= steps @ components.T @ components
+    variance = rest @ counts * spectrum.energy / spectrum.degrees_of_freedom
+    return max(1.0, float(BATCH * squared_norms(steps).mean() / (2 * variance)))
 
 
 def _weighted_chi2_quantile(
-    variances: Array, samples: float, width: int, alpha: float, extra: float = 0.0
+    sums: Array, samples: float, width: float, alpha: float, extra: float = 0.0
 ) -> float:
-    """Return the quantile of Σ variance·z² from its first three moments (Imhof 1961).
+    """Return the quantile of Σ λ·z² from the `sums` of λ, λ² and λ³ (Imhof 1961).
 
     `extra` is added to half of its squared coefficient of variation.
     """
     from scipy.special import fdtri
 
-    if not (first := variances.sum()):
+    if not (first := sums[0]):
         return 0.0
-    shares = variances / first
     # Sample eigenvalues are more spread out than the true ones.
-    second = max(shares @ shares - 1 / samples, 1 / width) + extra
-    third = max((shares**3).sum() - 3 * second / samples - 1 / samples**2, second**2)
+    second = max(sums[1] / first**2 - 1 / samples, 1 / width) + extra
+    third = max(sums[2] / first**3 - 3 * second / samples - 1 / samples**2, second**2)
     freedom = second**3 / third**2
     quantile = freedom * fdtri(freedom, freedom * (samples - 1), 1 - alpha)
     return float(first * (1 + third / second * (quantile - freedom)))
