@@ -180,7 +180,7 @@ def test_limits_from_the_leading_pairs_match_the_whole_svd(
     }[spectrum]
     X = rng.standard_normal((count, 250)) * values @ np.linalg.qr(rng.normal(size=(250, 250))).Q
     ours = IncrementalPCA(5, standardize=standardize).fit(X).monitor(X[:1])
-    monkeypatch.setattr("livepca._model.subspace._by_quadrature", lambda *_: None)
+    monkeypatch.setattr("livepca._model.eigenvalues._by_quadrature", lambda *_: None)
     whole = IncrementalPCA(5, standardize=standardize).fit(X).monitor(X[:1])
     assert_allclose([ours.t2_limit, ours.spe_limit], [whole.t2_limit, whole.spe_limit], rtol=0.02)
 

@@ -13,8 +13,8 @@ import numpy as np
 from livepca._linalg.blocks import materialised
 from livepca._linalg.dense import squared_norms
 from livepca._linalg.device import concatenate, to_host
+from livepca._model.eigenvalues import Subspace
 from livepca._model.spectrum import Spectrum
-from livepca._model.subspace import Subspace
 from livepca._stores.cells import has_nan
 from livepca._tables import Table
 from livepca._types import Array

@@ -13,8 +13,8 @@ import numpy as np
 from livepca._linalg.dense import squared_norms
 from livepca._model import State
 from livepca._model.batch_means import BATCH, BATCHES
+from livepca._model.eigenvalues import Subspace
 from livepca._model.spectrum import Spectrum
-from livepca._model.subspace import Subspace
 from livepca._model.tails import LEVELS, Tails, tails_of
 from livepca._types import Array
 from livepca._uses.coding import completed

@@ -10,8 +10,8 @@ from livepca._linalg.chunks import cache_chunks, row_chunks
 from livepca._linalg.dense import squared_norms
 from livepca._linalg.tolerances import SAME_TABLE
 from livepca._model import State
+from livepca._model.eigenvalues import modelled_count
 from livepca._model.spectrum import Spectrum
-from livepca._model.subspace import modelled_count
 from livepca._tables import Table
 from livepca._types import Array, Mask
 from livepca._uses.coding import completed, require_cells
