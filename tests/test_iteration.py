@@ -44,7 +44,7 @@ def test_lanczos_finds_every_tied_value(rng, ties, most):
     values = np.append(np.full(ties, 2.0), 1 / np.arange(1, 401 - ties))
     axes = np.linalg.qr(rng.standard_normal((400, 400)))[0]
     matrix = axes * values @ axes.T
-    ritz = lanczos(matrix.__rmatmul__, probes(8, 400), 36, 1e-7, 48, most, restarts=True)
+    ritz = lanczos(matrix.__rmatmul__, probes(8, 400), 48, 36, 1e-7, most, restarts=True)
     vectors = ritz.vectors(36)
     assert_allclose(ritz.values[:36], values[:36], 1e-10)
     assert_allclose(vectors @ matrix, values[:36, None] * vectors, atol=1e-6)
@@ -52,7 +52,7 @@ def test_lanczos_finds_every_tied_value(rng, ties, most):
 
 def test_lanczos_passes_the_rank_of_its_matrix(rng):
     root = rng.standard_normal((5, 200))
-    ritz = lanczos((root.T @ root).__rmatmul__, probes(4, 200), 10, 1e-8, 30, 100)
+    ritz = lanczos((root.T @ root).__rmatmul__, probes(4, 200), 30, 10, 1e-8, 100)
     assert_allclose(ritz.values[:5], np.linalg.svd(root)[1] ** 2)
     assert_allclose(ritz.basis @ ritz.basis.T, np.eye(len(ritz.basis)), atol=1e-12)
 
@@ -103,6 +103,14 @@ def test_a_component_that_no_earlier_one_overlaps_is_found(rng, step):
     for _ in range(int(1 + 0.6 / step**2)):
         assert_batch_result(model.partial_fit(pair), X := np.vstack([X, pair]))
     assert abs(model.components_[:, -1]).max() == pytest.approx(1)
+
+
+def test_a_component_that_is_partly_among_the_spare_vectors_is_found(rng):
+    X = np.linalg.qr(centred(rng.standard_normal((800, 200)))[0])[0] / RANKS[:200]
+    model, row = IncrementalPCA(4).fit(X), np.zeros(200)
+    row[[4, -1]] = 0.099, 0.106
+    for batch in np.zeros((2, 200)), np.zeros((2, 200)), np.array([row, -row]):
+        assert_batch_result(model.partial_fit(batch), X := np.vstack([X, batch]))
 
 
 def test_copies_that_part_keep_their_own_rows(rng):
@@ -162,7 +170,14 @@ def test_a_sparse_table_of_middling_size_gets_the_batch_values(rng, estimator, m
     X = counts(rng, (700, 600))
     model = estimator(5, rank=40).fit(scipy.sparse.csr_array(X))
     assert_allclose(model.singular_values_, np.linalg.svd(centred(X)[0])[1][:5], 1e-10)
+    assert (model.error_bound_ < 2e-6 * model.singular_values_).all()
     assert not model.refine(scipy.sparse.csr_array(X)).error_bound_.any()
+
+
+def test_without_a_count_the_whole_rank_converges(rng, monkeypatch):
+    monkeypatch.setattr(crossovers, "DIRECT_LIMIT", 100)
+    model = AutoAssociator(rank=50).fit(scipy.sparse.csr_array(X := counts(rng, (700, 600))))
+    assert_allclose(model.singular_values_, np.linalg.svd(centred(X)[0])[1][:50], 1e-4)
 
 
 def test_sparse_float32_batches_do_as_well_as_float64(rng, estimator):
@@ -181,7 +196,9 @@ def test_sparse_float32_batches_do_as_well_as_float64(rng, estimator):
 FLOAT32_TABLES = {
     "factors": (lambda X: X, True),
     "mixed units": (lambda X: X * np.logspace(-6, 6, X.shape[1]), None),
-    "whole numbers": (lambda X: np.sign(X) * 0.1, True),
+    "whole numbers": (lambda X: np.round(X), True),
+    "one large unit": (lambda X: X * np.where(np.arange(X.shape[1]), 1, 1e4), None),
+    "two values": (lambda X: 1.27 * np.sign(X[:, :1] + 0.03 * X), False),
     "a constant": (lambda X: np.c_[X, np.full(len(X), 0.1)], None),
     "offsets": (lambda X: X + 1e4, None),
     "a drift": (lambda X: X + np.linspace(0, 1e3, len(X))[:, None], False),
@@ -204,8 +221,7 @@ def test_float32_products_keep_their_promise(rng, estimator, tmp_path, kind):
     assert (errors <= np.minimum(model.error_bound_ + 1e-10 * values[0], 1e-6 * values[0])).all()
     assert_allclose(model.var_, Z.var(axis=0), 1e-8)
     assert (abs(model.mean_ - table.mean(0)) <= 1e-9 * Z.std(0) + 1e-14 * abs(table[0])).all()
-    if kind != "mixed units":
-        assert_allclose(model.noise_variance_, (values[10:] ** 2).mean() / len(X), 1e-3)
+    assert_allclose(model.noise_variance_, (values[10:] ** 2).mean() / len(X), 1e-3)
     if estimator is IncrementalPCA:
         assert rounded is None or model.error_bound_.any() == rounded
     model.save(tmp_path / "model.pca")

@@ -41,7 +41,7 @@ class ImplicitlyCentred:
         return len(self.column)
 
     def __getitem__(self, rows: slice) -> "ImplicitlyCentred":
-        return ImplicitlyCentred(self.matrix[rows], self.column[rows], self.row)
+        return ImplicitlyCentred(self.matrix[rows], self.column[rows], self.row, self.float32)
 
     def energy(self) -> float:
         """Return the sum of squares."""

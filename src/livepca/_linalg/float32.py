@@ -35,14 +35,20 @@ def scatter_in_float32(values: Matrix) -> tuple[Array, Array] | None:
     return origin + sums / count, products - np.outer(sums, sums / count)
 
 
+def within_range(energy: float) -> bool:
+    """Tell whether a table with this sum of squares is safe from overflow and underflow."""
+    return 1 / tolerances.FLOAT32_ENERGY < energy < tolerances.FLOAT32_ENERGY
+
+
 def float32_sufficed(values: Array, lost: float, of_mean: float = 0.0) -> bool:
     """Tell whether a truncated SVD's values, and the energy left out, are far above rounding."""
+    # What is left out is known only as a difference, which needs a hundred times the margin.
     least = min(values.min(initial=np.inf) ** 2, lost / 100)
     return bool(least > tolerances.FLOAT32_LEAST_EIGENVALUE * (values[:1] @ values[:1] + of_mean))
 
 
 def _rough_mean(rows: Array) -> Array:
-    """Return the mean to within a standard deviation, in so few bits that subtraction is exact."""
+    """Return the mean to within a deviation, in few bits, so as to round no cell one way."""
     mean, spread = rows.mean(axis=0), rows.std(axis=0)
     unit = np.exp2(np.frexp(spread)[1])
     return np.asarray(np.where(spread > 0, np.round(mean / unit) * unit, rows[0]), np.float32)
@@ -57,6 +63,11 @@ def _is_accurate(products: Array, sums: Array, squares: Array, count: int) -> bo
     varies = squares > 0
     underflows = squares[varies].min(initial=np.inf) < count * tolerances.FLOAT32_LEAST_SQUARE
     if underflows or not np.isfinite(products).all():
+        return False
+    # Equal terms round the same way, which the diagonal shows.
+    if np.linalg.norm(products.diagonal() - squares) > tolerances.FLOAT32_BIAS * np.linalg.norm(
+        squares
+    ):
         return False
     norms = np.where(varies, np.sqrt(squares), 1.0)
     correlations = (products - np.outer(sums, sums / count)) / np.outer(norms, norms)

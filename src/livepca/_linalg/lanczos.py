@@ -40,53 +40,55 @@ def probes(count: int, size: int) -> Array:
 def lanczos(
     multiply: RowMap,
     start: Array,
-    count: int,
-    tolerance: float,
     least: int,
-    most: int,
+    count: int = 0,
+    tolerance: float = 0.0,
+    most: int = 0,
     restarts: bool = False,
 ) -> Ritz:
-    """Multiply blocks like `start` until ‖Gv − λv‖ ≤ `tolerance`·λ for the first `count` pairs.
+    """Multiply blocks like `start` until the basis has `least` vectors.
 
-    The basis gets `least` to `most` vectors. Then it `restarts` from its better half or, without
-    that, gives up, as it also does once its progress shows that those will not be enough.
+    Then go on until ‖Gv − λv‖ ≤ `tolerance`·λ for the first `count` pairs. At `most` vectors it
+    `restarts` from their better half. Without that it gives up, as soon as it foresees the need.
     """
-    width, size = start.shape
+    (width, size), most = start.shape, max(most, least)
     basis = np.empty((min(size, most + width), size))
     projected = np.zeros((len(basis), len(basis)))
     block, _ = _next_block(basis[:0], start, 0.0, width)
     previous = used = 0
-    due, progress = least, (0, 0.0)
-    for step in tracked(range(tolerances.MOST_ITERATIONS, -1, -1), "iterations"):
-        new = slice(used, used := used + len(block))
-        basis[new] = block
+    due, checked, earlier_excess = least, 0, 0.0
+    for steps_left in tracked(range(tolerances.MOST_ITERATIONS, -1, -1), "iterations"):
+        new, near = slice(used, used + len(block)), slice(previous, used + len(block))
+        basis[new], previous, used = block, new.start, new.stop
         # In exact arithmetic only the last two blocks overlap the images.
-        images, near = np.asarray(multiply(block)), slice(previous, used)
+        images = np.asarray(multiply(block))
         projected[new, near] = images @ basis[near].T
+        if used >= least and not count:
+            return Ritz(*eigh(projected[:used, :used]), basis[:used], True)
         images = images - projected[new, near] @ basis[near]
         norm = float(projected.diagonal().max())
         block, (overlaps, coupling) = _next_block(basis[:used], images, norm, width)
         projected[new, :used] += overlaps
-        previous, full = new.start, used >= min(size, most)
-        if used < due and step and not full:
+        full = used >= min(size, most)
+        if used < due and steps_left and not full:
             continue
         values, rotation = eigh(projected[:used, :used])
         residuals = np.sqrt(squared_norms(rotation[:count, new] @ coupling))
         allowed = _allowed(values, tolerance)[:count]
         excess = math.log(np.max(residuals / (allowed + 1e-300), initial=1.0))
         # The excess falls ever faster, so this forecast errs on the long side.
-        gain = (progress[1] - excess) / (used - progress[0])
-        needed = excess / gain if gain > 0 else used / 4
-        if not (excess and step) or (not restarts and (full or used + needed / 2 > most)):
+        gain = (earlier_excess - excess) / (used - checked)
+        converged, needed = excess == 0, excess / gain if gain > 0 else used / 4
+        if converged or not steps_left or (not restarts and (full or used + needed / 2 > most)):
             break
         if full:
             basis[: used // 2] = rotation[: used // 2] @ basis[:used]
             previous, used, projected[:] = 0, used // 2, 0.0
             projected[:used, :used] = np.diag(values[:used])
-        due, progress = used + int(min(0.7 * needed, used / 2)), (used, excess)
-    if not excess and used < size and _may_lack_ties(values[:count], residuals, allowed, width):
-        return lanczos(multiply, probes(count, size), count, tolerance, least, 3 * most, restarts)
-    return Ritz(values, rotation, basis[:used], not excess)
+        due, checked, earlier_excess = used + int(min(0.7 * needed, used / 2)), used, excess
+    if converged and used < size and _may_lack_ties(values[:count], residuals, allowed, width):
+        return lanczos(multiply, probes(count, size), least, count, tolerance, 3 * most, restarts)
+    return Ritz(values, rotation, basis[:used], converged)
 
 
 def _next_block(

@@ -30,8 +30,9 @@ class Guess(NamedTuple):
     """Many older Ritz values, relative to the last wanted one, and their vectors in float32."""
     products: "_Products | None" = None
     fewest: int = crossovers.MOST_CORRECTIONS
+    """The fewest iterations that a read takes with a preconditioner as good as `eigh` gives."""
     overwork: int = 0
-    """The fewest iterations that a read has taken with it, and those that others took beyond."""
+    """The iterations that reads have taken beyond that, since this one was made."""
 
 
 class _Products(NamedTuple):
@@ -45,15 +46,19 @@ class _Products(NamedTuple):
     """No eigenvalue outside those vectors is larger."""
 
 
-def iteration_pays(values: Array, wanted: int | float, size: int) -> bool:
-    """Tell whether a spectrum falls fast enough after the wanted values, but not before."""
+def iteration_pays(values: Array, wanted: int | float, size: int, change: float = 0.0) -> bool:
+    """Tell whether a spectrum falls fast enough after the wanted values, but not before.
+
+    That fall must also not be small beside the squared norm of a `change` to come.
+    """
     if size < crossovers.WARM_START_RATIO * _width(1):
         return False
     width = _width(count := _count(values, wanted))
     if len(values) <= width or size < crossovers.WARM_START_RATIO * width:
         return False
     last, least = values[count - 1], tolerances.LEAST_EIGENVALUE * values[0]
-    return bool(values[width] < crossovers.FLAT_SPECTRUM * last and last > least)
+    falls = values[width] < min(crossovers.FLAT_SPECTRUM * last, last - change / 2)
+    return bool(falls and last > least)
 
 
 def leading_svd(
@@ -82,12 +87,12 @@ def leading_svd(
 
 def _afresh(gram: Gram, count: int) -> tuple[SVD, Guess] | None:
     size = len(gram.matrix)
-    start, least = probes(crossovers.LANCZOS_BLOCK // 2, size), 3 * _width(count)
-    ritz = lanczos(gram.times, start, count, tolerances.ACCURACY, least, size // 2)
+    start = probes(crossovers.LANCZOS_BLOCK // 2, size)
+    ritz = lanczos(gram.times, start, 3 * _width(count), count, tolerances.ACCURACY, size // 2)
     if not ritz.converged or ritz.values[count - 1] <= tolerances.LEAST_EIGENVALUE * ritz.values[0]:
         return None
     svd = SVD(None, np.sqrt(ritz.values), Basis(ritz.basis).rotated(ritz.rotation))
-    guess = guess_from(svd, count)._replace(fewest=0)  # Exact pairs would precondition better.
+    guess = guess_from(svd, count)._replace(fewest=1)
     return SVD(None, svd.values[:count], Basis(ritz.vectors(count))), guess
 
 
@@ -153,16 +158,18 @@ def _corrected(gram: Gram, count: int, guess: Guess) -> tuple[SVD, Guess] | None
     # Rows that are orthogonal to every vector leave no residual, and yet may bring a component.
     last = values[count - 1]
     outside = (rows @ rows.T - codes.T @ codes) / last
-    if ceiling / last + math.sqrt(np.linalg.norm(outside @ outside)) >= 1:
+    # It may lie partly in the spare vectors, whose residuals then leave less room (Schur).
+    room = 1 - squared_norms(residuals[count:] / last) @ (1 / (1 + 1e-12 - values[count:] / last))
+    if ceiling / last + math.sqrt(np.linalg.norm(outside @ outside)) >= room:
         ceiling = _ceiling(gram, vectors, max(values[-1], last / 100), last)
-    if not ceiling < last:
+    if not ceiling / last < room:
         return None
     steps = steps[:count] - steps[:count] @ vectors.T @ vectors
     found = vectors[:count] + steps
     found -= 0.5 * (steps @ steps.T) @ found
     squares = values[:count] + np.vecdot(steps, residuals[:count])
     fewest = min(guess.fewest, iteration)
-    overwork = guess.overwork + max(0, iteration - max(fewest + 1, 2))
+    overwork = guess.overwork + max(0, iteration - fewest - 1)
     products = _Products(weakref.ref(gram.matrix), gram.scale, images, ceiling)
     guess = Guess(guess.values, vectors, guess.preconditioner, products, fewest, overwork)
     return SVD(None, np.sqrt(np.minimum.accumulate(squares)), Basis(found)), guess

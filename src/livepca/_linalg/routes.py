@@ -13,7 +13,7 @@ from livepca._linalg.blocks import ImplicitlyCentred, in_float32, to_dense
 from livepca._linalg.bordered import Core, bordered_svd
 from livepca._linalg.dense import eigh, squared_norms, svd
 from livepca._linalg.device import concatenate, device_of, to_device, to_host
-from livepca._linalg.float32 import float32_sufficed
+from livepca._linalg.float32 import float32_sufficed, within_range
 from livepca._linalg.gram import gram
 from livepca._linalg.gram_schmidt import project, wide_svd
 from livepca._linalg.lanczos import lanczos, probes
@@ -151,7 +151,7 @@ def by_iteration(matrix: SVD, update: Update, truncation: Truncation) -> Step:
     block, old, rank = update.block, matrix.right, len(matrix.values)
     assert isinstance(block, ImplicitlyCentred)
     energy, halves = block.energy(), []
-    rough = update.float32 and 1 / tolerances.FLOAT32_ENERGY < energy < tolerances.FLOAT32_ENERGY
+    rough = update.float32 and within_range(energy)
     block = in_float32(block) if rough else block
 
     def multiply(vectors: Array) -> Array:
@@ -160,9 +160,9 @@ def by_iteration(matrix: SVD, update: Update, truncation: Truncation) -> Step:
         return np.hstack([old.coordinates(half) * matrix.values, half @ block.T])
 
     width = truncation.limit(matrix.values)
-    start, size = probes(width, rank + len(block)), crossovers.SPARSE_BLOCKS * width
+    start = probes(width, rank + len(block))
     start[:, :rank] = np.eye(width, rank)
-    ritz = lanczos(multiply, start, width, 1.0, size, size)
+    ritz = lanczos(multiply, start, crossovers.SPARSE_BLOCKS * width)
     svd = within(ritz.vectors(width), combined(ritz.rotation[:width], halves))
     kept = truncation.keep(svd.values)
     values, left = svd.values[:kept], svd.T.right.vectors(kept)

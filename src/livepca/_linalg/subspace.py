@@ -1,5 +1,7 @@
 """The leading SVD of a table that is large both ways, by block Lanczos on its Gram matrix."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from livepca._linalg import crossovers, tolerances
@@ -34,7 +36,9 @@ def improved(
     return within(span, span @ block)
 
 
-def leading_span(block: Block, rank: int, count: int, tolerance: float) -> tuple[Array, RowMap]:
+def leading_span(
+    block: Block, rank: int, count: int, tolerance: float
+) -> tuple[Ritz, Callable[[], Array]]:
     """Return `rank` left vectors, found in small blocks from a random start.
 
     Also return a function that multiplies them by the block, from the products made on the way.
@@ -49,14 +53,14 @@ def leading_span(block: Block, rank: int, count: int, tolerance: float) -> tuple
             halves.clear()
         return np.asarray(half @ block.T)
 
-    def images(vectors: Array) -> Array:
+    def images() -> Array:
         if not halves or multiplied != len(ritz.basis):
-            return np.asarray(vectors @ block)
+            return np.asarray(ritz.vectors() @ block)
         return combined(ritz.rotation, halves)
 
     start = probes(min(rank, crossovers.LANCZOS_BLOCK), len(block))
     ritz = _leading_pairs(multiply, start, rank, count, tolerance)
-    return ritz.vectors(), images
+    return ritz, images
 
 
 def combined(coefficients: Array, blocks: list[Array]) -> Array:
@@ -84,7 +88,7 @@ def _leading_pairs(multiply: RowMap, start: Array, rank: int, count: int, tolera
     """
     width, size = start.shape
     most = max(crossovers.LANCZOS_BLOCKS * min(width, crossovers.LANCZOS_BLOCK), 4 * rank)
-    ritz = lanczos(multiply, start, count, tolerance, rank, most, restarts=True)
+    ritz = lanczos(multiply, start, rank, count, tolerance, most, restarts=True)
     values, ritz = ritz.values, ritz._replace(rotation=ritz.rotation[:rank])
     if values[:count][-1] >= tolerances.LEAST_EIGENVALUE * values[0]:
         return ritz
@@ -101,4 +105,4 @@ def _leading_pairs(multiply: RowMap, start: Array, rank: int, count: int, tolera
         return ritz
     rest = _leading_pairs(deflated, others[:width], rank - done, count - done, tolerance)
     basis = orthonormalised(np.vstack([locked, rest.vectors()]))
-    return Ritz(values, np.eye(len(basis)), basis, rest.converged)
+    return Ritz(np.append(values[:done], rest.values), np.eye(len(basis)), basis, rest.converged)

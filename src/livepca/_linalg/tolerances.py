@@ -54,6 +54,8 @@ FLOAT32_VARIANCE = 1e-3
 """And every variance within this share of itself."""
 FLOAT32_ROUNDING = 1e-6
 """A limit on the error of a correlation matrix, as a share of its longest row: 8 times eps."""
+FLOAT32_BIAS = 3e-7
+"""The most by which its diagonal may be off, on the whole. Unbiased rounding gives a third."""
 FLOAT32_LEAST_EIGENVALUE = 1e-5
 """The least λ/λ₁ that a truncated SVD may carry or leave out, for an iteration to find it."""
 FLOAT32_OFFSET = 4.0

@@ -34,8 +34,8 @@ class Subspace(NamedTuple):
                 multipliers = summary.policy.multipliers(summary.moments)
                 scatter = scatter * np.outer(multipliers, multipliers)
             if roughly:
-                size = 3 * len(start := probes(spectrum.count + _PROBES, width))
-                found = lanczos(lambda v: (scatter @ v.T).T, start, 1, 0.0, size, size)
+                start = probes(spectrum.count + _PROBES, width)
+                found = lanczos(lambda v: (scatter @ v.T).T, start, 3 * len(start))
                 components, leading = found.vectors(spectrum.count), found.values[: spectrum.count]
             else:
                 components = spectrum.components[:, spectrum.columns]
@@ -77,7 +77,7 @@ def _by_quadrature(scatter: Array, components: Array, leading: Array) -> Array |
         return residuals(np.array([scatter @ row for row in residuals(rows)]))
 
     start = residuals(probes(_PROBES, len(scatter)))
-    rest, rotation, *_ = lanczos(multiply, start, 1, 0.0, _DEPTH, _DEPTH)
+    rest, rotation, *_ = lanczos(multiply, start, _DEPTH)
     size, first, unit = len(scatter) - len(components), scatter.trace() - leading.sum(), rest[0]
     counts = size * np.mean(rotation[:, :_PROBES] ** 2, axis=1)
     powers, traces = np.vander(rest / unit, 3), [second / unit**2, first / unit, size]

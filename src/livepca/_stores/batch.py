@@ -7,7 +7,7 @@ import numpy as np
 from livepca._linalg import crossovers, tolerances
 from livepca._linalg.blocks import Block, ImplicitlyCentred, in_float32, is_sparse
 from livepca._linalg.dense import eigh
-from livepca._linalg.float32 import float32_sufficed
+from livepca._linalg.float32 import float32_sufficed, within_range
 from livepca._linalg.lanczos import RowMap, probes
 from livepca._linalg.subspace import improved, leading_span, within
 from livepca._linalg.svd import SVD, Side, Update
@@ -45,9 +45,10 @@ class Batch:
     @property
     def suits_lanczos(self) -> bool:
         """Whether products with a few vectors at a time are far cheaper than the Gram matrix."""
-        side, rank = min(self.centred.shape), self.truncation.rank
-        pays = rank and (self.is_large or side > max(crossovers.DIRECT_SPARSE, 4 * rank))
-        return bool(pays and is_sparse(self.centred) and not self._graded)
+        (short, long), rank = sorted(self.centred.shape), self.truncation.rank or 0
+        counted = isinstance(self.policy.n_components, int) and short > crossovers.DIRECT_SPARSE
+        pays = self.is_large or (counted and short**3 > 4 * long * rank**2)
+        return bool(rank and pays and is_sparse(self.centred) and not self._graded)
 
     def direct(self) -> tuple[SVD, Bound]:
         block, graded = self._block, self._graded
@@ -60,27 +61,30 @@ class Batch:
             svd, lost = append(empty, update, self.truncation)
         return self._centred(svd, Bound.of_direct_fit(svd.values, lost), lost)
 
-    def from_scatter(self, scatter: Array) -> tuple[SVD, Bound]:
-        """For a long float32 table whose scatter matrix has been found in float32."""
+    def from_scatter(self, scatter: Array) -> tuple[SVD, Bound] | None:
+        """For a table whose products are in float32; None if those with its rows would not do."""
         multipliers = self.policy.multipliers(self.moments)
         squares, vectors = eigh(scatter * np.outer(multipliers, multipliers))
         kept, lost = self.truncation.cut(np.sqrt(squares))
+        if not float32_sufficed(np.sqrt(squares[:kept]), squares[kept:].sum()):
+            return None
         svd = within(span := vectors[:kept].copy(), span @ self.centred.T).T
         return svd, Bound.of_direct_fit(svd.values, lost * (1 + tolerances.FLOAT32_VARIANCE))
 
     def by_lanczos(self, float32: bool) -> tuple[SVD, Bound]:
         """For a sparse table. Its products are in `float32`, unless that proves too rough."""
-        float32 &= 1 / tolerances.FLOAT32_ENERGY < self._energy < tolerances.FLOAT32_ENERGY
+        float32 &= within_range(self._energy)
         convert = in_float32 if float32 else lambda block: block
         centred, block, wide = self.centred, self._block, len(self.centred) < self.centred.shape[1]
         assert isinstance(centred, ImplicitlyCentred) and self.truncation.rank
         rank, row = self.truncation.rank, self._mean_row
         tolerance = tolerances.FIT_RESIDUAL if self.is_large else tolerances.REFINE_RESIDUAL
-        span, images = leading_span(
+        ritz, images = leading_span(
             convert(block if wide else block.T), rank, self._count(rank), tolerance
         )
+        span = ritz.vectors()
         if block is centred:
-            svd = within(span, images(span))
+            svd = within(span, images())
         elif wide:
             span = orthogonal_to(centred.column, span)
             svd = within(span, span @ centred)
@@ -90,7 +94,10 @@ class Batch:
         if float32 and not float32_sufficed(svd.values[:rank], lost, float(row @ row)):
             return self.by_lanczos(False)
         lost *= 1 + float32 * tolerances.FLOAT32_VARIANCE
-        return svd if wide else svd.T, Bound(0.0, lost, "rows" if wide else "columns")
+        # A value lies within its residual of the batch's, once no other can have been passed over.
+        sharp = svd.values[: self._count(rank) * (ritz.converged and not self.is_large)]
+        known = tolerance * sharp + tolerances.ACCURACY * svd.norm
+        return svd if wide else svd.T, Bound(0.0, lost, "rows" if wide else "columns", known)
 
     def iterated(
         self, start: SVD, bound: Bound, tolerance: float, narrow: RowMap | None = None
@@ -126,8 +133,10 @@ class Batch:
         return self.policy.energy(self.moments) + float(self._mean_row @ self._mean_row)
 
     def _count(self, rank: int) -> int:
-        wanted = self.policy.n_components
-        return min(wanted, rank) if isinstance(wanted, int) else served_by(rank)
+        """Return how many of the vectors may be reported, and so must converge."""
+        if isinstance(wanted := self.policy.n_components, int):
+            return min(wanted, rank)
+        return served_by(rank) if self.policy.rank == "auto" else rank
 
     def _lost(self, values: Array, energy: float) -> float:
         return max(0.0, energy - values @ values) + tolerances.NEGLIGIBLE * energy

@@ -11,7 +11,7 @@ from livepca._linalg import crossovers
 from livepca._linalg.basis import Basis
 from livepca._linalg.blocks import Block, ImplicitlyCentred, is_sparse, materialised, to_dense
 from livepca._linalg.chunks import row_chunks
-from livepca._linalg.dense import eigh, gram_root, qr_factor
+from livepca._linalg.dense import eigh, gram_root, qr_factor, squared_norms
 from livepca._linalg.device import concatenate, to_host
 from livepca._linalg.gram import Gram, gram
 from livepca._linalg.leading import Guess, guess_from, iteration_pays, leading_of_rows, leading_svd
@@ -128,7 +128,7 @@ class Scatter(CompleteStore):
         """Return an SVD of Z with a count of vectors or a share of variance, and the next guess."""
         if self._known_svd is None and self.squared is None and isinstance(wanted, int):
             return leading_of_rows(self._scaled_rows(), wanted) or self.svd, None
-        if not self._iterates or (squared := self.squared) is None:
+        if self.updated_svd or not self._iterates or (squared := self.squared) is None:
             return self.svd, None
         if self._known_svd is None:
             squared = Gram(np.asarray(self.gram)) if squared.pairs else squared
@@ -182,7 +182,8 @@ class Scatter(CompleteStore):
         svd = self._known_svd if len(block) == 1 and not self.policy.standardize else None
         wanted = self.policy.n_components
         if svd and isinstance(wanted, int | float) and self._iterates:
-            svd = None if iteration_pays(svd.values**2, wanted, width) else svd
+            change = float(squared_norms(to_dense(block))[0])
+            svd = None if iteration_pays(svd.values**2, wanted, width, change) else svd
         svd = svd and append(svd, Update(block), _KEEP_ALL)[0]
         return self._with_rows(moments, self.squared, squarable(block, moments), svd)
 

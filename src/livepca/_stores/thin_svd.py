@@ -171,25 +171,26 @@ class ThinSVD(CompleteStore):
         empty = ThinSVD.empty(policy, width)
         known = self if policy.n_components == "auto" else empty
         truncation = known._truncation(count, width, min(count, width))
-        scatter, kept_weights = None, self._kept_weights(weights, count)
+        kept_weights, result = self._kept_weights(weights, count), None
         plain = weights is None and policy.center and (truncation.rank or width) < width
-        if plain and not self.n_samples and (found := Moments.in_float32(values)):
-            moments, scatter = found
-            block: Block = ImplicitlyCentred(values, np.ones(count), moments.mean, True)
-        if scatter is None or not moments.near_zero(tolerances.FLOAT32_OFFSET):
-            scatter, (moments, block) = None, Moments.of(values, weights)
-        moments, block = self._prepared(moments, block, values)
-        batch, result = Batch(policy, truncation, moments, block, weights), None
-        if scatter is not None:
-            result = batch.from_scatter(scatter)
-        elif batch.suits_lanczos and not self.n_samples:
-            result = batch.by_lanczos(values.dtype == np.float32 and batch.is_large)
-        elif batch.is_large and self.n_samples:
-            result = batch.iterated(self.svd, self.bound, tolerances.REFINE_RESIDUAL)
-        elif batch.is_large:
-            start = empty._with_rows(moments, Update(block), kept_weights)
-            result = batch.iterated(start.svd, start.bound, tolerances.FIT_RESIDUAL)
-        svd, bound = result or batch.direct()
+        found = Moments.in_float32(values) if plain and not self.n_samples else None
+        if found and found[0].near_zero(tolerances.FLOAT32_OFFSET):
+            block: Block = ImplicitlyCentred(values, np.ones(count), found[0].mean, float32=True)
+            moments, block = self._prepared(found[0], block, values)
+            result = Batch(policy, truncation, moments, block, weights).from_scatter(found[1])
+        if result is None:
+            moments, block = self._prepared(*Moments.of(values, weights), values)
+            batch = Batch(policy, truncation, moments, block, weights)
+            if batch.suits_lanczos and not self.n_samples:
+                result = batch.by_lanczos(values.dtype == np.float32 and batch.is_large)
+            elif not batch.is_large:
+                result = batch.direct()
+            elif self.n_samples:
+                result = batch.iterated(self.svd, self.bound, tolerances.REFINE_RESIDUAL)
+            else:
+                start = empty._with_rows(moments, Update(block), kept_weights)
+                result = batch.iterated(start.svd, start.bound, tolerances.FIT_RESIDUAL)
+        svd, bound = result
         svd = _with_samples_at(svd if policy.keeps_samples else svd._replace(left=None), block)
         sketch = None
         if not bound.exact:
