@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,12 +13,12 @@ from livepca._linalg.chunks import row_chunks
 from livepca._missing import em
 from livepca._missing.expected import by_factors, by_gaussian, summarised
 from livepca._missing.factors import Factors
-from livepca._missing.gaussian import Gaussian, quick_root
+from livepca._missing.gaussian import Gaussian, is_large, is_squared
 from livepca._missing.priors import LEAST_CONSTANT
 from livepca._missing.rows import Rows, known_counts, recent_values
 from livepca._stores import Summary
 from livepca._stores.bound import Bound
-from livepca._types import Array, Indices, Mask, Matrix
+from livepca._types import EPS, Array, Indices, Mask, Matrix
 
 _LEAST_FACTORS, _MOST_FACTORS = 16, 64
 _CHUNK_CELLS = 1 << 19
@@ -38,6 +39,8 @@ class Estimate:
     factors: Factors
     stages: tuple["Estimate", ...] = ()
     """The same rows again, summarised apart by which of the other features they have."""
+    filler: Gaussian | None = None
+    """The model that filled the holes, if it can fill a few more rows."""
 
     @classmethod
     def of(cls, summary: Summary) -> "Estimate":
@@ -50,7 +53,7 @@ class Estimate:
         old, new = self.summary.moments, summary.moments
         counts = self.n_known + self.final * (new.count - old.count)
         weights = self.known_weight + self.final * (new.weight - old.weight)
-        return Estimate(summary, counts, weights, self.final, self.factors)
+        return replace(self, summary=summary, n_known=counts, known_weight=weights, stages=())
 
     def beside(self, summary: Summary, known: Mask) -> "Estimate":
         """Take a summary with more features, each `known` in all rows or else in none."""
@@ -140,9 +143,10 @@ def estimate(
     summaries = [past.summary for past in pasts]
     parts = by_factors(problem, model, sums, [summary.moments for summary in summaries], blocks)
     summary = summarised(policy, parts, weights, bound, lost, summaries)
+    gaussian = problem.gaussian(model)
     if classical and problem.affordable < _MOST_FACTORS and len(model.relevance) > 0.8 * most:
         for _ in range(math.ceil(math.log(0.05, missing))):  # Each leaves that share of the error.
-            gaussian = Gaussian.of(summary, n_known, 2 * _MOST_FACTORS)
+            gaussian = Gaussian.of(summary, 2 * _MOST_FACTORS)
             parts[len(pasts) :] = [by_gaussian(gaussian, values[r], weights[r]) for r in runs]
             summary = summarised(policy, parts, weights, bound, lost, summaries)
 
@@ -151,10 +155,23 @@ def estimate(
     final = alive & (known >= weight * np.where(late, 0.9, 0.5))
     final &= (n_known >= LEAST_CONSTANT) | (problem.missing < 1e-9)
     factors = problem.factors(model, sums, alive & ~final)
-    return Estimate(summary, n_known * alive, known * alive, final, factors)
+    found = Estimate(summary, n_known * alive, known * alive, final, factors)
+    if final.all() and is_squared(summary) and is_large(summary):
+        return replace(found, filler=gaussian.of_table(summary))
+    return found
 
 
 def _as_rows(past: Estimate, origin: Array) -> Rows:
     summary, moments = past.summary, past.summary.moments
     mean = (moments.mean - origin) + moments.remainder
-    return Rows.of_root(quick_root(summary), moments.squares, mean, moments.weight, past.final)
+    return Rows.of_root(_quick_root(summary), moments.squares, mean, moments.weight, past.final)
+
+
+def _quick_root(summary: Summary) -> Array:
+    """Return `summary.root()` or, for a large scatter matrix, its Cholesky factor."""
+    if summary.n_features > 64 and is_squared(summary):
+        with suppress(np.linalg.LinAlgError):
+            diagonal = (scatter := summary.scatter()).diagonal()
+            jitter = np.diag(np.where(diagonal > 0, len(scatter) * EPS * diagonal, 1.0))
+            return np.asarray(np.linalg.cholesky(scatter + jitter).T * (diagonal > 0))
+    return summary.root()

@@ -1,8 +1,7 @@
 """The normal distribution that a summary implies, and what it expects of a new row's holes."""
 
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +11,7 @@ from livepca._linalg.dense import eigh, squared_norms
 from livepca._missing.groups import Groups, equal_runs, fingerprints
 from livepca._missing.priors import NOISE_FLOOR, supported_directions
 from livepca._stores import Summary
-from livepca._types import EPS, Array, Indices, Mask
+from livepca._types import Array, Indices, Mask, Value
 
 _POOLING = 0.05, 0.1, 0.3
 """How far each feature's noise is moved toward the pooled noise, at each step."""
@@ -22,7 +21,7 @@ _TAILS = 8
 
 
 @dataclass(frozen=True)
-class Gaussian:
+class Gaussian(Value):
     """Cells are `mean + scale · z`, and z has the covariance `loadings.T @ loadings + I`.
 
     `scale` is each feature's noise, so nothing depends on the features' units.
@@ -34,21 +33,25 @@ class Gaussian:
     """Shape (q, M)."""
     residuals: Array
     """Shape (M,): the variance of z beyond the loadings, for standard errors; 0 for a constant."""
-    n_samples: float
-    spare: float
+    spare: float = 1.0
     """The share of the samples' degrees of freedom that the directions have left."""
-    n_known: Array
+    baseline: Array | None = None
+    """The `_mean_squares` of its own table, if that is large."""
+    n_samples: int = 0
 
     @classmethod
-    def of(cls, summary: Summary, n_known: Indices, most: int = 512) -> "Gaussian":
+    def of(cls, summary: Summary, most: int = 512) -> "Gaussian":
         """Take three steps of factor analysis, with up to `most` directions."""
         moments, varies = summary.moments, summary.policy.varies(summary.moments)
         samples, width = moments.effective_count, int(np.count_nonzero(varies))
         deviation = np.where(varies, np.sqrt(moments.variance), 1.0)
-        root = quick_root(summary) * (varies / deviation / np.sqrt(moments.weight))
-        units, ridge = np.ones(len(varies)), 0.0
+        inverse, units = varies / deviation / np.sqrt(moments.weight), np.ones(len(varies))
+        if is_squared(summary):
+            spectrum, axes = eigh(summary.scatter() * inverse * inverse[:, None])
+            axes *= np.sqrt(spectrum)[:, None]
+        else:
+            spectrum, axes = _principal_axes(summary.root() * inverse)
         for step, pooling in enumerate(_POOLING):
-            spectrum, axes = _principal_axes(root / units)
             total = float(varies @ units**-2.0)
             count = supported_directions(spectrum[:most], total, width, min(samples, 20 * width))
             root = axes[: 2 * count + 16] * units
@@ -57,22 +60,45 @@ class Gaussian:
                 count = min(count, int(np.sum(spectrum > (1 + np.sqrt(width / samples)) ** 2)))
             left = max(total - spectrum[:count].sum(), NOISE_FLOOR * max(total, 1))
             noise, rest = left / max(width - count, 1), spectrum[count:]
-            # A residual that is gathered in few directions misleads more than its mean says.
-            ridge = max(1.0, (rest @ rest / left - left / max(samples - count - 1, 1)) / noise)
             kept = root * np.sqrt(1 - noise / spectrum[: len(root), None].clip(noise))
             residuals = np.maximum(varies - squared_norms(kept[:count].T), NOISE_FLOOR * varies)
             pooled = (1 - pooling) * residuals + pooling * noise * units**2
             units = np.sqrt(np.where(varies, pooled, 1.0))
+            if step + 1 < len(_POOLING):
+                spectrum, axes = _principal_axes(root / units)
         # Where the spectrum has no gap, the directions just below the edge are not all noise.
         many = _FEW_DIRECTIONS < count < len(spectrum)
         no_gap = many and spectrum[count - 1] < 1.5 * spectrum[count]
         loadings = kept[: min(2 * count, most) if no_gap else count] * varies
         residuals = np.sqrt(residuals) * units
+        # A residual that is gathered in few directions misleads more than its mean says.
+        ridge = max(1.0, (rest @ rest / left - left / max(samples - count - 1, 1)) / noise)
         # Few samples make the smallest variances look too small, and inverting them overfits.
         units *= np.sqrt(ridge + 5 * len(loadings) / samples)
-        spare, counts = max(1 - (count + 1) / samples, 0.1), np.minimum(n_known, samples)
         parts = deviation * units, loadings / units, residuals / units**2
-        return cls(moments.mean, *parts, samples, spare, counts)
+        return cls(moments.mean, *parts, max(1 - (count + 1) / samples, 0.1)).of_table(summary)
+
+    def of_table(self, summary: Summary) -> "Gaussian":
+        """Note how well it fits the table that it stands for, so that it can tell a change."""
+        if not is_large(summary):
+            return self
+        return replace(self, baseline=self._mean_squares(summary), n_samples=summary.n_samples)
+
+    def drift(self, summary: Summary) -> float:
+        """Return how far the table has moved from the `baseline`; 1 is about what chance allows.
+
+        That is two standard errors in a feature's variance or residual variance, or √(M/N) in the
+        residuals' sum: the least that shows a new factor (Baik, Ben Arous and Péché 2005).
+        """
+        if self.baseline is None or summary.n_features != len(self.mean):
+            return np.inf
+        changes = self._mean_squares(summary) - self.baseline
+        changes /= self.baseline + 0.01 * self.residuals + 1e-100
+        samples, added = summary.moments.effective_count, max(summary.n_samples - self.n_samples, 0)
+        # Rows that a regression has not seen fit it worse, by 2q/N (Mallows 1973).
+        total = changes[1].sum() - 2 * self.loadings.size * added / samples**2
+        each = np.abs(changes).max() / np.sqrt(8)
+        return float(max(each, abs(total) / np.sqrt(len(self.mean))) * np.sqrt(samples))
 
     @cached_property
     def decoder(self) -> Array:
@@ -93,42 +119,43 @@ class Gaussian:
         z += self.mean
         cells = np.flatnonzero(holes)
         fills, z[:] = z.take(cells), values
-        z.put(cells, fills)
+        z.ravel()[cells] = fills
         return z, spread * self.scale**2
 
     def fill(self, z: Array, holes: Mask, variances: bool = False) -> Array:
-        """Overwrite the holes in `z` with their means given the other cells."""
-        z.put(np.flatnonzero(holes), 0.0)
+        """Overwrite the holes in `z`, of C order, with their means given the other cells."""
+        z.ravel()[np.flatnonzero(holes)] = 0.0
         signals = self._winsorised(z, holes) @ self.loadings.T
         spread = np.zeros((len(z) * variances, z.shape[1]))
-        for rows, columns in _batches(holes, len(self.loadings)):
-            hidden, pull = self._by_feature.take(columns, axis=0), signals[rows].mT
-            cells = rows[:, :, None] * z.shape[1] + columns[:, None]
-            # Solve for whichever are fewer, the holes or the factors.
-            if by_holes := hidden.shape[1] < hidden.shape[2]:
-                decoder = self.decoder.T[columns]
-                system, pull = np.eye(hidden.shape[1]) - hidden @ decoder.mT, decoder @ pull
+        for rows, columns, system, hidden in self._systems(holes):
+            cells, pull = rows[:, :, None] * z.shape[1] + columns[:, None], signals[rows].mT
+            if hidden is None:
+                z.ravel()[cells] = np.linalg.solve(system, self.decoder.T[columns] @ pull).mT
             else:
-                # The copy steers NumPy from a symmetric product, which is slower at these sizes.
-                system = self._information - hidden.mT @ hidden.copy()
-            solved = np.linalg.solve(system, pull)
-            z.put(cells, (solved if by_holes else hidden @ solved).mT)
+                z.ravel()[cells] = (hidden @ np.linalg.solve(system, pull)).mT
             if variances:
                 inverse = np.linalg.inv(system)
-                shared = (
-                    inverse.diagonal(0, 1, 2) - 1
-                    if by_holes
-                    else np.vecdot(hidden @ inverse, hidden)
-                )
+                own = inverse.diagonal(0, 1, 2) - 1
+                shared = own if hidden is None else np.vecdot(hidden @ inverse, hidden)
                 spread.ravel()[cells] = (shared.clip(0.0) + self.residuals[columns])[:, None]
         return spread
 
-    def inflation(self, filled: Array, holes: Mask) -> Array:
+    def conditional_scatter(self, holes: Mask, weights: Array) -> Array:
+        """Return the (M, M) weighted sum of each row's covariance, given its known cells."""
+        scatter = np.diag(weights @ holes * self.residuals)
+        for rows, columns, system, hidden in self._systems(holes):
+            shared = np.linalg.inv(system)
+            shared = shared - np.eye(len(shared.T)) if hidden is None else hidden @ shared @ hidden.mT
+            shared *= weights[rows].sum(axis=1)[:, None, None]
+            np.add.at(scatter.ravel(), columns[:, :, None] * len(scatter) + columns[:, None], shared)
+        return np.asarray(scatter * self.scale * (self.scale[:, None] / self.spare))
+
+    def inflation(self, filled: Array, holes: Mask, samples: float, n_known: Indices) -> Array:
         """Return factors for the variances, from each row's misfit and leverage.
 
         The misfit scales them as a Student-t model would. So does a feature's count of values.
         """
-        z, samples = self.deviations(filled), self.n_samples
+        z = self.deviations(filled)
         reach = squared_norms(codes := z @ self.decoder.T)
         misfit = (z - codes @ self.loadings) ** 2 @ (
             (self.residuals > 0) / np.sqrt(self.residuals.clip(self.residuals.mean() + 1e-300))
@@ -138,7 +165,7 @@ class Gaussian:
         )
         # A row that the model has learned fits too well.
         rows = np.maximum(rows * (1 + (1 + reach) / samples), 0.7 / self.spare**1.5)
-        return np.outer(rows, (1 + 1.2 / np.maximum(self.n_known - 1, 0.25)) ** 2)
+        return np.outer(rows, (1 + 1.2 / np.maximum(np.minimum(n_known, samples) - 1, 0.25)) ** 2)
 
     @cached_property
     def _information(self) -> Array:
@@ -147,6 +174,40 @@ class Gaussian:
     @cached_property
     def _by_feature(self) -> Array:
         return np.ascontiguousarray(self.loadings.T)
+
+    @cached_property
+    def _precision(self) -> Array:
+        return np.asarray(np.eye(len(self.mean)) - self.loadings.T @ self.decoder)
+
+    def _systems(self, holes: Mask) -> Iterator[tuple[Indices, Indices, Array, Array | None]]:
+        """Yield `_batches`, with the precision of whichever are fewer, the holes or the factors.
+
+        For the factors, also yield the holes' (p, h, q) loadings.
+        """
+        count, width = self.loadings.shape
+        for rows, columns in _batches(holes, count):
+            if columns.shape[1] >= count:
+                hidden = self._by_feature.take(columns, axis=0)
+                yield rows, columns, self._information - hidden.mT @ hidden, hidden
+            elif len(holes) > width:
+                pairs = columns[:, :, None] * width + columns[:, None]
+                yield rows, columns, self._precision.take(pairs), None
+            else:
+                shared = self._by_feature[columns] @ self.decoder.T[columns].mT
+                yield rows, columns, np.eye(columns.shape[1]) - shared, None
+
+    def _mean_squares(self, summary: Summary) -> Array:
+        """Shape (2, M): a table's mean of z², and of the square of what the factors leave of z."""
+        moments, decoder = summary.moments, self.decoder / self.scale
+        if is_squared(summary):
+            products = decoder @ summary.scatter()
+        else:
+            products = decoder @ (root := summary.root()).T @ root
+        shift = moments.mean - self.mean
+        products = products / moments.weight + np.outer(decoder @ shift, shift)
+        overlap = 2 * products / self.scale - products @ decoder.T @ self.loadings
+        squares = (moments.variance + shift**2) / self.scale**2
+        return np.array([squares, squares - np.einsum("qj,qj->j", overlap, self.loadings)])
 
     def _winsorised(self, z: Array, holes: Mask) -> Array:
         """Rein in a cell that is far wilder than the rest of its row, as a rare pixel can be."""
@@ -163,15 +224,15 @@ class Gaussian:
         return z
 
 
-def quick_root(summary: Summary) -> Array:
-    """Return `summary.root()` or, for a large scatter matrix, its Cholesky factor."""
+def is_large(summary: Summary) -> bool:
+    """A smaller table is estimated afresh at each read, so that earlier reads change nothing."""
+    return summary.n_samples * summary.n_features > 1 << 16
+
+
+def is_squared(summary: Summary) -> bool:
+    """Tell whether the summary's scatter matrix is exact, and quicker to use than its root."""
     width = summary.n_features
-    if 64 < width < 4 * summary.n_samples and summary.policy.uses_scatter(width) and summary.exact:
-        with suppress(np.linalg.LinAlgError):
-            diagonal = (scatter := summary.scatter()).diagonal()
-            jitter = np.diag(np.where(diagonal > 0, width * EPS * diagonal, 1.0))
-            return np.asarray(np.linalg.cholesky(scatter + jitter).T * (diagonal > 0))
-    return summary.root()
+    return width < 4 * summary.n_samples and summary.policy.uses_scatter(width) and summary.exact
 
 
 def _principal_axes(root: Array) -> tuple[Array, Array]:
@@ -185,12 +246,12 @@ def _principal_axes(root: Array) -> tuple[Array, Array]:
 
 def _batches(holes: Mask, directions: int) -> Iterator[tuple[Indices, Indices]]:
     """Yield p patterns of h holes each: the (p, m) rows that share each, and its (p, h) columns."""
-    holed = np.flatnonzero(holes.any(axis=1))
-    for _, members in Groups(fingerprints(holes)[holed]).batches:
-        rows = holed[members]
-        counts = np.count_nonzero(holes[rows[:, 0]], axis=1)
-        for alike in equal_runs(counts):
-            count = counts[alike[0]]
-            for some in row_chunks(len(alike), count * max(directions, 1)):
-                columns = np.flatnonzero(holes[rows[alike[some], 0]]) % holes.shape[1]
-                yield rows[alike[some]], columns.reshape(-1, count)
+    bits = np.packbits(holes, axis=1)
+    counts = np.bitwise_count(bits).sum(axis=1, dtype=np.intp)
+    holed = np.flatnonzero(counts)
+    for _, members in Groups(fingerprints(bits[holed])).batches:
+        for alike in equal_runs(counts[holed[members[:, 0]]]):
+            count = counts[(rows := holed[members[alike]])[0, 0]]
+            for some in row_chunks(len(rows), count * max(directions, 1)):
+                cells = np.flatnonzero(mask := holes[rows[some, 0]]).reshape(-1, count)
+                yield rows[some], cells - np.arange(0, mask.size, mask.shape[1])[:, None]

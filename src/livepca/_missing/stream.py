@@ -9,7 +9,9 @@ from livepca._linalg.chunks import row_chunks
 from livepca._linalg.device import to_host
 from livepca._missing.estimate import Estimate, estimate
 from livepca._missing.factors import Factors
+from livepca._missing.gaussian import is_large
 from livepca._missing.imputed import Imputation
+from livepca._missing.incremental import with_rows
 from livepca._missing.rows import known_counts
 from livepca._missing.stages import with_stages
 from livepca._stores import Policy, Store, Summary, empty_summary
@@ -21,8 +23,6 @@ from livepca._types import Array, Indices, Matrix, Value
 
 _BATCH_CELLS = 1 << 22
 """A larger batch is learned in parts, so that a stream's memory does not grow with it."""
-_WARM_CELLS = 1 << 16
-"""A smaller table is estimated afresh at each read, so that earlier reads change nothing."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,8 +116,9 @@ class IncompleteStream(Value):
             return IncompleteStream(past.holding(past.summary.add_rows(values, weights)))
         weights = np.ones(values.shape[0]) if weights is None else weights
         for rows in row_chunks(len(weights), values.size // len(weights), _BATCH_CELLS):
-            found = estimate([past], values[rows], weights[rows], warn=warn)
-            past = with_stages(found, [past], values[rows], weights[rows])
+            batch = values[rows], weights[rows]
+            found = with_rows(past, *batch) or estimate([past], *batch, warn=warn)
+            past = with_stages(found, [past], *batch)
         return IncompleteStream(past).unwrapped()
 
     def add_columns(self, values: Matrix) -> Store:
@@ -179,8 +180,8 @@ def estimate_window(
     if start is not None:
         empty = replace(empty, factors=start.widened(rows.shape[1] - len(start.noise)))
     found = estimate([empty], rows, weights)
-    return IncompleteStream(found), next_start(found, rows)
+    return IncompleteStream(found), next_start(found)
 
 
-def next_start(found: Estimate, rows: Matrix) -> Factors | None:
-    return found.factors.without_sums() if rows.size > _WARM_CELLS else None
+def next_start(found: Estimate) -> Factors | None:
+    return found.factors.without_sums() if is_large(found.summary) else None

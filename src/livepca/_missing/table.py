@@ -12,6 +12,7 @@ from livepca._linalg.device import to_host
 from livepca._linalg.tolerances import LEAST_WEIGHT
 from livepca._missing.estimate import Estimate, estimate
 from livepca._missing.factors import Factors
+from livepca._missing.incremental import with_rows
 from livepca._missing.rows import known_counts
 from livepca._missing.stream import IncompleteStream, next_start
 from livepca._stores import Policy, Store, empty_summary
@@ -38,6 +39,8 @@ class IncompleteTable(IncompleteStream):
     kept_weights: Array
     lost: Array
     """Shape (M,): the sums of squares that kept rows lack, if a truncated SVD gave them back."""
+    updated: Estimate | None = None
+    """The `estimate`, if it has followed from an earlier one."""
 
     @classmethod
     def of(cls, past: Estimate) -> "IncompleteTable":
@@ -57,7 +60,8 @@ class IncompleteTable(IncompleteStream):
 
     @cached_property
     def estimate(self) -> Estimate:
-        return estimate([self.past], self.rows, self.kept_weights, self.lost, warn=True)
+        kept = self.rows, self.kept_weights, self.lost
+        return self.updated or estimate([self.past], *kept, warn=True)
 
     @property
     def n_samples(self) -> int:
@@ -112,7 +116,9 @@ class IncompleteTable(IncompleteStream):
         return self.fit(values, weights)
 
     def add_rows(self, values: Matrix, weights: Array | None, *, warn: bool = False) -> Store:
-        return self._warm()._with_rows(values, weights)
+        values, weights = to_host(values), np.ones(values.shape[0]) if weights is None else weights
+        updated = with_rows(self._last_read, values, weights)
+        return replace(self._warm()._with_rows(values, weights), updated=updated)
 
     def add_columns(self, values: Matrix) -> Store:
         """Take out of the SVD the rows that differ from most in which new features they have."""
@@ -140,17 +146,23 @@ class IncompleteTable(IncompleteStream):
     def take_columns(self, features: Indices) -> Store:
         past = replace(self.past.take_columns(features), factors=Factors.none(len(features)))
         chunks = tuple(chunk[:, features] for chunk in self.chunks)
-        return replace(self, past=past, chunks=chunks, lost=self.lost[features]).unwrapped()
+        read = self._last_read
+        updated = read.take_columns(features) if read and read.filler else None
+        table = replace(self, past=past, chunks=chunks, lost=self.lost[features], updated=updated)
+        return table.unwrapped()
 
     def take_rows(self, samples: Indices, removed: Matrix | None = None) -> Store:
-        stays = np.isin(np.arange(self.n_samples), samples)
+        stays, updated = np.isin(np.arange(self.n_samples), samples), None
+        if self._last_read and self._last_read.filler:
+            gone, weights = self.cells(np.flatnonzero(~stays)), self.weights
+            updated = with_rows(self._last_read, gone, weights[~stays], weights[stays])
         if removed is not None:
             removed = np.nan_to_num(to_dense(removed[~self.kept[~stays]])) * self.past.final
         past = self._past_of(stays[~self.kept], removed)
         weights = self.kept_weights[stays[self.kept]]
         chunks = (self.rows[stays[self.kept]],) if len(weights) else ()
         lost = self.lost * (weights.sum() / (self.kept_weights.sum() or 1.0))
-        return IncompleteTable(past, self.kept[stays], chunks, weights, lost).unwrapped()
+        return IncompleteTable(past, self.kept[stays], chunks, weights, lost, updated).unwrapped()
 
     def replace_rows(self, samples: Indices, values: Matrix, weights: Array) -> Store:
         table = self.keeping(samples[~self.kept[samples]])
@@ -176,21 +188,26 @@ class IncompleteTable(IncompleteStream):
             past = past.holding(past.summary.merge_rows(theirs.past.summary))
         kept, chunks = np.append(ours.kept, theirs.kept), ours.chunks + theirs.chunks
         weights = np.append(ours.kept_weights, theirs.kept_weights)
-        return IncompleteTable(past, kept, chunks, weights, ours.lost + theirs.lost).unwrapped()
+        updated = None
+        if self._last_read and other.exact and 4 * other.n_samples < self.n_samples:
+            updated = with_rows(self._last_read, all_cells(other), other.weights)
+        lost = ours.lost + theirs.lost
+        return IncompleteTable(past, kept, chunks, weights, lost, updated).unwrapped()
 
     def merge_columns(self, other: Store, order: Indices) -> Store:
         return self.add_columns(all_cells(other)[order])
 
     def faded(self, factor: float) -> Store:
         past, weights = self._warm().past.faded(factor), self.kept_weights * factor
-        return replace(
-            self, past=past, kept_weights=weights.clip(LEAST_WEIGHT), lost=self.lost * factor
-        )
+        updated = read.faded(factor) if (read := self._last_read) and read.filler else None
+        kept = self.kept, self.chunks, weights.clip(LEAST_WEIGHT), self.lost * factor
+        return IncompleteTable(past, *kept, updated)
 
     def with_policy(self, policy: Policy) -> Store:
         if not policy.keeps_samples:
             return IncompleteStream(self.estimate).with_policy(policy)
-        return replace(self, past=replace(self.past, summary=self.past.summary.with_policy(policy)))
+        past = replace(self.past, summary=self.past.summary.with_policy(policy))
+        return replace(self, past=past, updated=None)
 
     def keeping(self, samples: Indices) -> "IncompleteTable":
         """Move these samples out of the SVD, and keep their cells as far as it holds them."""
@@ -204,7 +221,7 @@ class IncompleteTable(IncompleteStream):
         kept[samples] = True
         past = self._past_of(~kept[~self.kept], None)
         if not len(samples):
-            return replace(self, past=past)
+            return replace(self, past=past, updated=None)
         if not summary.exact:
             unheld = np.maximum(summary.moments.squares - squared_norms(summary.root().T), 0.0)
             lost = lost + unheld * (1 - past.summary.moments.weight / summary.moments.weight)
@@ -222,17 +239,19 @@ class IncompleteTable(IncompleteStream):
         """Each sample's place among the SVD's rows followed by the kept ones."""
         return np.argsort(np.argsort(self.kept, kind="stable"))
 
+    @property
+    def _last_read(self) -> Estimate | None:
+        return self.updated or vars(self).get("estimate")
+
     def _warm(self) -> "IncompleteTable":
         """Start the next estimate from this one, if it has been read."""
-        found = vars(self).get("estimate")
-        start = found and next_start(found, self.rows)
+        start = self._last_read and next_start(self._last_read)
         return replace(self, past=replace(self.past, factors=start)) if start else self
 
     def _beside(self, past: Estimate, columns: Matrix) -> "IncompleteTable":
         chunks = (side_by_side(self.rows, columns),) if self.chunks else ()
-        return replace(
-            self, past=past, chunks=chunks, lost=np.pad(self.lost, (0, columns.shape[1]))
-        )
+        lost = np.pad(self.lost, (0, columns.shape[1]))
+        return IncompleteTable(past, self.kept, chunks, self.kept_weights, lost)
 
     def _past_of(self, stays: Mask, removed: Matrix | None) -> Estimate:
         """Keep some of the SVD's rows, and forget the start, which the others have shaped."""

@@ -34,6 +34,7 @@ class Spectrum:
     """The components whose signs these keep."""
     guess: SVD | None
     """Where an iteration for these starts."""
+    last_gaussian: Gaussian | None = None
 
     @property
     def summary(self) -> Summary:
@@ -172,8 +173,9 @@ class Spectrum:
 
     @cached_property
     def gaussian(self) -> Gaussian:
-        """The distribution of the summary's `columns`."""
-        return Gaussian.of(self.summary, self.store.n_known[self.columns])
+        """The distribution of the summary's `columns`; the last one while that still fits."""
+        last = None if self.settings.window else self.last_gaussian
+        return last if last and last.drift(self.summary) < 1 else Gaussian.of(self.summary)
 
     @property
     def next_guess(self) -> SVD | None:

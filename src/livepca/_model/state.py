@@ -7,6 +7,7 @@ import numpy as np
 
 from livepca._linalg.device import Device, DeviceArray
 from livepca._linalg.svd import SVD
+from livepca._missing.gaussian import Gaussian
 from livepca._model.batch_means import BatchMeans
 from livepca._model.buffer import RowBuffer, add_rows
 from livepca._model.settings import Settings
@@ -45,6 +46,8 @@ class State(NamedTuple):
     aligned_axes: Array | None = None
     """Shape (k, M): the rotated components of the last aligned step, which the next one follows."""
     solution: Spectrum | None = None
+    last_gaussian: Gaussian | None = None
+    """The distribution as last read, if the table has only grown since."""
 
     @property
     def n_samples(self) -> int:
@@ -57,11 +60,11 @@ class State(NamedTuple):
         if self.solution is not None:
             return self.solution
         store = self.flushed().store.for_reading()
-        return Spectrum(store, self.settings, self.last_components, self.last_svd)
+        return Spectrum(store, self.settings, self.last_components, self.last_svd, self.last_gaussian)
 
     def changed(self, **fields: Any) -> "State":
         """Return the state with these fields, and without what was read from the old ones."""
-        return self._replace(solution=None, **fields)
+        return self._replace(solution=None, last_gaussian=None, **fields)
 
     def having_learned(
         self,
@@ -89,6 +92,7 @@ class State(NamedTuple):
             buffer,
             self.aligned_axes,
             None,
+            vars(self.solution).get("gaussian", self.last_gaussian) if self.solution else self.last_gaussian,
         )
         return tuple.__new__(State, fields)  # The constructor would be a tenth of a row's time.
 
@@ -97,7 +101,7 @@ class State(NamedTuple):
         if self.buffer is None:
             return self
         store = add_rows(self.store, self.buffer.table(), self.settings.halflife)
-        return self.changed(store=store, buffer=None)
+        return self._replace(store=store, buffer=None, solution=None)
 
     def for_reading(self) -> "State":
         """Flush the rows, unless they have holes that more rows would fill much better."""

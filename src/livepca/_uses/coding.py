@@ -63,7 +63,8 @@ def completed(spectrum: Spectrum, values: Array, errors: Array | None = None) ->
     known = values if spectrum.in_order else values[:, columns]
     holes, (known, variances) = np.isnan(known), gaussian.completed(known, errors is not None)
     if errors is not None:
-        errors[:, columns] = np.sqrt(variances * gaussian.inflation(known, holes))
+        counts = spectrum.summary.moments.effective_count, spectrum.store.n_known[columns]
+        errors[:, columns] = np.sqrt(variances * gaussian.inflation(known, holes, *counts))
     if spectrum.in_order:
         return known
     filled = np.where(np.isnan(values), spectrum.mean, values)
