@@ -164,7 +164,7 @@ def test_a_new_ticker_is_a_typical_stock_at_first(real, options):
     for row in range(day, day + 5):
         model.partial_fit(returns.iloc[row : row + 1].dropna(axis=1))
         holdings = np.linalg.solve(model.get_covariance(), np.ones(model.n_features_in_))
-        assert 0.6 < np.sqrt(model.var_[-1] / np.median(model.var_)) < 2.5
+        assert 0.6 < np.sqrt(model.var_[-1] / np.median(model.var_)) < (1.4 if row < day + 2 else 2)
         assert abs(holdings[-1] / holdings.sum()) < 0.15
 
 

@@ -104,7 +104,7 @@ class Problem:
         self.varies, self.scale = variances > 0, np.sqrt(variances)
         self.width = int(np.count_nonzero(self.varies))
         self.inverse = self.varies / np.where(self.varies, self.scale, 1.0)
-        # What the prior has done to a variance, it also does to the residuals.
+        # What the prior has done to a variance it does to the residuals, up to its weight in rows.
         self.moderation = (self.counts - 1) * variances / np.where(spread > 0, spread, np.inf)
 
     @property
@@ -237,7 +237,7 @@ class Problem:
         for _ in range(3):
             gains = varies[:, None] / (values + noise[:, None])
             residuals = (squares - np.vecdot(signals**2 * gains, 2 - values * gains)).clip(0.0)
-            residuals *= self.moderation
+            residuals = np.minimum(residuals * self.moderation, residuals + _NOISE_PRIOR)
             freedom = (self.counts * varies - np.vecdot(values, gains)).clip(0.0)
             pooled = (residuals.sum() + 1e-30) / (freedom.sum() + 1e-30)
             noise = ((residuals + _NOISE_PRIOR * pooled) / (freedom + _NOISE_PRIOR)).clip(
