@@ -17,7 +17,6 @@ from livepca._stores.bound import Bound
 from livepca._stores.cells import unless_uniform
 from livepca._stores.moments import Moments
 from livepca._stores.scatter import Scatter, squarable
-from livepca._stores.sketch import Sketch
 from livepca._stores.thin_svd import ThinSVD
 from livepca._types import Array, Matrix
 
@@ -98,8 +97,14 @@ def summarised(
         summary = summary.add_rows(rows, unless_uniform(weights)) if len(weights) else summary
     else:
         summary = ThinSVD.empty(policy, width).fit(rows, unless_uniform(weights))
-        sketch = summary.sketch if bound.exact else Sketch.unknown(width)
-        summary = replace(summary, bound=summary.bound.joined(bound, "rows"), sketch=sketch)
+        summary = replace(summary, bound=summary.bound.joined(bound, "rows"))
+    if np.any(lost):
+        # No sketch follows rows out of an SVD: what they have lost is taken to be noise.
+        size = np.sum(lost / summary.scale**2) / np.clip(summary.n_samples, width, 10 * width)
+        size *= weights.sum() / summary.moments.weight
+        sketch, svd = summary.sketched().applied(), summary.svd
+        error = svd.right.combine(svd.right.coordinates(sketch.probes[::-1]) * svd.values)
+        summary = replace(summary, sketch=replace(sketch, gram=sketch.gram + size**0.5 * error))
     return with_scatter(summary, extra, variances)
 
 
