@@ -130,7 +130,7 @@ class Problem:
                 continue
             if settled:
                 break
-            model, unexpanded = self._expanded(fitted, sums, model.noise)
+            model, unexpanded = self._expanded(fitted, sums)
         if warn and not settled:
             message = (
                 f"The unknown cells had not settled after {MAX_ITERATIONS} iterations, so the "
@@ -167,12 +167,6 @@ class Problem:
         products, squares = factors.sums_from(coefficients[:, 0])
         coefficients[:, 0] += self.origin
         return factors._replace(coefficients=coefficients, products=products, squares=squares)
-
-    @property
-    def _has_spares(self) -> bool:
-        """Among few features the test for a factor is blunt, so a long table gets spare ones."""
-        long = self.width <= min(_NARROW, self.n_samples / 100)
-        return long and not self.kept and bool((self.missing * self.varies > 0.1).any())
 
     def _coefficients(self, factors: Factors) -> Array:
         means = np.where(factors.noise > 0, factors.coefficients[:, 0] - self.origin, self.mean)
@@ -261,11 +255,10 @@ class Problem:
         drift = np.log(fitted.noise / model.noise) ** 2 @ shares
         # The fewer the holes, the less the model matters.
         slack, room = 1 / min(4 * shares.max() + 0.01, 1) ** 2, min(self.n_samples / 100, 1) ** 2
-        tolerance = _TOLERANCE / (10 if self._has_spares else 1)
-        step, drift = step / size / tolerance / slack, drift / _NOISE_TOLERANCE**2 / min(slack, 4)
+        step, drift = step / size / _TOLERANCE / slack, drift / _NOISE_TOLERANCE**2 / min(slack, 4)
         return float(max(step, drift) / max(room * shares.sum(), 1e-300))
 
-    def _expanded(self, model: Model, sums: Sums, earlier: Array) -> tuple[Model, Array]:
+    def _expanded(self, model: Model, sums: Sums) -> tuple[Model, Array]:
         """Give the factors mean 0 and variance 1 again (parameter expansion), and drop idle ones.
 
         They are rotated to their principal axes. Also return the coefficients only rotated.
@@ -284,11 +277,7 @@ class Problem:
         turn = turn[:, np.append(True, useful)]
         change = expansion @ turn
         covariances = change.T @ model.covariances @ change
-        # Factors that fit much of a row slow the noise down; over-relax its common move.
-        pace = 1 / max(1 - len(relevance) / (1 - self.missing)[self.varies].sum(), 0.25)
-        move = np.log(model.noise / earlier)[self.varies].mean() * (pace - 1)
-        noise = (model.noise * np.exp(move.clip(-1.0, 1.0))).clip(_LEAST_NOISE)
-        expanded = Model(model.coefficients @ change, noise, relevance[useful], covariances)
+        expanded = Model(model.coefficients @ change, model.noise, relevance[useful], covariances)
         return expanded, model.coefficients @ turn
 
     def _grown(self, model: Model, sums: Sums, most: int, size: int) -> Model | None:
@@ -321,8 +310,6 @@ class Problem:
         if added > size - 4 and size < min(len(units), most - count + 8):
             return self._grown(model, sums, most, most + 8)
         level = max(total - values[:added].sum(), 0.0) / (width - added)
-        if self._has_spares:
-            added = max(added, self.width // 2 - count)
         if added <= 0:
             return None
         lengths = np.sqrt(np.maximum(values[:added] - level, 0.3 * values[:added]))

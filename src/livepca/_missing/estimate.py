@@ -11,7 +11,7 @@ from livepca._errors import require_memory
 from livepca._linalg.blocks import is_sparse
 from livepca._linalg.chunks import row_chunks
 from livepca._missing import em
-from livepca._missing.expected import by_factors, by_gaussian, summarised
+from livepca._missing.expected import Filled, by_factors, summarised
 from livepca._missing.factors import Factors
 from livepca._missing.gaussian import Gaussian, is_large, is_squared
 from livepca._missing.priors import LEAST_CONSTANT
@@ -147,7 +147,10 @@ def estimate(
     if classical and problem.affordable < _MOST_FACTORS and len(model.relevance) > 0.8 * most:
         for _ in range(math.ceil(math.log(0.05, missing))):  # Each leaves that share of the error.
             gaussian = Gaussian.of(summary, 2 * _MOST_FACTORS)
-            parts[len(pasts) :] = [by_gaussian(gaussian, values[r], weights[r]) for r in runs]
+            for index, rows in enumerate(runs, len(pasts)):
+                filled, variances = gaussian.completed(values[rows], True)
+                variances = weights[rows] @ variances / gaussian.spare
+                parts[index] = Filled(filled, None, filled[:0], variances)
             summary = summarised(policy, parts, weights, bound, lost, summaries)
 
     # A late feature's past stays open to revision until it is a tenth of the table.

@@ -11,7 +11,6 @@ from livepca._linalg.blocks import Block, is_sparse, stack, to_dense
 from livepca._linalg.dense import gram_root, squared_norms
 from livepca._linalg.gram import gram
 from livepca._missing.em import Model, Problem, Sums
-from livepca._missing.gaussian import Gaussian
 from livepca._stores import Policy, Summary, summary_from_root
 from livepca._stores.bound import Bound
 from livepca._stores.cells import unless_uniform
@@ -53,14 +52,6 @@ def by_factors(
             block, codes = blocks[index - len(pasts)], codes / chunk.roots[:, None]
             parts.append(Filled(with_fills(block, codes, coefficients, origin), None, *conditional))
     return parts
-
-
-def by_gaussian(gaussian: Gaussian, values: Array, weights: Array) -> Filled:
-    """Fill dense rows, and keep only the diagonal of their conditional covariance."""
-    filled, variances = gaussian.completed(values, True)
-    return Filled(
-        filled, None, np.empty((0, values.shape[1])), weights @ variances / gaussian.spare
-    )
 
 
 def summarised(

@@ -38,9 +38,6 @@ class Factors(NamedTuple):
     def none(cls, n_features: int) -> "Factors":
         return cls.of(np.zeros((n_features, 1)), np.zeros(n_features))
 
-    def without_sums(self) -> "Factors":
-        return Factors.of(self.coefficients, self.noise)
-
     def take(self, features: Indices) -> "Factors":
         return Factors._make([*(part[features] for part in self[:-1]), self.designs])
 

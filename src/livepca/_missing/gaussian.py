@@ -145,9 +145,13 @@ class Gaussian(Value):
         scatter = np.diag(weights @ holes * self.residuals)
         for rows, columns, system, hidden in self._systems(holes):
             shared = np.linalg.inv(system)
-            shared = shared - np.eye(len(shared.T)) if hidden is None else hidden @ shared @ hidden.mT
+            shared = (
+                shared - np.eye(len(shared.T)) if hidden is None else hidden @ shared @ hidden.mT
+            )
             shared *= weights[rows].sum(axis=1)[:, None, None]
-            np.add.at(scatter.ravel(), columns[:, :, None] * len(scatter) + columns[:, None], shared)
+            np.add.at(
+                scatter.ravel(), columns[:, :, None] * len(scatter) + columns[:, None], shared
+            )
         return np.asarray(scatter * self.scale * (self.scale[:, None] / self.spare))
 
     def inflation(self, filled: Array, holes: Mask, samples: float, n_known: Indices) -> Array:
@@ -237,11 +241,8 @@ def is_squared(summary: Summary) -> bool:
 
 def _principal_axes(root: Array) -> tuple[Array, Array]:
     """Return the eigenvalues of `root.T @ root`, and orthogonal rows with the same scatter."""
-    if len(root) < root.shape[1]:
-        values, vectors = eigh(root @ root.T)
-        return values, vectors @ root
-    values, vectors = eigh(root.T @ root)
-    return values, np.sqrt(values)[:, None] * vectors
+    values, vectors = eigh(root @ root.T)
+    return values, vectors @ root
 
 
 def _batches(holes: Mask, directions: int) -> Iterator[tuple[Indices, Indices]]:

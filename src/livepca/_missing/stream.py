@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from livepca._missing.estimate import Estimate, estimate
 from livepca._missing.factors import Factors
 from livepca._missing.gaussian import is_large
 from livepca._missing.imputed import Imputation
-from livepca._missing.incremental import with_rows
+from livepca._missing.incremental import joined, with_rows
 from livepca._missing.rows import known_counts
 from livepca._missing.stages import with_stages
 from livepca._stores import Policy, Store, Summary, empty_summary
@@ -33,6 +34,7 @@ class IncompleteStream(Value):
 
     accepts_unknown = True
     distributed = False
+    cells = add_columns = take_rows = replace_rows = merge_columns = cast(Any, keeps_no_samples)
 
     @property
     def estimate(self) -> Estimate:
@@ -81,9 +83,6 @@ class IncompleteStream(Value):
     def for_reading(self) -> Store:
         return self
 
-    def cells(self, samples: Indices) -> Array:
-        raise keeps_no_samples()
-
     def scores(self, count: int) -> None:
         return None
 
@@ -121,20 +120,11 @@ class IncompleteStream(Value):
             past = with_stages(found, [past], *batch)
         return IncompleteStream(past).unwrapped()
 
-    def add_columns(self, values: Matrix) -> Store:
-        raise keeps_no_samples()
-
     def add_constant_columns(self, count: int, value: float) -> Store:
         return IncompleteStream(self.past.add_constant_columns(count, value))
 
-    def take_rows(self, samples: Indices, removed: Matrix | None = None) -> Store:
-        raise keeps_no_samples()
-
     def take_columns(self, features: Indices) -> Store:
         return IncompleteStream(self.past.take_columns(features)).unwrapped()
-
-    def replace_rows(self, samples: Indices, values: Matrix, weights: Array) -> Store:
-        raise keeps_no_samples()
 
     def merge_rows(self, other: Store) -> Store:
         theirs = (
@@ -142,11 +132,10 @@ class IncompleteStream(Value):
         )
         theirs = replace(theirs, summary=theirs.summary.with_policy(self.policy))
         pasts = sorted([self.past, theirs], key=lambda past: -past.known_weight.sum())
+        if pasts[1].final.all() and (found := joined(*pasts)):
+            return IncompleteStream(found)
         no_rows = np.empty((0, self.n_features)), np.empty(0)
         return IncompleteStream(with_stages(estimate(pasts, *no_rows), pasts, *no_rows)).unwrapped()
-
-    def merge_columns(self, other: Store, order: Indices) -> Store:
-        raise keeps_no_samples()
 
     def faded(self, factor: float) -> Store:
         return IncompleteStream(self.past.faded(factor))
@@ -184,4 +173,4 @@ def estimate_window(
 
 
 def next_start(found: Estimate) -> Factors | None:
-    return found.factors.without_sums() if is_large(found.summary) else None
+    return Factors.of(*found.factors[:2]) if is_large(found.summary) else None

@@ -16,7 +16,6 @@ from livepca._missing.incremental import with_rows
 from livepca._missing.rows import known_counts
 from livepca._missing.stream import IncompleteStream, next_start
 from livepca._stores import Policy, Store, empty_summary
-from livepca._stores.cancellation import resolves_every_feature
 from livepca._stores.cells import has_nan, unless_uniform
 from livepca._stores.checks import other_table, require_same_order
 from livepca._types import Array, Indices, Mask, Matrix
@@ -44,15 +43,8 @@ class IncompleteTable(IncompleteStream):
 
     @classmethod
     def of(cls, past: Estimate) -> "IncompleteTable":
-        summary = past.summary.as_thin_svd()
-        count, width = summary.n_samples, summary.n_features
-        table = cls(past, np.zeros(count, dtype=bool), (), np.empty(0), np.zeros(width))
-        if not (
-            0 < count * width < _SMALL_CELLS and summary.exact and summary.weights.min() > 1e-4
-        ):
-            return table
-        whole = resolves_every_feature(summary.moments, summary.max_norm, summary.root)
-        return table.keeping(np.arange(count)) if whole else table
+        count, width = past.summary.n_samples, past.summary.n_features
+        return cls(past, np.zeros(count, dtype=bool), (), np.empty(0), np.zeros(width))
 
     @cached_property
     def rows(self) -> Matrix:

@@ -60,7 +60,9 @@ class State(NamedTuple):
         if self.solution is not None:
             return self.solution
         store = self.flushed().store.for_reading()
-        return Spectrum(store, self.settings, self.last_components, self.last_svd, self.last_gaussian)
+        return Spectrum(
+            store, self.settings, self.last_components, self.last_svd, self.last_gaussian
+        )
 
     def changed(self, **fields: Any) -> "State":
         """Return the state with these fields, and without what was read from the old ones."""
@@ -92,7 +94,9 @@ class State(NamedTuple):
             buffer,
             self.aligned_axes,
             None,
-            vars(self.solution).get("gaussian", self.last_gaussian) if self.solution else self.last_gaussian,
+            vars(self.solution).get("gaussian", self.last_gaussian)
+            if self.solution
+            else self.last_gaussian,
         )
         return tuple.__new__(State, fields)  # The constructor would be a tenth of a row's time.
 

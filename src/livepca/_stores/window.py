@@ -46,7 +46,7 @@ class Window:
     policy: Policy
     size: int
     estimate: Callable[[Policy, Matrix, Array, Any], tuple[Store, Any]]
-    """Makes the inner store of rows that hold NaN, from a `start`, and gives the `next_start`."""
+    """Makes the inner store of rows that hold NaN, from a `start`, and gives the next one."""
     chunks: tuple[Matrix, ...]
     weights: Array
     complete_from: int = 0
@@ -55,7 +55,6 @@ class Window:
     inner: Store | None = None
     """The store of all the rows, once `for_reading` has made it."""
     start: Any = None
-    next_start: Any = None
 
     exact = accepts_unknown = True
     distributed = False
@@ -104,7 +103,7 @@ class Window:
             return self
         if self.complete_from:
             inner, start = self.estimate(self.policy, self.rows, self.weights, self.start)
-            return replace(self, chunks=(self.rows,), inner=inner, next_start=start)
+            return replace(self, chunks=(self.rows,), inner=inner, start=start)
         # This margin balances rebuilding the middle against adding the other rows at every read.
         count, middle, chunks = self.n_samples, self.middle, self.chunks
         margin = min(math.isqrt(count * chunks[-1].shape[0]), count // 8)
@@ -229,7 +228,7 @@ class Window:
         warm: bool = False,
     ) -> "Window":
         settings = self.policy, self.size, self.estimate
-        start = (self.next_start or self.start) if warm and complete_from else None
+        start = self.start if warm and complete_from else None
         return Window(*settings, chunks, weights, complete_from, middle, inner, start)
 
     def _editable(self) -> _Middle | None:
