@@ -117,6 +117,8 @@ def decode(tree: Tree) -> State:
 
 def _encode_incomplete(store: IncompleteStream) -> Tree:
     samples = _described(store, _KEPT) if isinstance(store, IncompleteTable) else None
+    if samples and isinstance(store, IncompleteTable) and store.updated:
+        samples["updated"] = _encode_estimate(store.updated)
     return {"estimate": _encode_estimate(store.past), "samples": samples}
 
 
@@ -143,8 +145,10 @@ def _decode_incomplete(tree: Tree, policy: Policy) -> Store:
     past = _decode_estimate(estimate, policy)
     if samples is None:
         return IncompleteStream(past)
+    if updated := samples.pop("updated", None):
+        updated = _decode_estimate(updated, replace(policy, keeps_samples=False))
     kept, rows, weights, lost = _values(samples, *_KEPT)
-    return IncompleteTable(past, kept, (rows,) if len(weights) else (), weights, lost)
+    return IncompleteTable(past, kept, (rows,) if len(weights) else (), weights, lost, updated)
 
 
 def _encode_summary(summary: Summary) -> Tree:

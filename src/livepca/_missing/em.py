@@ -222,10 +222,8 @@ class Problem:
         deviations = np.sqrt(np.append(_MEAN_PRIOR, model.relevance))
         values, axes = np.linalg.eigh(sums.designs * deviations * deviations[:, None])
         values, axes = values.clip(0.0)[groups.labels], axes * deviations[:, None]
-        products, expected = (
-            sums.products * self.inverse[:, None],
-            groups.times(prior, sums.designs),
-        )
+        products = sums.products * self.inverse[:, None]
+        expected = groups.times(prior, sums.designs)
         signals = groups.times(products - expected, axes)
         squares = self.squares * self.inverse**2 - np.vecdot(2 * products - expected, prior)
         for _ in range(3):
@@ -234,9 +232,8 @@ class Problem:
             residuals = np.minimum(residuals * self.moderation, residuals + _NOISE_PRIOR)
             freedom = (self.counts * varies - np.vecdot(values, gains)).clip(0.0)
             pooled = (residuals.sum() + 1e-30) / (freedom.sum() + 1e-30)
-            noise = ((residuals + _NOISE_PRIOR * pooled) / (freedom + _NOISE_PRIOR)).clip(
-                _LEAST_NOISE
-            )
+            noise = (residuals + _NOISE_PRIOR * pooled) / (freedom + _NOISE_PRIOR)
+            noise = noise.clip(_LEAST_NOISE)
         gains = varies[:, None] / (values + noise[:, None])
         coefficients = prior + groups.times(signals * gains, axes.mT)
         covariances = (axes * groups.sums(gains)[:, None]) @ axes.mT
@@ -265,9 +262,8 @@ class Problem:
         """
         expansion = _expansion(sums.population)
         noise = self.groups.sums(model.noise) / np.bincount(self.groups.labels)
-        second = model.coefficients.T @ model.coefficients + np.tensordot(
-            noise, model.covariances, 1
-        )
+        second = model.coefficients.T @ model.coefficients
+        second += np.tensordot(noise, model.covariances, 1)
         relevance, axes = eigh((expansion.T @ second @ expansion)[1:, 1:] / max(self.width, 1))
         turn = np.pad(axes.T, (1, 0))
         turn[0, 0] = 1.0
@@ -325,8 +321,6 @@ def _expansion(population: Array) -> Array:
     """Return C such that u = C u′, where the factors in u′ have mean 0 and covariance I."""
     mean, expansion = population[0, 1:], np.zeros(population.shape)
     values, vectors = eigh(population[1:, 1:] - np.outer(mean, mean))
-    expansion[:, 0], expansion[1:, 1:] = (
-        population[0],
-        (vectors.T * np.sqrt(values + 1e-12)) @ vectors,
-    )
+    expansion[:, 0] = population[0]
+    expansion[1:, 1:] = (vectors.T * np.sqrt(values + 1e-12)) @ vectors
     return expansion

@@ -42,6 +42,10 @@ class Estimate:
     filler: Gaussian | None = None
     """The model that filled the holes, if it can fill a few more rows."""
 
+    def __getstate__(self) -> dict[str, object]:
+        """Beside the summary, the `filler` would show the rows that have come or gone since."""
+        return {**vars(self), "filler": None}
+
     @classmethod
     def of(cls, summary: Summary) -> "Estimate":
         """Stand for a complete table."""
@@ -63,21 +67,16 @@ class Estimate:
         return Estimate(summary, counts, weights, final, factors)
 
     def add_constant_columns(self, count: int, value: float) -> "Estimate":
-        wider = self.beside(
-            self.summary.add_constant_columns(count, 0.0), np.full(count, value == 0)
-        )
-        return replace(
-            wider, stages=tuple(s.add_constant_columns(count, value) for s in self.stages)
-        )
+        summary = self.summary.add_constant_columns(count, 0.0)
+        stages = tuple(stage.add_constant_columns(count, value) for stage in self.stages)
+        return replace(self.beside(summary, np.full(count, value == 0)), stages=stages)
 
     def take_columns(self, features: Indices) -> "Estimate":
-        parts = (part[features] for part in (self.n_known, self.known_weight, self.final))
-        counts, weights, final = parts
-        summary, stages = (
-            self.summary.take_columns(features),
-            [s.take_columns(features) for s in self.stages],
+        known = self.n_known[features], self.known_weight[features], self.final[features]
+        summary, factors = self.summary.take_columns(features), self.factors.take(features)
+        return Estimate(
+            summary, *known, factors, tuple(s.take_columns(features) for s in self.stages)
         )
-        return Estimate(summary, counts, weights, final, self.factors.take(features), tuple(stages))
 
     def faded(self, factor: float) -> "Estimate":
         return replace(
@@ -158,10 +157,9 @@ def estimate(
     final = alive & (known >= weight * np.where(late, 0.9, 0.5))
     final &= (n_known >= LEAST_CONSTANT) | (problem.missing < 1e-9)
     factors = problem.factors(model, sums, alive & ~final)
-    found = Estimate(summary, n_known * alive, known * alive, final, factors)
-    if final.all() and is_squared(summary) and is_large(summary):
-        return replace(found, filler=gaussian.of_table(summary))
-    return found
+    follows = final.all() and is_squared(summary) and is_large(summary)
+    filler = gaussian.of_table(summary) if follows else None
+    return Estimate(summary, n_known * alive, known * alive, final, factors, (), filler)
 
 
 def _as_rows(past: Estimate, origin: Array) -> Rows:

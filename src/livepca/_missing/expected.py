@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from livepca._linalg.blocks import Block, is_sparse, stack, to_dense
+from livepca._linalg.blocks import Block, stack, to_dense
 from livepca._linalg.dense import gram_root, squared_norms
 from livepca._linalg.gram import gram
 from livepca._missing.em import Model, Problem, Sums
@@ -39,6 +39,7 @@ def by_factors(
 ) -> list[Filled]:
     """Fill the problem's chunks, which stand for summaries of these moments and then the blocks."""
     coefficients, origin, parts = problem.unscaled(model), problem.origin, list[Filled]()
+    uncentred = np.c_[coefficients[:, 0] + origin, coefficients[:, 1:]]
     noise = (model.noise + model.uncertainty) * problem.scale**2
     for index, (chunk, (codes, spread)) in enumerate(zip(problem.chunks, sums.rows, strict=True)):
         conditional = chunk.conditional_root(spread, coefficients[:, 1:], noise)
@@ -50,7 +51,7 @@ def by_factors(
             parts.append(Filled(cells[:-1], moments, *conditional))
         else:
             block, codes = blocks[index - len(pasts)], codes / chunk.roots[:, None]
-            parts.append(Filled(with_fills(block, codes, coefficients, origin), None, *conditional))
+            parts.append(Filled(chunk.filled(codes, uncentred, block), None, *conditional))
     return parts
 
 
@@ -117,15 +118,3 @@ def with_scatter(summary: ThinSVD, root: Array, variances: Array) -> Summary:
     return summary_from_root(
         policy, moments, np.vstack(parts), summary.bound.along("rows"), [summary]
     )
-
-
-def with_fills(values: Matrix, codes: Array, coefficients: Array, origin: Array) -> Matrix:
-    """Return a copy with `origin + codes @ coefficients.T` in place of each NaN."""
-    if not is_sparse(values):
-        fills = codes @ coefficients.T
-        return np.where(np.isnan(values), np.add(fills, origin, out=fills), values)
-    filled, cells = values.astype(np.float64), np.flatnonzero(np.isnan(values.data))
-    columns, where = np.unique(filled.indices[cells], return_inverse=True)
-    fills = codes @ coefficients[columns].T + origin[columns]
-    filled.data[cells] = fills[filled.indptr.searchsorted(cells, "right") - 1, where]
-    return filled

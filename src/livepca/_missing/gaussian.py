@@ -101,9 +101,10 @@ class Gaussian(Value):
         return float(max(each, abs(total) / np.sqrt(len(self.mean))) * np.sqrt(samples))
 
     @cached_property
-    def decoder(self) -> Array:
-        """Maps a whole row to its expected factors."""
-        return np.linalg.solve(self._information, self.loadings)
+    def basis(self) -> Array:
+        """Shape (M, q): `z @ basis @ basis.T` is the part of a row that the factors explain."""
+        information = self.loadings @ self.loadings.T + np.eye(len(self.loadings))
+        return np.linalg.solve(np.linalg.cholesky(information), self.loadings).T.copy()
 
     def deviations(self, values: Array) -> Array:
         """Return z for each row."""
@@ -125,33 +126,30 @@ class Gaussian(Value):
     def fill(self, z: Array, holes: Mask, variances: bool = False) -> Array:
         """Overwrite the holes in `z`, of C order, with their means given the other cells."""
         z.ravel()[np.flatnonzero(holes)] = 0.0
-        signals = self._winsorised(z, holes) @ self.loadings.T
+        signals = self._winsorised(z, holes) @ self.basis
         spread = np.zeros((len(z) * variances, z.shape[1]))
-        for rows, columns, system, hidden in self._systems(holes):
+        for rows, columns, hidden, system in self._systems(holes):
             cells, pull = rows[:, :, None] * z.shape[1] + columns[:, None], signals[rows].mT
-            if hidden is None:
-                z.ravel()[cells] = np.linalg.solve(system, self.decoder.T[columns] @ pull).mT
+            if few := hidden.shape[1] < hidden.shape[2]:
+                z.ravel()[cells] = np.linalg.solve(system, hidden @ pull).mT
             else:
                 z.ravel()[cells] = (hidden @ np.linalg.solve(system, pull)).mT
             if variances:
                 inverse = np.linalg.inv(system)
-                own = inverse.diagonal(0, 1, 2) - 1
-                shared = own if hidden is None else np.vecdot(hidden @ inverse, hidden)
+                shared = (
+                    inverse.diagonal(0, 1, 2) - 1 if few else np.vecdot(hidden @ inverse, hidden)
+                )
                 spread.ravel()[cells] = (shared.clip(0.0) + self.residuals[columns])[:, None]
         return spread
 
     def conditional_scatter(self, holes: Mask, weights: Array) -> Array:
         """Return the (M, M) weighted sum of each row's covariance, given its known cells."""
-        scatter = np.diag(weights @ holes * self.residuals)
-        for rows, columns, system, hidden in self._systems(holes):
-            shared = np.linalg.inv(system)
-            shared = (
-                shared - np.eye(len(shared.T)) if hidden is None else hidden @ shared @ hidden.mT
-            )
+        scatter, width = np.diag(weights @ holes * self.residuals), len(self.mean)
+        for rows, columns, hidden, system in self._systems(holes):
+            inverse, (_, count, size) = np.linalg.inv(system), hidden.shape
+            shared = inverse - np.eye(count) if count < size else hidden @ inverse @ hidden.mT
             shared *= weights[rows].sum(axis=1)[:, None, None]
-            np.add.at(
-                scatter.ravel(), columns[:, :, None] * len(scatter) + columns[:, None], shared
-            )
+            np.add.at(scatter.ravel(), columns[:, :, None] * width + columns[:, None], shared)
         return np.asarray(scatter * self.scale * (self.scale[:, None] / self.spare))
 
     def inflation(self, filled: Array, holes: Mask, samples: float, n_known: Indices) -> Array:
@@ -160,62 +158,49 @@ class Gaussian(Value):
         The misfit scales them as a Student-t model would. So does a feature's count of values.
         """
         z = self.deviations(filled)
-        reach = squared_norms(codes := z @ self.decoder.T)
-        misfit = (z - codes @ self.loadings) ** 2 @ (
-            (self.residuals > 0) / np.sqrt(self.residuals.clip(self.residuals.mean() + 1e-300))
-        ) + reach
-        rows = (_TAILS / self.spare + misfit) / (
-            _TAILS - 1 + (~holes & (self.residuals > 0)).sum(axis=1)
-        )
+        residuals, varies = z - z @ self.basis @ self.basis.T, self.residuals > 0
+        reach = squared_norms(residuals @ self.loadings.T)  # Of the row's expected factors.
+        units = varies / np.sqrt(self.residuals.clip(self.residuals.mean() + 1e-300))
+        misfit = residuals**2 @ units + reach
+        rows = (_TAILS / self.spare + misfit) / (_TAILS - 1 + (~holes & varies).sum(axis=1))
         # A row that the model has learned fits too well.
         rows = np.maximum(rows * (1 + (1 + reach) / samples), 0.7 / self.spare**1.5)
         return np.outer(rows, (1 + 1.2 / np.maximum(np.minimum(n_known, samples) - 1, 0.25)) ** 2)
 
-    @cached_property
-    def _information(self) -> Array:
-        return np.asarray(self.loadings @ self.loadings.T + np.eye(len(self.loadings)))
+    def _systems(self, holes: Mask) -> Iterator[tuple[Indices, Indices, Array, Array]]:
+        """Yield the (p, m) rows and (p, h) columns of p patterns of h holes each.
 
-    @cached_property
-    def _by_feature(self) -> Array:
-        return np.ascontiguousarray(self.loadings.T)
-
-    @cached_property
-    def _precision(self) -> Array:
-        return np.asarray(np.eye(len(self.mean)) - self.loadings.T @ self.decoder)
-
-    def _systems(self, holes: Mask) -> Iterator[tuple[Indices, Indices, Array, Array | None]]:
-        """Yield `_batches`, with the precision of whichever are fewer, the holes or the factors.
-
-        For the factors, also yield the holes' (p, h, q) loadings.
+        Also yield the holes' (p, h, q) rows B of `basis`, and the smaller of I − BBᵀ and I − BᵀB.
         """
-        count, width = self.loadings.shape
-        for rows, columns in _batches(holes, count):
-            if columns.shape[1] >= count:
-                hidden = self._by_feature.take(columns, axis=0)
-                yield rows, columns, self._information - hidden.mT @ hidden, hidden
-            elif len(holes) > width:
-                pairs = columns[:, :, None] * width + columns[:, None]
-                yield rows, columns, self._precision.take(pairs), None
-            else:
-                shared = self._by_feature[columns] @ self.decoder.T[columns].mT
-                yield rows, columns, np.eye(columns.shape[1]) - shared, None
+        bits = np.packbits(holes, axis=1)
+        counts = np.bitwise_count(bits).sum(axis=1, dtype=np.intp)
+        holed, size = np.flatnonzero(counts), len(self.loadings)
+        for _, members in Groups(fingerprints(bits[holed])).batches:
+            for alike in equal_runs(counts[holed[members[:, 0]]]):
+                count = counts[(rows := holed[members[alike]])[0, 0]]
+                for some in row_chunks(len(rows), count * max(size, 1)):
+                    columns = np.flatnonzero(mask := holes[rows[some, 0]]).reshape(-1, count)
+                    columns -= np.arange(0, mask.size, mask.shape[1])[:, None]
+                    hidden = self.basis.take(columns, axis=0)
+                    shared = hidden @ hidden.mT if count < size else hidden.mT @ hidden
+                    yield rows[some], columns, hidden, np.eye(min(count, size)) - shared
 
     def _mean_squares(self, summary: Summary) -> Array:
         """Shape (2, M): a table's mean of z², and of the square of what the factors leave of z."""
-        moments, decoder = summary.moments, self.decoder / self.scale
-        if is_squared(summary):
-            products = decoder @ summary.scatter()
-        else:
-            products = decoder @ (root := summary.root()).T @ root
+        moments, encoder = summary.moments, self.basis.T / self.scale
         shift = moments.mean - self.mean
-        products = products / moments.weight + np.outer(decoder @ shift, shift)
-        overlap = 2 * products / self.scale - products @ decoder.T @ self.loadings
+        if is_squared(summary):
+            products = encoder @ summary.scatter() / moments.weight
+        else:
+            products = encoder @ (root := summary.root()).T @ root / moments.weight
+        products += np.outer(encoder @ shift, shift)
+        overlap = 2 * products / self.scale - products @ encoder.T @ self.basis.T
         squares = (moments.variance + shift**2) / self.scale**2
-        return np.array([squares, squares - np.einsum("qj,qj->j", overlap, self.loadings)])
+        return np.array([squares, squares - np.vecdot(overlap.T, self.basis)])
 
     def _winsorised(self, z: Array, holes: Mask) -> Array:
         """Rein in a cell that is far wilder than the rest of its row, as a rare pixel can be."""
-        deviations = np.sqrt(1 + squared_norms(self._by_feature))
+        deviations = np.sqrt(1 + squared_norms(self.loadings.T))
         limit = 2 * _WILD * deviations
         wild = np.flatnonzero(((z > limit) | (z < -limit)).any(axis=1))
         if not len(wild):
@@ -243,16 +228,3 @@ def _principal_axes(root: Array) -> tuple[Array, Array]:
     """Return the eigenvalues of `root.T @ root`, and orthogonal rows with the same scatter."""
     values, vectors = eigh(root @ root.T)
     return values, vectors @ root
-
-
-def _batches(holes: Mask, directions: int) -> Iterator[tuple[Indices, Indices]]:
-    """Yield p patterns of h holes each: the (p, m) rows that share each, and its (p, h) columns."""
-    bits = np.packbits(holes, axis=1)
-    counts = np.bitwise_count(bits).sum(axis=1, dtype=np.intp)
-    holed = np.flatnonzero(counts)
-    for _, members in Groups(fingerprints(bits[holed])).batches:
-        for alike in equal_runs(counts[holed[members[:, 0]]]):
-            count = counts[(rows := holed[members[alike]])[0, 0]]
-            for some in row_chunks(len(rows), count * max(directions, 1)):
-                cells = np.flatnonzero(mask := holes[rows[some, 0]]).reshape(-1, count)
-                yield rows[some], cells - np.arange(0, mask.size, mask.shape[1])[:, None]

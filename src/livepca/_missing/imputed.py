@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from livepca._linalg.dense import gram_root
-from livepca._missing.expected import with_fills, with_scatter
+from livepca._missing.expected import with_scatter
 from livepca._missing.factors import Factors
 from livepca._missing.groups import Groups, fingerprints
 from livepca._missing.rows import Rows, known_counts, recent_values
@@ -70,5 +70,5 @@ def impute(factors: Factors, values: Matrix, weights: Array) -> tuple[Matrix, Im
     root, covariance = rows.conditional_root(spread, coefficients[:, 1:], factors.noise)
     if len(origin) <= _FULL_COVARIANCE:
         covariance = np.where(np.eye(len(origin)), covariance, root.T @ root)
-    filled = with_fills(values, codes / rows.roots[:, None], coefficients, origin)
+    filled = rows.filled(codes / rows.roots[:, None], factors.coefficients, values)
     return filled, Imputation(known_counts(values), covariance)

@@ -38,8 +38,10 @@ def with_rows(
 
 def joined(past: Estimate, other: Estimate) -> Estimate | None:
     """Add rows whose holes are filled already."""
-    summary = past.filler and past.summary.merge_rows(other.summary)
-    return summary and _followed(past, summary, other.n_known, other.known_weight)
+    if not (past.filler and other.final.all()):
+        return None
+    summary = past.summary.merge_rows(other.summary)
+    return _followed(past, summary, other.n_known, other.known_weight)
 
 
 def _followed(past: Estimate, summary: Summary, counts: Indices, known: Array) -> Estimate | None:
@@ -47,5 +49,8 @@ def _followed(past: Estimate, summary: Summary, counts: Indices, known: Array) -
     # An error in the model reaches the summary only through the holes, but a removal is strict.
     share = 1 - min(total.min() / summary.moments.weight, known.mean() / (added or 1.0))
     drift = past.filler.drift(summary) if past.filler and share < 0.5 else np.inf
-    found = replace(past, summary=summary, n_known=past.n_known + counts, known_weight=total)
-    return found if drift * (8 * share + (0.2 if added > 0 else 2)) < 1 else None
+    if not drift * (8 * share + (0.2 if added > 0 else 2)) < 1:
+        return None
+    coefficients = np.c_[summary.moments.mean, past.factors.coefficients[:, 1:]]
+    factors = past.factors._replace(coefficients=coefficients)
+    return Estimate(summary, past.n_known + counts, total, past.final, factors, (), past.filler)

@@ -92,16 +92,15 @@ class Rows:
         signals = self.cells @ encoder - self.roots[:, None] * known[self.patterns.labels, 0, 1:]
         return np.column_stack([self.roots, self.patterns.times(signals, covariances)]), covariances
 
-    def filled(self, codes: Array, coefficients: Array) -> Matrix:
-        """Return `cells` with `codes @ coefficients.T` in the holes."""
-        if not is_sparse(self.cells):
-            filled = codes @ coefficients.T
-            filled *= self.holes
-            return np.add(filled, self.cells, out=filled)
+    def filled(self, codes: Array, coefficients: Array, cells: Matrix | None = None) -> Matrix:
+        """Return `cells`, by default its own, with `codes @ coefficients.T` in the holes."""
+        cells = self.cells if cells is None else cells
+        if not is_sparse(cells):
+            return np.where(self.holes, codes @ coefficients.T, cells)
         holed = np.flatnonzero(self.has_holes)
         fills = self.holes[:, holed].multiply(codes @ coefficients[holed].T).tocsr()
-        parts = fills.data, holed[fills.indices], fills.indptr
-        return self.cells + type(self.cells)(parts, self.cells.shape)
+        known = type(cells)((np.nan_to_num(cells.data), cells.indices, cells.indptr), cells.shape)
+        return known + type(cells)((fills.data, holed[fills.indices], fills.indptr), cells.shape)
 
     def conditional_root(
         self, covariances: Array, loadings: Array, noise: Array

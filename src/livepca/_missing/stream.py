@@ -109,7 +109,7 @@ class IncompleteStream(Value):
                 raise other_table("its known values differ")
         return refitted
 
-    def add_rows(self, values: Matrix, weights: Array | None, *, warn: bool = False) -> Store:
+    def add_rows(self, values: Matrix, weights: Array | None, warn: bool = False) -> Store:
         past, values = self.past, to_host(values)
         if past.final.all() and not has_nan(values):
             return IncompleteStream(past.holding(past.summary.add_rows(values, weights)))
@@ -132,10 +132,9 @@ class IncompleteStream(Value):
         )
         theirs = replace(theirs, summary=theirs.summary.with_policy(self.policy))
         pasts = sorted([self.past, theirs], key=lambda past: -past.known_weight.sum())
-        if pasts[1].final.all() and (found := joined(*pasts)):
-            return IncompleteStream(found)
         no_rows = np.empty((0, self.n_features)), np.empty(0)
-        return IncompleteStream(with_stages(estimate(pasts, *no_rows), pasts, *no_rows)).unwrapped()
+        found = joined(*pasts) or estimate(pasts, *no_rows)
+        return IncompleteStream(with_stages(found, pasts, *no_rows)).unwrapped()
 
     def faded(self, factor: float) -> Store:
         return IncompleteStream(self.past.faded(factor))

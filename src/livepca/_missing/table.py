@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -96,7 +97,7 @@ class IncompleteTable(IncompleteStream):
         empty = empty_summary(self.policy, self.n_features)
         if not has_nan(values):
             return empty.fit(values, weights)
-        table = IncompleteTable.of(Estimate.of(empty))._with_rows(values, weights)
+        table = IncompleteTable.of(Estimate.of(empty)).add_rows(values, weights)
         table.estimate  # noqa: B018  So that it is `fit` that takes the time, and warns.
         return table
 
@@ -107,10 +108,20 @@ class IncompleteTable(IncompleteStream):
         require_same_order(self, values)
         return self.fit(values, weights)
 
-    def add_rows(self, values: Matrix, weights: Array | None, *, warn: bool = False) -> Store:
+    def add_rows(self, values: Matrix, weights: Array | None, warn: bool = False) -> Self:
         values, weights = to_host(values), np.ones(values.shape[0]) if weights is None else weights
-        updated = with_rows(self._last_read, values, weights)
-        return replace(self._warm()._with_rows(values, weights), updated=updated)
+        past, kept = self._warm().past, np.isnan(values @ np.ones(self.n_features))
+        if self.kept.all():
+            kept |= np.count_nonzero(~kept) * self.n_features < _SMALL_CELLS
+        else:
+            kept |= not past.final.all()
+        if not kept.all():
+            whole = values[~kept], unless_uniform(weights[~kept])
+            summary = (past.summary.fit if self.kept.all() else past.summary.add_rows)(*whole)
+            past = replace(Estimate.of(summary), factors=past.factors)
+        chunks = (*self.chunks, values[kept].astype(np.float64)) if kept.any() else self.chunks
+        rows = np.append(self.kept, kept), chunks, np.append(self.kept_weights, weights[kept])
+        return type(self)(past, *rows, self.lost, with_rows(self._followable, values, weights))
 
     def add_columns(self, values: Matrix) -> Store:
         """Take out of the SVD the rows that differ from most in which new features they have."""
@@ -138,16 +149,15 @@ class IncompleteTable(IncompleteStream):
     def take_columns(self, features: Indices) -> Store:
         past = replace(self.past.take_columns(features), factors=Factors.none(len(features)))
         chunks = tuple(chunk[:, features] for chunk in self.chunks)
-        read = self._last_read
-        updated = read.take_columns(features) if read and read.filler else None
+        updated = self._followable and self._followable.take_columns(features)
         table = replace(self, past=past, chunks=chunks, lost=self.lost[features], updated=updated)
         return table.unwrapped()
 
     def take_rows(self, samples: Indices, removed: Matrix | None = None) -> Store:
         stays, updated = np.isin(np.arange(self.n_samples), samples), None
-        if self._last_read and self._last_read.filler:
+        if self._followable:
             gone, weights = self.cells(np.flatnonzero(~stays)), self.weights
-            updated = with_rows(self._last_read, gone, weights[~stays], weights[stays])
+            updated = with_rows(self._followable, gone, weights[~stays], weights[stays])
         if removed is not None:
             removed = np.nan_to_num(to_dense(removed[~self.kept[~stays]])) * self.past.final
         past = self._past_of(stays[~self.kept], removed)
@@ -180,10 +190,9 @@ class IncompleteTable(IncompleteStream):
             past = past.holding(past.summary.merge_rows(theirs.past.summary))
         kept, chunks = np.append(ours.kept, theirs.kept), ours.chunks + theirs.chunks
         weights = np.append(ours.kept_weights, theirs.kept_weights)
-        updated = None
-        if self._last_read and other.exact and 4 * other.n_samples < self.n_samples:
-            updated = with_rows(self._last_read, all_cells(other), other.weights)
-        lost = ours.lost + theirs.lost
+        lost, updated = ours.lost + theirs.lost, None
+        if self._followable and other.exact and 4 * other.n_samples < self.n_samples:
+            updated = with_rows(self._followable, all_cells(other), other.weights)
         return IncompleteTable(past, kept, chunks, weights, lost, updated).unwrapped()
 
     def merge_columns(self, other: Store, order: Indices) -> Store:
@@ -191,7 +200,7 @@ class IncompleteTable(IncompleteStream):
 
     def faded(self, factor: float) -> Store:
         past, weights = self._warm().past.faded(factor), self.kept_weights * factor
-        updated = read.faded(factor) if (read := self._last_read) and read.filler else None
+        updated = self._followable and self._followable.faded(factor)
         kept = self.kept, self.chunks, weights.clip(LEAST_WEIGHT), self.lost * factor
         return IncompleteTable(past, *kept, updated)
 
@@ -232,12 +241,14 @@ class IncompleteTable(IncompleteStream):
         return np.argsort(np.argsort(self.kept, kind="stable"))
 
     @property
-    def _last_read(self) -> Estimate | None:
-        return self.updated or vars(self).get("estimate")
+    def _followable(self) -> Estimate | None:
+        """The estimate, if it costs nothing and can follow a small change."""
+        found = self.updated or vars(self).get("estimate")
+        return found if found and found.filler else None
 
     def _warm(self) -> "IncompleteTable":
         """Start the next estimate from this one, if it has been read."""
-        start = self._last_read and next_start(self._last_read)
+        start = (found := self.updated or vars(self).get("estimate")) and next_start(found)
         return replace(self, past=replace(self.past, factors=start)) if start else self
 
     def _beside(self, past: Estimate, columns: Matrix) -> "IncompleteTable":
@@ -252,22 +263,6 @@ class IncompleteTable(IncompleteStream):
             return Estimate.of(empty_summary(self.policy, self.n_features))
         summary = summary if stays.all() else summary.take_rows(np.flatnonzero(stays), removed)
         return replace(self.past.holding(summary), factors=Factors.none(self.n_features))
-
-    def _with_rows(self, values: Matrix, weights: Array | None) -> "IncompleteTable":
-        values, past = to_host(values), self.past
-        weights = np.ones(values.shape[0]) if weights is None else weights
-        kept = np.isnan(values @ np.ones(self.n_features))
-        if self.kept.all():
-            kept |= np.count_nonzero(~kept) * self.n_features < _SMALL_CELLS
-        else:
-            kept |= not past.final.all()
-        if not kept.all():
-            whole = values[~kept], unless_uniform(weights[~kept])
-            summary = (past.summary.fit if self.kept.all() else past.summary.add_rows)(*whole)
-            past = replace(Estimate.of(summary), factors=past.factors)
-        chunks = (*self.chunks, values[kept].astype(np.float64)) if kept.any() else self.chunks
-        kept_weights = np.append(self.kept_weights, weights[kept])
-        return IncompleteTable(past, np.append(self.kept, kept), chunks, kept_weights, self.lost)
 
 
 def all_cells(store: Store) -> Array:

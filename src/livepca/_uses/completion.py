@@ -67,7 +67,7 @@ def _gross_cells(spectrum: Spectrum, values: Array) -> Mask:
     """Set aside each row's worst cells until the rest agree; then take back any that now fit."""
     gaussian = spectrum.gaussian
     z = gaussian.deviations(values if spectrum.in_order else values[:, spectrum.columns])
-    slack = np.maximum(1 - np.einsum("qj,qj->j", gaussian.loadings, gaussian.decoder), 1e-12)
+    slack = np.maximum(1 - np.vecdot(gaussian.basis, gaussian.basis), 1e-12)
     errors = np.sqrt(slack * np.maximum(gaussian.residuals, 1.0))
     unknown, gross = np.isnan(z), np.zeros(z.shape, dtype=bool)
     fitted, active = z.copy(), np.arange(len(z))
@@ -76,7 +76,7 @@ def _gross_cells(spectrum: Spectrum, values: Array) -> Mask:
         if holes.any():
             gaussian.fill(rows, holes)
             fitted[active] = rows
-        rows -= rows @ gaussian.decoder.T @ gaussian.loadings
+        rows -= rows @ gaussian.basis @ gaussian.basis.T
         scores = np.divide(np.abs(rows, out=rows), errors, out=rows)
         scores[holes] = 0.0
         worst = scores.max(axis=1, keepdims=True, initial=0.0)
