@@ -149,6 +149,16 @@ def test_a_few_holes_leave_the_estimate_as_it_would_be(rng, estimator):
     assert model.refine(holed).error_estimate_.max() < before / 2
 
 
+@pytest.mark.parametrize("holed", [380, 400])
+def test_new_columns_with_a_hole_in_most_rows(rng, holed):
+    X = low_rank(rng, 400, 90, 20, 1)
+    columns = X[:, 60:].copy()
+    columns[np.arange(holed), rng.integers(30, size=holed)] = np.nan
+    model = AutoAssociator(4, rank=8).fit(X[:, :60]).add_features(columns)
+    assert_estimates(model, X)
+    assert_estimates(model.partial_fit(X[:100]), np.vstack([X, X[:100]]))
+
+
 def test_a_model_with_holes_refuses_a_ruinous_removal(rng):
     X = np.c_[10 * rng.standard_normal((600, 100)), 0.3 * low_rank(rng, 600, 200, 3, 0.33)]
     X[-5:, -1] = np.nan

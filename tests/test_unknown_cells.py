@@ -50,6 +50,12 @@ def test_completion_beats_nearest_neighbours(real, rng, estimator, name, trained
     assert ours <= 0.8 * rmse(KNNImputer().fit(X[:trained]).transform(given), X[trained:], given)
 
 
+def test_rare_pixels_do_not_mislead_a_completion(real, rng):
+    X = rng.permutation(real("MNIST"))
+    given = hide(rng, X[-50:], 0.3)
+    assert rmse(IncrementalPCA(20).fit(X[:500]).complete(given), X[-50:], given) < 32
+
+
 def test_completion_of_plant_data(real, rng, estimator):
     train, test = real("TE training"), real("TE tests")[0]
     given, scale = hide(rng, test, 0.3), train.std(axis=0)

@@ -13,7 +13,6 @@ import numpy as np
 
 from livepca._linalg.dense import eigh, squared_norms
 from livepca._missing.factors import Factors, change_of_basis, rotation
-from livepca._missing.gaussian import Gaussian
 from livepca._missing.groups import Groups, fingerprints
 from livepca._missing.priors import NOISE_FLOOR, moderated_variances, supported_directions
 from livepca._missing.rows import Rows, column_squares
@@ -144,13 +143,6 @@ class Problem:
         coefficients = model.coefficients * self.scale[:, None]
         coefficients[~self.varies, 0] = self.mean[~self.varies]
         return coefficients
-
-    def gaussian(self, model: Model) -> Gaussian:
-        coefficients, noise = self.unscaled(model), np.sqrt(model.noise)
-        scale = np.where(self.varies, noise * self.scale, 1.0)
-        residuals = self.varies * (1 + model.uncertainty / model.noise)
-        loadings = coefficients[:, 1:].T / scale
-        return Gaussian(self.origin + coefficients[:, 0], scale, loadings, residuals)
 
     def factors(self, model: Model, sums: Sums, scarce: Mask) -> Factors:
         """Return the model in the user's units, with the sums of the `scarce` features."""

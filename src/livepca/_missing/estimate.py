@@ -18,14 +18,14 @@ from livepca._missing.priors import LEAST_CONSTANT
 from livepca._missing.rows import Rows, known_counts, recent_values
 from livepca._stores import Summary
 from livepca._stores.bound import Bound
-from livepca._types import EPS, Array, Indices, Mask, Matrix
+from livepca._types import EPS, Array, Indices, Mask, Matrix, Value
 
 _LEAST_FACTORS, _MOST_FACTORS = 16, 64
 _CHUNK_CELLS = 1 << 19
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate:
+class Estimate(Value):
     """A `summary` of N rows over all M features, with their expectation in the holes.
 
     The columns that are `final` count as data from now on. Later rows revise the others: from the
@@ -44,7 +44,7 @@ class Estimate:
 
     def __getstate__(self) -> dict[str, object]:
         """Beside the summary, the `filler` would show the rows that have come or gone since."""
-        return {**vars(self), "filler": None}
+        return {**super().__getstate__(), "filler": None}
 
     @classmethod
     def of(cls, summary: Summary) -> "Estimate":
@@ -129,11 +129,19 @@ def estimate(
     # Dense rows that are mostly known get their further directions from classical EM steps.
     missing = problem.missing @ alive / max(alive.sum(), 1)
     classical = 0 < missing < 0.5 and len(weights) and not is_sparse(values)
-    wanted = policy.n_components if isinstance(policy.n_components, int) else 0
-    wanted = 0 if classical else min(wanted, 2 * _MOST_FACTORS)
+    wanted = policy.n_components if isinstance(policy.n_components, int) and not classical else 0
     most = min(problem.affordable * (1 if classical else 3), _MOST_FACTORS)
-    most = max(most, _LEAST_FACTORS, wanted, start.coefficients.shape[1] - 1)
+    most = max(
+        most, _LEAST_FACTORS, min(wanted, 2 * _MOST_FACTORS), start.coefficients.shape[1] - 1
+    )
     model, sums = problem.solve(start, most, warn)
+
+    # A late feature's past stays open to revision until it is a tenth of the table.
+    late = (gained == len(weights)) & ~np.all([past.final for past in earlier], axis=0)
+    final = alive & (known >= weight * np.where(late, 0.9, 0.5))
+    final &= (n_known >= LEAST_CONSTANT) | (problem.missing < 1e-9)
+    factors = problem.factors(model, sums, alive & ~final)
+
     units = problem.inverse if policy.standardize else 1.0
     bound = Bound(math.sqrt(np.sum(lost * units**2)))
     for past in pasts:
@@ -142,7 +150,9 @@ def estimate(
     summaries = [past.summary for past in pasts]
     parts = by_factors(problem, model, sums, [summary.moments for summary in summaries], blocks)
     summary = summarised(policy, parts, weights, bound, lost, summaries)
-    gaussian = problem.gaussian(model)
+    coefficients, noise = factors.coefficients.T, factors.noise
+    scale = np.sqrt(np.where(noise > 0, noise, 1.0))
+    gaussian = Gaussian(coefficients[0], scale, coefficients[1:] / scale, np.sign(noise))
     if classical and problem.affordable < _MOST_FACTORS and len(model.relevance) > 0.8 * most:
         for _ in range(math.ceil(math.log(0.05, missing))):  # Each leaves that share of the error.
             gaussian = Gaussian.of(summary, 2 * _MOST_FACTORS)
@@ -151,12 +161,6 @@ def estimate(
                 variances = weights[rows] @ variances / gaussian.spare
                 parts[index] = Filled(filled, None, filled[:0], variances)
             summary = summarised(policy, parts, weights, bound, lost, summaries)
-
-    # A late feature's past stays open to revision until it is a tenth of the table.
-    late = (gained == len(weights)) & ~np.all([past.final for past in earlier], axis=0)
-    final = alive & (known >= weight * np.where(late, 0.9, 0.5))
-    final &= (n_known >= LEAST_CONSTANT) | (problem.missing < 1e-9)
-    factors = problem.factors(model, sums, alive & ~final)
     follows = final.all() and is_squared(summary) and is_large(summary)
     filler = gaussian.of_table(summary) if follows else None
     return Estimate(summary, n_known * alive, known * alive, final, factors, (), filler)

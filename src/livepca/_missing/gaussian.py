@@ -36,7 +36,7 @@ class Gaussian(Value):
     spare: float = 1.0
     """The share of the samples' degrees of freedom that the directions have left."""
     baseline: Array | None = None
-    """The `_mean_squares` of its own table, if that is large."""
+    """The `_mean_squares` of its own table."""
     n_samples: int = 0
 
     @classmethod
@@ -46,12 +46,16 @@ class Gaussian(Value):
         samples, width = moments.effective_count, int(np.count_nonzero(varies))
         deviation = np.where(varies, np.sqrt(moments.variance), 1.0)
         inverse, units = varies / deviation / np.sqrt(moments.weight), np.ones(len(varies))
-        if is_squared(summary):
+        if squared := is_squared(summary):
             spectrum, axes = eigh(summary.scatter() * inverse * inverse[:, None])
             axes *= np.sqrt(spectrum)[:, None]
         else:
-            spectrum, axes = _principal_axes(summary.root() * inverse)
+            root = summary.root() * inverse
         for step, pooling in enumerate(_POOLING):
+            if step or not squared:
+                root = root / units
+                spectrum, rotation = eigh(root @ root.T)
+                axes = rotation @ root
             total = float(varies @ units**-2.0)
             count = supported_directions(spectrum[:most], total, width, min(samples, 20 * width))
             root = axes[: 2 * count + 16] * units
@@ -64,8 +68,6 @@ class Gaussian(Value):
             residuals = np.maximum(varies - squared_norms(kept[:count].T), NOISE_FLOOR * varies)
             pooled = (1 - pooling) * residuals + pooling * noise * units**2
             units = np.sqrt(np.where(varies, pooled, 1.0))
-            if step + 1 < len(_POOLING):
-                spectrum, axes = _principal_axes(root / units)
         # Where the spectrum has no gap, the directions just below the edge are not all noise.
         many = _FEW_DIRECTIONS < count < len(spectrum)
         no_gap = many and spectrum[count - 1] < 1.5 * spectrum[count]
@@ -80,8 +82,6 @@ class Gaussian(Value):
 
     def of_table(self, summary: Summary) -> "Gaussian":
         """Note how well it fits the table that it stands for, so that it can tell a change."""
-        if not is_large(summary):
-            return self
         return replace(self, baseline=self._mean_squares(summary), n_samples=summary.n_samples)
 
     def drift(self, summary: Summary) -> float:
@@ -90,7 +90,7 @@ class Gaussian(Value):
         That is two standard errors in a feature's variance or residual variance, or √(M/N) in the
         residuals' sum: the least that shows a new factor (Baik, Ben Arous and Péché 2005).
         """
-        if self.baseline is None or summary.n_features != len(self.mean):
+        if self.baseline is None or not is_large(summary) or summary.n_features != len(self.mean):
             return np.inf
         changes = self._mean_squares(summary) - self.baseline
         changes /= self.baseline + 0.01 * self.residuals + 1e-100
@@ -222,9 +222,3 @@ def is_squared(summary: Summary) -> bool:
     """Tell whether the summary's scatter matrix is exact, and quicker to use than its root."""
     width = summary.n_features
     return width < 4 * summary.n_samples and summary.policy.uses_scatter(width) and summary.exact
-
-
-def _principal_axes(root: Array) -> tuple[Array, Array]:
-    """Return the eigenvalues of `root.T @ root`, and orthogonal rows with the same scatter."""
-    values, vectors = eigh(root @ root.T)
-    return values, vectors @ root

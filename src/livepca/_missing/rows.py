@@ -115,7 +115,9 @@ class Rows:
         if not some.size:
             return np.empty((0, len(noise))), variances
         if len(holed) <= _EXACT_COLUMNS or len(holes) * len(some) <= _EXACT_ROWS:
-            part = _roots(covariances) @ some * (np.sqrt(weights)[:, None] * holes)[:, None]
+            room = 1e-3 * covariances * np.eye(len(some))  # For the rounding of an inverse.
+            part = np.linalg.cholesky((covariances + covariances.mT) / 2 + room).mT
+            part = part @ some * (np.sqrt(weights)[:, None] * holes)[:, None]
             part = part.reshape(-1, len(holed))
             part = gram_root(part.T @ part) if len(part) > len(holed) else part
         else:
@@ -152,9 +154,3 @@ def recent_values(values: Matrix, default: Array) -> Array:
 
 def column_squares(cells: Matrix) -> Array:
     return np.asarray((cells**2).sum(axis=0)) if is_sparse(cells) else squared_norms(cells.T)
-
-
-def _roots(covariances: Array) -> Array:
-    """Return Cholesky factors, with room for the rounding of an inverse."""
-    room = 1e-3 * covariances * np.eye(covariances.shape[1])
-    return np.linalg.cholesky((covariances + covariances.mT) / 2 + room).mT

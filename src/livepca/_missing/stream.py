@@ -35,6 +35,7 @@ class IncompleteStream(Value):
     accepts_unknown = True
     distributed = False
     cells = add_columns = take_rows = replace_rows = merge_columns = cast(Any, keeps_no_samples)
+    weights = cast(Any, property(keeps_no_samples))
 
     @property
     def estimate(self) -> Estimate:
@@ -55,10 +56,6 @@ class IncompleteStream(Value):
     @property
     def n_known(self) -> Indices:
         return self.estimate.n_known
-
-    @property
-    def weights(self) -> Array:
-        raise keeps_no_samples()
 
     @property
     def complete(self) -> bool:

@@ -66,8 +66,8 @@ class Window:
 
     def holding(self, rows: Matrix, weights: Array, middle: _Middle | None = None) -> "Window":
         """Return a window of these rows. `middle`, if given, summarises some of them."""
-        complete_from = len(weights) if middle is None and has_nan(rows) else 0
-        return self._with((rows,), weights, complete_from, middle)
+        start = len(weights) if middle is None and has_nan(rows) else 0
+        return self._with(chunks=(rows,), weights=weights, complete_from=start, middle=middle)
 
     @property
     def n_samples(self) -> int:
@@ -115,7 +115,7 @@ class Window:
         if rest := [*_first(chunks, middle.start), *_without_first(chunks, middle.stop)]:
             weights = np.concatenate([self.weights[: middle.start], self.weights[middle.stop :]])
             inner = inner.add_rows(stack(rest), unless_uniform(weights))
-        return self._with(chunks, self.weights, 0, middle, inner.for_reading())
+        return replace(self, chunks=chunks, middle=middle, inner=inner.for_reading())
 
     def cells(self, samples: Indices) -> Array:
         return to_dense(self.rows[samples])
@@ -133,8 +133,9 @@ class Window:
         complete_from = len(weights) if has_nan(values) else self.complete_from
         if middle := self.middle:
             middle = middle._replace(start=middle.start - gone, stop=middle.stop - gone)
-        complete_from, few = max(0, complete_from - gone), 16 * count <= len(weights)
-        return self._with(chunks, weights[gone:], complete_from, middle, warm=few)
+        warm = complete_from > gone and 16 * count <= len(weights)
+        rows = {"chunks": chunks, "weights": weights[gone:], "middle": middle}
+        return self._with(warm, complete_from=max(0, complete_from - gone), **rows)
 
     fit = add_rows
 
@@ -152,7 +153,7 @@ class Window:
     def add_columns(self, values: Matrix) -> "Window":
         rows = side_by_side(self.rows, values)
         if has_nan(rows):
-            return self._with((rows,), self.weights, self.n_samples, None, warm=True)
+            return self._with(warm=True, chunks=(rows,), complete_from=self.n_samples, middle=None)
         if type(rows) is not np.ndarray or not (middle := self._editable()):
             return self.holding(rows, self.weights)
         summary, span = middle.summary, slice(middle.start, middle.stop)
@@ -209,7 +210,7 @@ class Window:
     def faded(self, factor: float) -> "Window":
         middle = self.middle and self.middle._replace(factor=self.middle.factor * factor)
         weights = np.maximum(self.weights * factor, LEAST_WEIGHT)
-        return self._with(self.chunks, weights, self.complete_from, middle, warm=True)
+        return self._with(warm=True, weights=weights, middle=middle)
 
     def with_policy(self, policy: Policy) -> "Window":
         return replace(self, policy=policy, middle=None, inner=None)
@@ -218,18 +219,9 @@ class Window:
     def _inner(self) -> Store:
         return self.inner or self.for_reading()._inner
 
-    def _with(
-        self,
-        chunks: tuple[Matrix, ...],
-        weights: Array,
-        complete_from: int,
-        middle: _Middle | None,
-        inner: Store | None = None,
-        warm: bool = False,
-    ) -> "Window":
-        settings = self.policy, self.size, self.estimate
-        start = self.start if warm and complete_from else None
-        return Window(*settings, chunks, weights, complete_from, middle, inner, start)
+    def _with(self, warm: bool = False, **fields: Any) -> "Window":
+        """Return another window, whose estimate starts from this one's only if `warm`."""
+        return replace(self, inner=None, start=self.start if warm else None, **fields)
 
     def _editable(self) -> _Middle | None:
         """Return the middle, faded, if editing its scatter matrix is quicker than a refit."""
