@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import low_rank
 
-from livepca import AutoAssociator, load
+from livepca import AutoAssociator, IncrementalPCA, load
 from livepca._missing.em import Problem
 from livepca._missing.gaussian import Gaussian
 
@@ -87,6 +87,17 @@ def test_a_new_factor_is_learned_from_small_batches(rng, estimator):
     for batch in np.split(given[3000:], 120):
         read(model.partial_fit(batch))
     assert_allclose(model.explained_variance_, np.linalg.eigvalsh(np.cov(X.T))[:-6:-1], rtol=0.03)
+
+
+def test_a_stream_with_a_rare_feature_still_finds_a_new_factor(rng):
+    X = low_rank(rng, 6600, 70, 3, 0.3)
+    X[6000:] += low_rank(rng, 600, 70, 1, 0.0)
+    given = holed(rng, X, 0.2)
+    given[rng.random(len(X)) < 0.8, 0] = np.nan
+    model = IncrementalPCA(4).fit(given[:6000])
+    for batch in np.split(given[6000:], 60):
+        read(model.partial_fit(batch))
+    assert_allclose(model.explained_variance_, np.linalg.eigvalsh(np.cov(X.T))[:-5:-1], rtol=0.06)
 
 
 def test_sensors_that_drop_out_together_keep_their_correlation(rng, estimator):

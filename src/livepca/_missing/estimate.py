@@ -134,7 +134,10 @@ def estimate(
     most = max(
         most, _LEAST_FACTORS, min(wanted, 2 * _MOST_FACTORS), start.coefficients.shape[1] - 1
     )
-    model, sums = problem.solve(start, most, warn)
+    # A stream that has sums looks for a new factor once in every 2 to 3% of its rows.
+    step = 1 << (int(problem.n_samples) // 64).bit_length()
+    waits = start.groups.any() and 0 < len(weights) < step - moments[0].count % step
+    model, sums = problem.solve(start, start.coefficients.shape[1] - 1 if waits else most, warn)
 
     # A late feature's past stays open to revision until it is a tenth of the table.
     late = (gained == len(weights)) & ~np.all([past.final for past in earlier], axis=0)
@@ -150,9 +153,8 @@ def estimate(
     summaries = [past.summary for past in pasts]
     parts = by_factors(problem, model, sums, [summary.moments for summary in summaries], blocks)
     summary = summarised(policy, parts, weights, bound, lost, summaries)
-    coefficients, noise = factors.coefficients.T, factors.noise
-    scale = np.sqrt(np.where(noise > 0, noise, 1.0))
-    gaussian = Gaussian(coefficients[0], scale, coefficients[1:] / scale, np.sign(noise))
+    scale, coefficients = np.sqrt(factors.noise + (factors.noise == 0)), factors.coefficients.T
+    gaussian = Gaussian(coefficients[0], scale, coefficients[1:] / scale, np.sign(factors.noise))
     if classical and problem.affordable < _MOST_FACTORS and len(model.relevance) > 0.8 * most:
         for _ in range(math.ceil(math.log(0.05, missing))):  # Each leaves that share of the error.
             gaussian = Gaussian.of(summary, 2 * _MOST_FACTORS)

@@ -17,7 +17,7 @@ from livepca._stores.cells import unless_uniform
 from livepca._stores.moments import Moments
 from livepca._stores.scatter import Scatter, squarable
 from livepca._stores.thin_svd import ThinSVD
-from livepca._types import Array, Matrix
+from livepca._types import Array, Mask, Matrix
 
 _OWN_DIRECTIONS = 32
 """A thin SVD gets a direction for the holes' noise in this many features, those with the most."""
@@ -32,6 +32,7 @@ class Filled(NamedTuple):
     root: Array
     variances: Array
     """A root of the holes' conditional covariance less their own noise, and its whole diagonal."""
+    holed: Mask | None = None
 
 
 def by_factors(
@@ -48,7 +49,7 @@ def by_factors(
             mean = np.where(final, old.mean, origin + cells[-1] / chunk.roots[-1])
             squares = np.where(final, old.squares, squared_norms(cells[:-1].T))
             moments = replace(old, mean=mean, remainder=old.remainder * final, squares=squares)
-            parts.append(Filled(cells[:-1], moments, *conditional))
+            parts.append(Filled(cells[:-1], moments, *conditional, ~final))
         else:
             block, codes = blocks[index - len(pasts)], codes / chunk.roots[:, None]
             parts.append(Filled(chunk.filled(codes, uncentred, block), None, *conditional))
@@ -65,27 +66,33 @@ def summarised(
 ) -> Summary:
     """Return the expected summary. `weights` are those of the parts that are not summaries."""
     width = len(parts[0].variances)
-    moments, roots = Moments.empty(width), [np.empty((0, width))]
+    moments, gaps = Moments.empty(width), np.empty((0, width))
     for part in parts:
         if part.moments is not None:
             moments, gap = moments.merge(part.moments)
-            roots += [part.values, gap[None]]
-    root, extra = np.vstack(roots), np.vstack([part.root for part in parts])
+            gaps = np.vstack([gaps, gap])
+    roots = [gaps, *(part.values for part in parts[: len(sources)])]
+    extra, height = np.vstack([part.root for part in parts]), sum(map(len, roots)) + len(weights)
     variances = np.sum([part.variances for part in parts], axis=0) + lost
     rows = stack([p.values for p in parts if p.moments is None] or [np.empty((0, width))])
-    if bound.exact and policy.uses_scatter(width) and 4 * (len(root) + len(weights)) > width:
-        blocks: list[Block] = [root, extra]
+    if bound.exact and policy.uses_scatter(width) and 4 * height > width:
+        blocks: list[Block] = [gaps, extra]
         if len(weights):
             moments, block = moments.absorb(rows, unless_uniform(weights))
             blocks.append(squarable(block, moments))
         if sum(map(len, blocks)) < 4 * width:
             blocks = [np.vstack([to_dense(block) for block in blocks])]
         scatter = reduce(np.add, (gram(block.T) for block in blocks))
+        for part, source in zip(parts, sources, strict=False):
+            own = source.scatter().copy()  # Only the columns that were filled have changed.
+            own[part.holed] = products = part.values[:, part.holed].T @ part.values
+            own[:, part.holed] = products.T
+            scatter += own
         moments = replace(moments, squares=moments.squares + variances)
         np.fill_diagonal(scatter, moments.squares)
         return Scatter.of(policy, moments, scatter, np.empty((0, width)))
     if moments.count:
-        summary = ThinSVD.from_root(policy, moments, root, bound, sources)
+        summary = ThinSVD.from_root(policy, moments, np.vstack(roots), bound, sources)
         summary = summary.add_rows(rows, unless_uniform(weights)) if len(weights) else summary
     else:
         summary = ThinSVD.empty(policy, width).fit(rows, unless_uniform(weights))

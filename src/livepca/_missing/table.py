@@ -21,9 +21,6 @@ from livepca._stores.cells import has_nan, unless_uniform
 from livepca._stores.checks import other_table, require_same_order
 from livepca._types import Array, Indices, Mask, Matrix
 
-_SMALL_CELLS = 1 << 12
-"""Fewer cells than this are not worth an SVD, and are kept as they are."""
-
 
 @dataclass(frozen=True, eq=False)
 class IncompleteTable(IncompleteStream):
@@ -53,8 +50,7 @@ class IncompleteTable(IncompleteStream):
 
     @cached_property
     def estimate(self) -> Estimate:
-        kept = self.rows, self.kept_weights, self.lost
-        return self.updated or estimate([self.past], *kept, warn=True)
+        return self.updated or estimate([self.past], self.rows, self.kept_weights, self.lost, True)
 
     @property
     def n_samples(self) -> int:
@@ -111,10 +107,7 @@ class IncompleteTable(IncompleteStream):
     def add_rows(self, values: Matrix, weights: Array | None, warn: bool = False) -> Self:
         values, weights = to_host(values), np.ones(values.shape[0]) if weights is None else weights
         past, kept = self._warm().past, np.isnan(values @ np.ones(self.n_features))
-        if self.kept.all():
-            kept |= np.count_nonzero(~kept) * self.n_features < _SMALL_CELLS
-        else:
-            kept |= not past.final.all()
+        kept |= not (self.kept.all() or past.final.all())
         if not kept.all():
             whole = values[~kept], unless_uniform(weights[~kept])
             summary = (past.summary.fit if self.kept.all() else past.summary.add_rows)(*whole)
