@@ -10,11 +10,12 @@ from livepca._linalg.chunks import cache_chunks, row_chunks
 from livepca._linalg.dense import squared_norms
 from livepca._linalg.tolerances import SAME_TABLE
 from livepca._model import State
+from livepca._model.eigenvalues import modelled_count
 from livepca._model.spectrum import Spectrum
 from livepca._tables import Table
 from livepca._types import Array, Mask
 from livepca._uses.coding import completed, require_cells
-from livepca._uses.limits import control_limits, modelled_count
+from livepca._uses.limits import control_limits
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,30 +8,29 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from livepca._cli import options
 from livepca._cli.console import say
 from livepca._cli.matching import for_reading
 from livepca._cli.model_file import open_any, summary
-from livepca._cli.options import DEFAULT_ALPHA, DEFAULT_READING, Alpha, ModelFile, Reading
 from livepca._cli.outputs import result_file
 from livepca._cli.reading.batch import Batch, as_text, dense_chunks, stacked
 from livepca._cli.reading.numbers import looks_numeric
 from livepca._cli.table_reader import TableReader
 from livepca._monitor import MonitorState
 from livepca._monitor.updates import reconfigure
-from livepca._report.findings import Findings
 from livepca._types import Array
 
 _LONGEST_LABEL = 120
 
 
 def report(
-    model: ModelFile,
+    model: options.ModelFile,
     data: Annotated[tuple[Path, ...], Parameter(help="Tables to monitor.")] = (),
     /,
     *,
-    output: Annotated[Path, Parameter(name=["--output", "-o"], help="The .html file to write.")],
-    alpha: Alpha = None,
-    reading: Reading = DEFAULT_READING,
+    output: Annotated[Path, Parameter(options.OUTPUT, help="The .html file to write.")],
+    alpha: options.Alpha = None,
+    reading: options.Reading = options.DEFAULT_READING,
 ) -> None:
     """Write one offline page: what happened in the data, the evidence, and the model.
 
@@ -47,9 +46,7 @@ def report(
         opened = open_any(model)
         state, source = opened.state, ", ".join(path.name for path in data)
         reader = TableReader(data, reading, opened, False, lenient=isinstance(state, MonitorState))
-        batches = (
-            for_reading(batch, state, reader) for batch in dense_chunks(reader.all_batches())
-        )
+        batches = (for_reading(batch, state) for batch in dense_chunks(reader.all_batches()))
         if isinstance(state, MonitorState):
             record = None
             if data:
@@ -58,11 +55,11 @@ def report(
             judge = state if alpha is None else reconfigure(state, alpha=alpha)
             text = monitor_page(judge, model.name, summary(state), record)
         else:
-            findings = Findings(state, source, DEFAULT_ALPHA if alpha is None else alpha)
-            for batch in batches:
-                label_of = partial(_label, batch, with_source=len(data) > 1)
-                findings.examine(batch.table(), label_of, _dates(batch, reader))
-            text = page(state, model.name, summary(state), findings if data else None)
+            parts = (
+                (b.table(), partial(_label, b, len(data) > 1), _dates(b, reader)) for b in batches
+            )
+            alpha = options.DEFAULT_ALPHA if alpha is None else alpha
+            text = page(state, model.name, summary(state), source, parts, alpha)
         scratch.write_text(text, encoding="utf-8", errors="replace")
     say(f"Wrote {output}.")
 
@@ -75,7 +72,7 @@ def _dates(batch: Batch, reader: TableReader) -> Array | None:
     return None
 
 
-def _label(batch: Batch, at: int, with_source: bool) -> str:
+def _label(batch: Batch, with_source: bool, at: int) -> str:
     place = f"{Path(batch.source).name + ', ' if with_source else ''}row {batch.rows[at]}"
     cells = as_text(batch.labels.slice(at, 1)).row(0) if batch.labels.width else ()
     # A second label helps if it is the time beside a date, but not if it is a measurement.
