@@ -129,7 +129,7 @@ class Problem:
                 continue
             if settled:
                 break
-            model, unexpanded = self._expanded(fitted, sums)
+            model, unexpanded = self._expanded(fitted, sums, model.noise)
         if warn and not settled:
             message = (
                 f"The unknown cells had not settled after {MAX_ITERATIONS} iterations, so the "
@@ -247,7 +247,7 @@ class Problem:
         step, drift = step / size / _TOLERANCE / slack, drift / _NOISE_TOLERANCE**2 / min(slack, 4)
         return float(max(step, drift) / max(room * shares.sum(), 1e-300))
 
-    def _expanded(self, model: Model, sums: Sums) -> tuple[Model, Array]:
+    def _expanded(self, model: Model, sums: Sums, earlier: Array) -> tuple[Model, Array]:
         """Give the factors mean 0 and variance 1 again (parameter expansion), and drop idle ones.
 
         They are rotated to their principal axes. Also return the coefficients only rotated.
@@ -265,7 +265,11 @@ class Problem:
         turn = turn[:, np.append(True, useful)]
         change = expansion @ turn
         covariances = change.T @ model.covariances @ change
-        expanded = Model(model.coefficients @ change, model.noise, relevance[useful], covariances)
+        # Factors that fit much of a row slow the noise down; over-relax its common move.
+        pace = 1 / max(1 - len(relevance) / (1 - self.missing)[self.varies].sum(), 0.25)
+        move = np.log(model.noise / earlier)[self.varies].mean() * (pace - 1)
+        noise = (model.noise * np.exp(move.clip(-1.0, 1.0))).clip(_LEAST_NOISE)
+        expanded = Model(model.coefficients @ change, noise, relevance[useful], covariances)
         return expanded, model.coefficients @ turn
 
     def _grown(self, model: Model, sums: Sums, most: int, size: int) -> Model | None:

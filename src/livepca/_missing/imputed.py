@@ -35,9 +35,8 @@ class Imputation(NamedTuple):
         """Take in that of other features."""
         left, right = (0, len(other.n_known)), (len(self.n_known), 0)
         ours = Imputation(np.pad(self.n_known, left), np.pad(self.covariance, left))
-        return ours.pooled(
-            Imputation(np.pad(other.n_known, right), np.pad(other.covariance, right))
-        )
+        theirs = Imputation(np.pad(other.n_known, right), np.pad(other.covariance, right))
+        return ours.pooled(theirs)
 
     def take(self, features: Indices) -> "Imputation":
         cells = np.ix_(*[features] * self.covariance.ndim)
@@ -45,13 +44,10 @@ class Imputation(NamedTuple):
 
     def added_to(self, filled: Summary) -> Summary:
         """Return the expected summary, given that of the filled table."""
-        covariance = self.covariance
+        if not (covariance := self.covariance).any():
+            return filled
         root = gram_root(covariance) if covariance.ndim == 2 else np.empty((0, len(covariance)))
-        return (
-            with_scatter(filled.as_thin_svd(), root, self._as(False))
-            if covariance.any()
-            else filled
-        )
+        return with_scatter(filled.as_thin_svd(), root, self._as(False))
 
     def _as(self, full: bool) -> Array:
         return self.covariance if self.covariance.ndim == 1 + full else np.diag(self.covariance)
