@@ -50,6 +50,12 @@ def test_completion_beats_nearest_neighbours(real, rng, estimator, name, trained
     assert ours <= 0.8 * rmse(KNNImputer().fit(X[:trained]).transform(given), X[trained:], given)
 
 
+def test_rare_pixels_do_not_mislead_a_completion(real, rng):
+    X = rng.permutation(real("MNIST"))
+    given = hide(rng, X[-50:], 0.3)
+    assert rmse(IncrementalPCA(20).fit(X[:500]).complete(given), X[-50:], given) < 32
+
+
 def test_completion_of_plant_data(real, rng, estimator):
     train, test = real("TE training"), real("TE tests")[0]
     given, scale = hide(rng, test, 0.3), train.std(axis=0)
@@ -164,7 +170,7 @@ def test_a_new_ticker_is_a_typical_stock_at_first(real, options):
     for row in range(day, day + 5):
         model.partial_fit(returns.iloc[row : row + 1].dropna(axis=1))
         holdings = np.linalg.solve(model.get_covariance(), np.ones(model.n_features_in_))
-        assert 0.6 < np.sqrt(model.var_[-1] / np.median(model.var_)) < 2.5
+        assert 0.6 < np.sqrt(model.var_[-1] / np.median(model.var_)) < (1.4 if row < day + 2 else 2)
         assert abs(holdings[-1] / holdings.sum()) < 0.15
 
 

@@ -103,7 +103,7 @@ class Problem:
         self.varies, self.scale = variances > 0, np.sqrt(variances)
         self.width = int(np.count_nonzero(self.varies))
         self.inverse = self.varies / np.where(self.varies, self.scale, 1.0)
-        # What the prior has done to a variance, it also does to the residuals.
+        # What the prior has done to a variance it does to the residuals, up to its weight in rows.
         self.moderation = (self.counts - 1) * variances / np.where(spread > 0, spread, np.inf)
 
     @property
@@ -160,12 +160,6 @@ class Problem:
         coefficients[:, 0] += self.origin
         return factors._replace(coefficients=coefficients, products=products, squares=squares)
 
-    @property
-    def _has_spares(self) -> bool:
-        """Among few features the test for a factor is blunt, so a long table gets spare ones."""
-        long = self.width <= min(_NARROW, self.n_samples / 100)
-        return long and not self.kept and bool((self.missing * self.varies > 0.1).any())
-
     def _coefficients(self, factors: Factors) -> Array:
         means = np.where(factors.noise > 0, factors.coefficients[:, 0] - self.origin, self.mean)
         return np.asarray(np.c_[means, factors.coefficients[:, 1:]] * self.inverse[:, None])
@@ -220,21 +214,18 @@ class Problem:
         deviations = np.sqrt(np.append(_MEAN_PRIOR, model.relevance))
         values, axes = np.linalg.eigh(sums.designs * deviations * deviations[:, None])
         values, axes = values.clip(0.0)[groups.labels], axes * deviations[:, None]
-        products, expected = (
-            sums.products * self.inverse[:, None],
-            groups.times(prior, sums.designs),
-        )
+        products = sums.products * self.inverse[:, None]
+        expected = groups.times(prior, sums.designs)
         signals = groups.times(products - expected, axes)
         squares = self.squares * self.inverse**2 - np.vecdot(2 * products - expected, prior)
         for _ in range(3):
             gains = varies[:, None] / (values + noise[:, None])
             residuals = (squares - np.vecdot(signals**2 * gains, 2 - values * gains)).clip(0.0)
-            residuals *= self.moderation
+            residuals = np.minimum(residuals * self.moderation, residuals + _NOISE_PRIOR)
             freedom = (self.counts * varies - np.vecdot(values, gains)).clip(0.0)
             pooled = (residuals.sum() + 1e-30) / (freedom.sum() + 1e-30)
-            noise = ((residuals + _NOISE_PRIOR * pooled) / (freedom + _NOISE_PRIOR)).clip(
-                _LEAST_NOISE
-            )
+            noise = (residuals + _NOISE_PRIOR * pooled) / (freedom + _NOISE_PRIOR)
+            noise = noise.clip(_LEAST_NOISE)
         gains = varies[:, None] / (values + noise[:, None])
         coefficients = prior + groups.times(signals * gains, axes.mT)
         covariances = (axes * groups.sums(gains)[:, None]) @ axes.mT
@@ -253,8 +244,7 @@ class Problem:
         drift = np.log(fitted.noise / model.noise) ** 2 @ shares
         # The fewer the holes, the less the model matters.
         slack, room = 1 / min(4 * shares.max() + 0.01, 1) ** 2, min(self.n_samples / 100, 1) ** 2
-        tolerance = _TOLERANCE / (10 if self._has_spares else 1)
-        step, drift = step / size / tolerance / slack, drift / _NOISE_TOLERANCE**2 / min(slack, 4)
+        step, drift = step / size / _TOLERANCE / slack, drift / _NOISE_TOLERANCE**2 / min(slack, 4)
         return float(max(step, drift) / max(room * shares.sum(), 1e-300))
 
     def _expanded(self, model: Model, sums: Sums, earlier: Array) -> tuple[Model, Array]:
@@ -264,9 +254,8 @@ class Problem:
         """
         expansion = _expansion(sums.population)
         noise = self.groups.sums(model.noise) / np.bincount(self.groups.labels)
-        second = model.coefficients.T @ model.coefficients + np.tensordot(
-            noise, model.covariances, 1
-        )
+        second = model.coefficients.T @ model.coefficients
+        second += np.tensordot(noise, model.covariances, 1)
         relevance, axes = eigh((expansion.T @ second @ expansion)[1:, 1:] / max(self.width, 1))
         turn = np.pad(axes.T, (1, 0))
         turn[0, 0] = 1.0
@@ -313,8 +302,6 @@ class Problem:
         if added > size - 4 and size < min(len(units), most - count + 8):
             return self._grown(model, sums, most, most + 8)
         level = max(total - values[:added].sum(), 0.0) / (width - added)
-        if self._has_spares:
-            added = max(added, self.width // 2 - count)
         if added <= 0:
             return None
         lengths = np.sqrt(np.maximum(values[:added] - level, 0.3 * values[:added]))
@@ -330,8 +317,6 @@ def _expansion(population: Array) -> Array:
     """Return C such that u = C u′, where the factors in u′ have mean 0 and covariance I."""
     mean, expansion = population[0, 1:], np.zeros(population.shape)
     values, vectors = eigh(population[1:, 1:] - np.outer(mean, mean))
-    expansion[:, 0], expansion[1:, 1:] = (
-        population[0],
-        (vectors.T * np.sqrt(values + 1e-12)) @ vectors,
-    )
+    expansion[:, 0] = population[0]
+    expansion[1:, 1:] = (vectors.T * np.sqrt(values + 1e-12)) @ vectors
     return expansion

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,21 +11,21 @@ from livepca._errors import require_memory
 from livepca._linalg.blocks import is_sparse
 from livepca._linalg.chunks import row_chunks
 from livepca._missing import em
-from livepca._missing.expected import by_factors, by_gaussian, summarised
+from livepca._missing.expected import Filled, by_factors, summarised
 from livepca._missing.factors import Factors
-from livepca._missing.gaussian import Gaussian, quick_root
+from livepca._missing.gaussian import Gaussian, is_large, is_squared
 from livepca._missing.priors import LEAST_CONSTANT
 from livepca._missing.rows import Rows, known_counts, recent_values
 from livepca._stores import Summary
 from livepca._stores.bound import Bound
-from livepca._types import Array, Indices, Mask, Matrix
+from livepca._types import EPS, Array, Indices, Mask, Matrix, Value
 
 _LEAST_FACTORS, _MOST_FACTORS = 16, 64
 _CHUNK_CELLS = 1 << 19
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate:
+class Estimate(Value):
     """A `summary` of N rows over all M features, with their expectation in the holes.
 
     The columns that are `final` count as data from now on. Later rows revise the others: from the
@@ -38,6 +39,12 @@ class Estimate:
     factors: Factors
     stages: tuple["Estimate", ...] = ()
     """The same rows again, summarised apart by which of the other features they have."""
+    filler: Gaussian | None = None
+    """The model that filled the holes, if it can fill a few more rows."""
+
+    def __getstate__(self) -> dict[str, object]:
+        """Beside the summary, the `filler` would show the rows that have come or gone since."""
+        return {**super().__getstate__(), "filler": None}
 
     @classmethod
     def of(cls, summary: Summary) -> "Estimate":
@@ -50,7 +57,7 @@ class Estimate:
         old, new = self.summary.moments, summary.moments
         counts = self.n_known + self.final * (new.count - old.count)
         weights = self.known_weight + self.final * (new.weight - old.weight)
-        return Estimate(summary, counts, weights, self.final, self.factors)
+        return replace(self, summary=summary, n_known=counts, known_weight=weights, stages=())
 
     def beside(self, summary: Summary, known: Mask) -> "Estimate":
         """Take a summary with more features, each `known` in all rows or else in none."""
@@ -60,21 +67,16 @@ class Estimate:
         return Estimate(summary, counts, weights, final, factors)
 
     def add_constant_columns(self, count: int, value: float) -> "Estimate":
-        wider = self.beside(
-            self.summary.add_constant_columns(count, 0.0), np.full(count, value == 0)
-        )
-        return replace(
-            wider, stages=tuple(s.add_constant_columns(count, value) for s in self.stages)
-        )
+        summary = self.summary.add_constant_columns(count, 0.0)
+        stages = tuple(stage.add_constant_columns(count, value) for stage in self.stages)
+        return replace(self.beside(summary, np.full(count, value == 0)), stages=stages)
 
     def take_columns(self, features: Indices) -> "Estimate":
-        parts = (part[features] for part in (self.n_known, self.known_weight, self.final))
-        counts, weights, final = parts
-        summary, stages = (
-            self.summary.take_columns(features),
-            [s.take_columns(features) for s in self.stages],
+        known = self.n_known[features], self.known_weight[features], self.final[features]
+        summary, factors = self.summary.take_columns(features), self.factors.take(features)
+        return Estimate(
+            summary, *known, factors, tuple(s.take_columns(features) for s in self.stages)
         )
-        return Estimate(summary, counts, weights, final, self.factors.take(features), tuple(stages))
 
     def faded(self, factor: float) -> "Estimate":
         return replace(
@@ -127,11 +129,22 @@ def estimate(
     # Dense rows that are mostly known get their further directions from classical EM steps.
     missing = problem.missing @ alive / max(alive.sum(), 1)
     classical = 0 < missing < 0.5 and len(weights) and not is_sparse(values)
-    wanted = policy.n_components if isinstance(policy.n_components, int) else 0
-    wanted = 0 if classical else min(wanted, 2 * _MOST_FACTORS)
+    wanted = policy.n_components if isinstance(policy.n_components, int) and not classical else 0
     most = min(problem.affordable * (1 if classical else 3), _MOST_FACTORS)
-    most = max(most, _LEAST_FACTORS, wanted, start.coefficients.shape[1] - 1)
-    model, sums = problem.solve(start, most, warn)
+    most = max(
+        most, _LEAST_FACTORS, min(wanted, 2 * _MOST_FACTORS), start.coefficients.shape[1] - 1
+    )
+    # A stream that has sums looks for a new factor once in every 2 to 3% of its rows.
+    step = 1 << (int(problem.n_samples) // 64).bit_length()
+    waits = start.groups.any() and 0 < len(weights) < step - moments[0].count % step
+    model, sums = problem.solve(start, start.coefficients.shape[1] - 1 if waits else most, warn)
+
+    # A late feature's past stays open to revision until it is a tenth of the table.
+    late = (gained == len(weights)) & ~np.all([past.final for past in earlier], axis=0)
+    final = alive & (known >= weight * np.where(late, 0.9, 0.5))
+    final &= (n_known >= LEAST_CONSTANT) | (problem.missing < 1e-9)
+    factors = problem.factors(model, sums, alive & ~final)
+
     units = problem.inverse if policy.standardize else 1.0
     bound = Bound(math.sqrt(np.sum(lost * units**2)))
     for past in pasts:
@@ -140,21 +153,32 @@ def estimate(
     summaries = [past.summary for past in pasts]
     parts = by_factors(problem, model, sums, [summary.moments for summary in summaries], blocks)
     summary = summarised(policy, parts, weights, bound, lost, summaries)
+    scale, coefficients = np.sqrt(factors.noise + (factors.noise == 0)), factors.coefficients.T
+    gaussian = Gaussian(coefficients[0], scale, coefficients[1:] / scale, np.sign(factors.noise))
     if classical and problem.affordable < _MOST_FACTORS and len(model.relevance) > 0.8 * most:
         for _ in range(math.ceil(math.log(0.05, missing))):  # Each leaves that share of the error.
-            gaussian = Gaussian.of(summary, n_known, 2 * _MOST_FACTORS)
-            parts[len(pasts) :] = [by_gaussian(gaussian, values[r], weights[r]) for r in runs]
+            gaussian = Gaussian.of(summary, 2 * _MOST_FACTORS)
+            for index, rows in enumerate(runs, len(pasts)):
+                filled, variances = gaussian.completed(values[rows], True)
+                variances = weights[rows] @ variances / gaussian.spare
+                parts[index] = Filled(filled, None, filled[:0], variances)
             summary = summarised(policy, parts, weights, bound, lost, summaries)
-
-    # A late feature's past stays open to revision until it is a tenth of the table.
-    late = (gained == len(weights)) & ~np.all([past.final for past in earlier], axis=0)
-    final = alive & (known >= weight * np.where(late, 0.9, 0.5))
-    final &= (n_known >= LEAST_CONSTANT) | (problem.missing < 1e-9)
-    factors = problem.factors(model, sums, alive & ~final)
-    return Estimate(summary, n_known * alive, known * alive, final, factors)
+    follows = final.all() and is_squared(summary) and is_large(summary)
+    filler = gaussian.of_table(summary) if follows else None
+    return Estimate(summary, n_known * alive, known * alive, final, factors, (), filler)
 
 
 def _as_rows(past: Estimate, origin: Array) -> Rows:
     summary, moments = past.summary, past.summary.moments
     mean = (moments.mean - origin) + moments.remainder
-    return Rows.of_root(quick_root(summary), moments.squares, mean, moments.weight, past.final)
+    return Rows.of_root(_quick_root(summary), moments.squares, mean, moments.weight, past.final)
+
+
+def _quick_root(summary: Summary) -> Array:
+    """Return `summary.root()` or, for a large scatter matrix, its Cholesky factor."""
+    if summary.n_features > 64 and is_squared(summary):
+        with suppress(np.linalg.LinAlgError):
+            diagonal = (scatter := summary.scatter()).diagonal()
+            jitter = np.diag(np.where(diagonal > 0, len(scatter) * EPS * diagonal, 1.0))
+            return np.asarray(np.linalg.cholesky(scatter + jitter).T * (diagonal > 0))
+    return summary.root()

@@ -7,19 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from livepca._linalg.blocks import Block, is_sparse, stack, to_dense
+from livepca._linalg.blocks import Block, stack, to_dense
 from livepca._linalg.dense import gram_root, squared_norms
 from livepca._linalg.gram import gram
 from livepca._missing.em import Model, Problem, Sums
-from livepca._missing.gaussian import Gaussian
 from livepca._stores import Policy, Summary, summary_from_root
 from livepca._stores.bound import Bound
 from livepca._stores.cells import unless_uniform
 from livepca._stores.moments import Moments
 from livepca._stores.scatter import Scatter, squarable
-from livepca._stores.sketch import Sketch
 from livepca._stores.thin_svd import ThinSVD
-from livepca._types import Array, Matrix
+from livepca._types import Array, Mask, Matrix
 
 _OWN_DIRECTIONS = 32
 """A thin SVD gets a direction for the holes' noise in this many features, those with the most."""
@@ -34,6 +32,7 @@ class Filled(NamedTuple):
     root: Array
     variances: Array
     """A root of the holes' conditional covariance less their own noise, and its whole diagonal."""
+    holed: Mask | None = None
 
 
 def by_factors(
@@ -41,6 +40,7 @@ def by_factors(
 ) -> list[Filled]:
     """Fill the problem's chunks, which stand for summaries of these moments and then the blocks."""
     coefficients, origin, parts = problem.unscaled(model), problem.origin, list[Filled]()
+    uncentred = np.c_[coefficients[:, 0] + origin, coefficients[:, 1:]]
     noise = (model.noise + model.uncertainty) * problem.scale**2
     for index, (chunk, (codes, spread)) in enumerate(zip(problem.chunks, sums.rows, strict=True)):
         conditional = chunk.conditional_root(spread, coefficients[:, 1:], noise)
@@ -49,19 +49,11 @@ def by_factors(
             mean = np.where(final, old.mean, origin + cells[-1] / chunk.roots[-1])
             squares = np.where(final, old.squares, squared_norms(cells[:-1].T))
             moments = replace(old, mean=mean, remainder=old.remainder * final, squares=squares)
-            parts.append(Filled(cells[:-1], moments, *conditional))
+            parts.append(Filled(cells[:-1], moments, *conditional, ~final))
         else:
             block, codes = blocks[index - len(pasts)], codes / chunk.roots[:, None]
-            parts.append(Filled(with_fills(block, codes, coefficients, origin), None, *conditional))
+            parts.append(Filled(chunk.filled(codes, uncentred, block), None, *conditional))
     return parts
-
-
-def by_gaussian(gaussian: Gaussian, values: Array, weights: Array) -> Filled:
-    """Fill dense rows, and keep only the diagonal of their conditional covariance."""
-    filled, variances = gaussian.completed(values, True)
-    return Filled(
-        filled, None, np.empty((0, values.shape[1])), weights @ variances / gaussian.spare
-    )
 
 
 def summarised(
@@ -74,32 +66,44 @@ def summarised(
 ) -> Summary:
     """Return the expected summary. `weights` are those of the parts that are not summaries."""
     width = len(parts[0].variances)
-    moments, roots = Moments.empty(width), [np.empty((0, width))]
+    moments, gaps = Moments.empty(width), np.empty((0, width))
     for part in parts:
         if part.moments is not None:
             moments, gap = moments.merge(part.moments)
-            roots += [part.values, gap[None]]
-    root, extra = np.vstack(roots), np.vstack([part.root for part in parts])
+            gaps = np.vstack([gaps, gap])
+    roots = [gaps, *(part.values for part in parts[: len(sources)])]
+    extra, height = np.vstack([part.root for part in parts]), sum(map(len, roots)) + len(weights)
     variances = np.sum([part.variances for part in parts], axis=0) + lost
     rows = stack([p.values for p in parts if p.moments is None] or [np.empty((0, width))])
-    if bound.exact and policy.uses_scatter(width) and 4 * (len(root) + len(weights)) > width:
-        blocks: list[Block] = [root, extra]
+    if bound.exact and policy.uses_scatter(width) and 4 * height > width:
+        blocks: list[Block] = [gaps, extra]
         if len(weights):
             moments, block = moments.absorb(rows, unless_uniform(weights))
             blocks.append(squarable(block, moments))
         if sum(map(len, blocks)) < 4 * width:
             blocks = [np.vstack([to_dense(block) for block in blocks])]
         scatter = reduce(np.add, (gram(block.T) for block in blocks))
+        for part, source in zip(parts, sources, strict=False):
+            own = source.scatter().copy()  # Only the columns that were filled have changed.
+            own[part.holed] = products = part.values[:, part.holed].T @ part.values
+            own[:, part.holed] = products.T
+            scatter += own
         moments = replace(moments, squares=moments.squares + variances)
         np.fill_diagonal(scatter, moments.squares)
         return Scatter.of(policy, moments, scatter, np.empty((0, width)))
     if moments.count:
-        summary = ThinSVD.from_root(policy, moments, root, bound, sources)
+        summary = ThinSVD.from_root(policy, moments, np.vstack(roots), bound, sources)
         summary = summary.add_rows(rows, unless_uniform(weights)) if len(weights) else summary
     else:
         summary = ThinSVD.empty(policy, width).fit(rows, unless_uniform(weights))
-        sketch = summary.sketch if bound.exact else Sketch.unknown(width)
-        summary = replace(summary, bound=summary.bound.joined(bound, "rows"), sketch=sketch)
+        summary = replace(summary, bound=summary.bound.joined(bound, "rows"))
+    if np.any(lost):
+        # No sketch follows rows out of an SVD: what they have lost is taken to be noise.
+        size = np.sum(lost / summary.scale**2) / np.clip(summary.n_samples, width, 10 * width)
+        size *= weights.sum() / summary.moments.weight
+        sketch, svd = summary.sketched().applied(), summary.svd
+        error = svd.right.combine(svd.right.coordinates(sketch.probes[::-1]) * svd.values)
+        summary = replace(summary, sketch=replace(sketch, gram=sketch.gram + size**0.5 * error))
     return with_scatter(summary, extra, variances)
 
 
@@ -121,15 +125,3 @@ def with_scatter(summary: ThinSVD, root: Array, variances: Array) -> Summary:
     return summary_from_root(
         policy, moments, np.vstack(parts), summary.bound.along("rows"), [summary]
     )
-
-
-def with_fills(values: Matrix, codes: Array, coefficients: Array, origin: Array) -> Matrix:
-    """Return a copy with `origin + codes @ coefficients.T` in place of each NaN."""
-    if not is_sparse(values):
-        fills = codes @ coefficients.T
-        return np.where(np.isnan(values), np.add(fills, origin, out=fills), values)
-    filled, cells = values.astype(np.float64), np.flatnonzero(np.isnan(values.data))
-    columns, where = np.unique(filled.indices[cells], return_inverse=True)
-    fills = codes @ coefficients[columns].T + origin[columns]
-    filled.data[cells] = fills[filled.indptr.searchsorted(cells, "right") - 1, where]
-    return filled

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from livepca._linalg.dense import gram_root
-from livepca._missing.expected import with_fills, with_scatter
+from livepca._missing.expected import with_scatter
 from livepca._missing.factors import Factors
 from livepca._missing.groups import Groups, fingerprints
 from livepca._missing.rows import Rows, known_counts, recent_values
@@ -35,9 +35,8 @@ class Imputation(NamedTuple):
         """Take in that of other features."""
         left, right = (0, len(other.n_known)), (len(self.n_known), 0)
         ours = Imputation(np.pad(self.n_known, left), np.pad(self.covariance, left))
-        return ours.pooled(
-            Imputation(np.pad(other.n_known, right), np.pad(other.covariance, right))
-        )
+        theirs = Imputation(np.pad(other.n_known, right), np.pad(other.covariance, right))
+        return ours.pooled(theirs)
 
     def take(self, features: Indices) -> "Imputation":
         cells = np.ix_(*[features] * self.covariance.ndim)
@@ -45,13 +44,10 @@ class Imputation(NamedTuple):
 
     def added_to(self, filled: Summary) -> Summary:
         """Return the expected summary, given that of the filled table."""
-        covariance = self.covariance
+        if not (covariance := self.covariance).any():
+            return filled
         root = gram_root(covariance) if covariance.ndim == 2 else np.empty((0, len(covariance)))
-        return (
-            with_scatter(filled.as_thin_svd(), root, self._as(False))
-            if covariance.any()
-            else filled
-        )
+        return with_scatter(filled.as_thin_svd(), root, self._as(False))
 
     def _as(self, full: bool) -> Array:
         return self.covariance if self.covariance.ndim == 1 + full else np.diag(self.covariance)
@@ -70,5 +66,5 @@ def impute(factors: Factors, values: Matrix, weights: Array) -> tuple[Matrix, Im
     root, covariance = rows.conditional_root(spread, coefficients[:, 1:], factors.noise)
     if len(origin) <= _FULL_COVARIANCE:
         covariance = np.where(np.eye(len(origin)), covariance, root.T @ root)
-    filled = with_fills(values, codes / rows.roots[:, None], coefficients, origin)
+    filled = rows.filled(codes / rows.roots[:, None], factors.coefficients, values)
     return filled, Imputation(known_counts(values), covariance)

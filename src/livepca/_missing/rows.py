@@ -92,16 +92,15 @@ class Rows:
         signals = self.cells @ encoder - self.roots[:, None] * known[self.patterns.labels, 0, 1:]
         return np.column_stack([self.roots, self.patterns.times(signals, covariances)]), covariances
 
-    def filled(self, codes: Array, coefficients: Array) -> Matrix:
-        """Return `cells` with `codes @ coefficients.T` in the holes."""
-        if not is_sparse(self.cells):
-            filled = codes @ coefficients.T
-            filled *= self.holes
-            return np.add(filled, self.cells, out=filled)
+    def filled(self, codes: Array, coefficients: Array, cells: Matrix | None = None) -> Matrix:
+        """Return `cells`, by default its own, with `codes @ coefficients.T` in the holes."""
+        cells = self.cells if cells is None else cells
+        if not is_sparse(cells):
+            return np.where(self.holes, codes @ coefficients.T, cells)
         holed = np.flatnonzero(self.has_holes)
         fills = self.holes[:, holed].multiply(codes @ coefficients[holed].T).tocsr()
-        parts = fills.data, holed[fills.indices], fills.indptr
-        return self.cells + type(self.cells)(parts, self.cells.shape)
+        known = type(cells)((np.nan_to_num(cells.data), cells.indices, cells.indptr), cells.shape)
+        return known + type(cells)((fills.data, holed[fills.indices], fills.indptr), cells.shape)
 
     def conditional_root(
         self, covariances: Array, loadings: Array, noise: Array
@@ -116,7 +115,9 @@ class Rows:
         if not some.size:
             return np.empty((0, len(noise))), variances
         if len(holed) <= _EXACT_COLUMNS or len(holes) * len(some) <= _EXACT_ROWS:
-            part = _roots(covariances) @ some * (np.sqrt(weights)[:, None] * holes)[:, None]
+            room = 1e-3 * covariances * np.eye(len(some))  # For the rounding of an inverse.
+            part = np.linalg.cholesky((covariances + covariances.mT) / 2 + room).mT
+            part = part @ some * (np.sqrt(weights)[:, None] * holes)[:, None]
             part = part.reshape(-1, len(holed))
             part = gram_root(part.T @ part) if len(part) > len(holed) else part
         else:
@@ -153,9 +154,3 @@ def recent_values(values: Matrix, default: Array) -> Array:
 
 def column_squares(cells: Matrix) -> Array:
     return np.asarray((cells**2).sum(axis=0)) if is_sparse(cells) else squared_norms(cells.T)
-
-
-def _roots(covariances: Array) -> Array:
-    """Return Cholesky factors, with room for the rounding of an inverse."""
-    room = 1e-3 * covariances * np.eye(covariances.shape[1])
-    return np.linalg.cholesky((covariances + covariances.mT) / 2 + room).mT

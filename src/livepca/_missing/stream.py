@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
 
@@ -9,7 +10,9 @@ from livepca._linalg.chunks import row_chunks
 from livepca._linalg.device import to_host
 from livepca._missing.estimate import Estimate, estimate
 from livepca._missing.factors import Factors
+from livepca._missing.gaussian import is_large
 from livepca._missing.imputed import Imputation
+from livepca._missing.incremental import joined, with_rows
 from livepca._missing.rows import known_counts
 from livepca._missing.stages import with_stages
 from livepca._stores import Policy, Store, Summary, empty_summary
@@ -21,8 +24,6 @@ from livepca._types import Array, Indices, Matrix, Value
 
 _BATCH_CELLS = 1 << 22
 """A larger batch is learned in parts, so that a stream's memory does not grow with it."""
-_WARM_CELLS = 1 << 16
-"""A smaller table is estimated afresh at each read, so that earlier reads change nothing."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,8 @@ class IncompleteStream(Value):
 
     accepts_unknown = True
     distributed = False
+    cells = add_columns = take_rows = replace_rows = merge_columns = cast(Any, keeps_no_samples)
+    weights = cast(Any, property(keeps_no_samples))
 
     @property
     def estimate(self) -> Estimate:
@@ -53,10 +56,6 @@ class IncompleteStream(Value):
     @property
     def n_known(self) -> Indices:
         return self.estimate.n_known
-
-    @property
-    def weights(self) -> Array:
-        raise keeps_no_samples()
 
     @property
     def complete(self) -> bool:
@@ -80,9 +79,6 @@ class IncompleteStream(Value):
 
     def for_reading(self) -> Store:
         return self
-
-    def cells(self, samples: Indices) -> Array:
-        raise keeps_no_samples()
 
     def scores(self, count: int) -> None:
         return None
@@ -110,30 +106,22 @@ class IncompleteStream(Value):
                 raise other_table("its known values differ")
         return refitted
 
-    def add_rows(self, values: Matrix, weights: Array | None, *, warn: bool = False) -> Store:
+    def add_rows(self, values: Matrix, weights: Array | None, warn: bool = False) -> Store:
         past, values = self.past, to_host(values)
         if past.final.all() and not has_nan(values):
             return IncompleteStream(past.holding(past.summary.add_rows(values, weights)))
         weights = np.ones(values.shape[0]) if weights is None else weights
         for rows in row_chunks(len(weights), values.size // len(weights), _BATCH_CELLS):
-            found = estimate([past], values[rows], weights[rows], warn=warn)
-            past = with_stages(found, [past], values[rows], weights[rows])
+            batch = values[rows], weights[rows]
+            found = with_rows(past, *batch) or estimate([past], *batch, warn=warn)
+            past = with_stages(found, [past], *batch)
         return IncompleteStream(past).unwrapped()
-
-    def add_columns(self, values: Matrix) -> Store:
-        raise keeps_no_samples()
 
     def add_constant_columns(self, count: int, value: float) -> Store:
         return IncompleteStream(self.past.add_constant_columns(count, value))
 
-    def take_rows(self, samples: Indices, removed: Matrix | None = None) -> Store:
-        raise keeps_no_samples()
-
     def take_columns(self, features: Indices) -> Store:
         return IncompleteStream(self.past.take_columns(features)).unwrapped()
-
-    def replace_rows(self, samples: Indices, values: Matrix, weights: Array) -> Store:
-        raise keeps_no_samples()
 
     def merge_rows(self, other: Store) -> Store:
         theirs = (
@@ -142,10 +130,8 @@ class IncompleteStream(Value):
         theirs = replace(theirs, summary=theirs.summary.with_policy(self.policy))
         pasts = sorted([self.past, theirs], key=lambda past: -past.known_weight.sum())
         no_rows = np.empty((0, self.n_features)), np.empty(0)
-        return IncompleteStream(with_stages(estimate(pasts, *no_rows), pasts, *no_rows)).unwrapped()
-
-    def merge_columns(self, other: Store, order: Indices) -> Store:
-        raise keeps_no_samples()
+        found = joined(*pasts) or estimate(pasts, *no_rows)
+        return IncompleteStream(with_stages(found, pasts, *no_rows)).unwrapped()
 
     def faded(self, factor: float) -> Store:
         return IncompleteStream(self.past.faded(factor))
@@ -179,8 +165,8 @@ def estimate_window(
     if start is not None:
         empty = replace(empty, factors=start.widened(rows.shape[1] - len(start.noise)))
     found = estimate([empty], rows, weights)
-    return IncompleteStream(found), next_start(found, rows)
+    return IncompleteStream(found), next_start(found)
 
 
-def next_start(found: Estimate, rows: Matrix) -> Factors | None:
-    return found.factors.without_sums() if rows.size > _WARM_CELLS else None
+def next_start(found: Estimate) -> Factors | None:
+    return Factors.of(*found.factors[:2]) if is_large(found.summary) else None

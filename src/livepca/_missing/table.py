@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -12,16 +13,13 @@ from livepca._linalg.device import to_host
 from livepca._linalg.tolerances import LEAST_WEIGHT
 from livepca._missing.estimate import Estimate, estimate
 from livepca._missing.factors import Factors
+from livepca._missing.incremental import with_rows
 from livepca._missing.rows import known_counts
 from livepca._missing.stream import IncompleteStream, next_start
 from livepca._stores import Policy, Store, empty_summary
-from livepca._stores.cancellation import resolves_every_feature
 from livepca._stores.cells import has_nan, unless_uniform
 from livepca._stores.checks import other_table, require_same_order
 from livepca._types import Array, Indices, Mask, Matrix
-
-_SMALL_CELLS = 1 << 12
-"""Fewer cells than this are not worth an SVD, and are kept as they are."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,18 +36,13 @@ class IncompleteTable(IncompleteStream):
     kept_weights: Array
     lost: Array
     """Shape (M,): the sums of squares that kept rows lack, if a truncated SVD gave them back."""
+    updated: Estimate | None = None
+    """The `estimate`, if it has followed from an earlier one."""
 
     @classmethod
     def of(cls, past: Estimate) -> "IncompleteTable":
-        summary = past.summary.as_thin_svd()
-        count, width = summary.n_samples, summary.n_features
-        table = cls(past, np.zeros(count, dtype=bool), (), np.empty(0), np.zeros(width))
-        if not (
-            0 < count * width < _SMALL_CELLS and summary.exact and summary.weights.min() > 1e-4
-        ):
-            return table
-        whole = resolves_every_feature(summary.moments, summary.max_norm, summary.root)
-        return table.keeping(np.arange(count)) if whole else table
+        count, width = past.summary.n_samples, past.summary.n_features
+        return cls(past, np.zeros(count, dtype=bool), (), np.empty(0), np.zeros(width))
 
     @cached_property
     def rows(self) -> Matrix:
@@ -57,7 +50,7 @@ class IncompleteTable(IncompleteStream):
 
     @cached_property
     def estimate(self) -> Estimate:
-        return estimate([self.past], self.rows, self.kept_weights, self.lost, warn=True)
+        return self.updated or estimate([self.past], self.rows, self.kept_weights, self.lost, True)
 
     @property
     def n_samples(self) -> int:
@@ -100,7 +93,7 @@ class IncompleteTable(IncompleteStream):
         empty = empty_summary(self.policy, self.n_features)
         if not has_nan(values):
             return empty.fit(values, weights)
-        table = IncompleteTable.of(Estimate.of(empty))._with_rows(values, weights)
+        table = IncompleteTable.of(Estimate.of(empty)).add_rows(values, weights)
         table.estimate  # noqa: B018  So that it is `fit` that takes the time, and warns.
         return table
 
@@ -111,8 +104,17 @@ class IncompleteTable(IncompleteStream):
         require_same_order(self, values)
         return self.fit(values, weights)
 
-    def add_rows(self, values: Matrix, weights: Array | None, *, warn: bool = False) -> Store:
-        return self._warm()._with_rows(values, weights)
+    def add_rows(self, values: Matrix, weights: Array | None, warn: bool = False) -> Self:
+        values, weights = to_host(values), np.ones(values.shape[0]) if weights is None else weights
+        past, kept = self._warm().past, np.isnan(values @ np.ones(self.n_features))
+        kept |= not (self.kept.all() or past.final.all())
+        if not kept.all():
+            whole = values[~kept], unless_uniform(weights[~kept])
+            summary = (past.summary.fit if self.kept.all() else past.summary.add_rows)(*whole)
+            past = replace(Estimate.of(summary), factors=past.factors)
+        chunks = (*self.chunks, values[kept].astype(np.float64)) if kept.any() else self.chunks
+        rows = np.append(self.kept, kept), chunks, np.append(self.kept_weights, weights[kept])
+        return type(self)(past, *rows, self.lost, with_rows(self._followable, values, weights))
 
     def add_columns(self, values: Matrix) -> Store:
         """Take out of the SVD the rows that differ from most in which new features they have."""
@@ -140,17 +142,22 @@ class IncompleteTable(IncompleteStream):
     def take_columns(self, features: Indices) -> Store:
         past = replace(self.past.take_columns(features), factors=Factors.none(len(features)))
         chunks = tuple(chunk[:, features] for chunk in self.chunks)
-        return replace(self, past=past, chunks=chunks, lost=self.lost[features]).unwrapped()
+        updated = self._followable and self._followable.take_columns(features)
+        table = replace(self, past=past, chunks=chunks, lost=self.lost[features], updated=updated)
+        return table.unwrapped()
 
     def take_rows(self, samples: Indices, removed: Matrix | None = None) -> Store:
-        stays = np.isin(np.arange(self.n_samples), samples)
+        stays, updated = np.isin(np.arange(self.n_samples), samples), None
+        if self._followable:
+            gone, weights = self.cells(np.flatnonzero(~stays)), self.weights
+            updated = with_rows(self._followable, gone, weights[~stays], weights[stays])
         if removed is not None:
             removed = np.nan_to_num(to_dense(removed[~self.kept[~stays]])) * self.past.final
         past = self._past_of(stays[~self.kept], removed)
         weights = self.kept_weights[stays[self.kept]]
         chunks = (self.rows[stays[self.kept]],) if len(weights) else ()
         lost = self.lost * (weights.sum() / (self.kept_weights.sum() or 1.0))
-        return IncompleteTable(past, self.kept[stays], chunks, weights, lost).unwrapped()
+        return IncompleteTable(past, self.kept[stays], chunks, weights, lost, updated).unwrapped()
 
     def replace_rows(self, samples: Indices, values: Matrix, weights: Array) -> Store:
         table = self.keeping(samples[~self.kept[samples]])
@@ -176,21 +183,25 @@ class IncompleteTable(IncompleteStream):
             past = past.holding(past.summary.merge_rows(theirs.past.summary))
         kept, chunks = np.append(ours.kept, theirs.kept), ours.chunks + theirs.chunks
         weights = np.append(ours.kept_weights, theirs.kept_weights)
-        return IncompleteTable(past, kept, chunks, weights, ours.lost + theirs.lost).unwrapped()
+        lost, updated = ours.lost + theirs.lost, None
+        if self._followable and other.exact and 4 * other.n_samples < self.n_samples:
+            updated = with_rows(self._followable, all_cells(other), other.weights)
+        return IncompleteTable(past, kept, chunks, weights, lost, updated).unwrapped()
 
     def merge_columns(self, other: Store, order: Indices) -> Store:
         return self.add_columns(all_cells(other)[order])
 
     def faded(self, factor: float) -> Store:
         past, weights = self._warm().past.faded(factor), self.kept_weights * factor
-        return replace(
-            self, past=past, kept_weights=weights.clip(LEAST_WEIGHT), lost=self.lost * factor
-        )
+        updated = self._followable and self._followable.faded(factor)
+        kept = self.kept, self.chunks, weights.clip(LEAST_WEIGHT), self.lost * factor
+        return IncompleteTable(past, *kept, updated)
 
     def with_policy(self, policy: Policy) -> Store:
         if not policy.keeps_samples:
             return IncompleteStream(self.estimate).with_policy(policy)
-        return replace(self, past=replace(self.past, summary=self.past.summary.with_policy(policy)))
+        past = replace(self.past, summary=self.past.summary.with_policy(policy))
+        return replace(self, past=past, updated=None)
 
     def keeping(self, samples: Indices) -> "IncompleteTable":
         """Move these samples out of the SVD, and keep their cells as far as it holds them."""
@@ -204,7 +215,7 @@ class IncompleteTable(IncompleteStream):
         kept[samples] = True
         past = self._past_of(~kept[~self.kept], None)
         if not len(samples):
-            return replace(self, past=past)
+            return replace(self, past=past, updated=None)
         if not summary.exact:
             unheld = np.maximum(summary.moments.squares - squared_norms(summary.root().T), 0.0)
             lost = lost + unheld * (1 - past.summary.moments.weight / summary.moments.weight)
@@ -222,17 +233,21 @@ class IncompleteTable(IncompleteStream):
         """Each sample's place among the SVD's rows followed by the kept ones."""
         return np.argsort(np.argsort(self.kept, kind="stable"))
 
+    @property
+    def _followable(self) -> Estimate | None:
+        """The estimate, if it costs nothing and can follow a small change."""
+        found = self.updated or vars(self).get("estimate")
+        return found if found and found.filler else None
+
     def _warm(self) -> "IncompleteTable":
         """Start the next estimate from this one, if it has been read."""
-        found = vars(self).get("estimate")
-        start = found and next_start(found, self.rows)
+        start = (found := self.updated or vars(self).get("estimate")) and next_start(found)
         return replace(self, past=replace(self.past, factors=start)) if start else self
 
     def _beside(self, past: Estimate, columns: Matrix) -> "IncompleteTable":
         chunks = (side_by_side(self.rows, columns),) if self.chunks else ()
-        return replace(
-            self, past=past, chunks=chunks, lost=np.pad(self.lost, (0, columns.shape[1]))
-        )
+        lost = np.pad(self.lost, (0, columns.shape[1]))
+        return IncompleteTable(past, self.kept, chunks, self.kept_weights, lost)
 
     def _past_of(self, stays: Mask, removed: Matrix | None) -> Estimate:
         """Keep some of the SVD's rows, and forget the start, which the others have shaped."""
@@ -241,22 +256,6 @@ class IncompleteTable(IncompleteStream):
             return Estimate.of(empty_summary(self.policy, self.n_features))
         summary = summary if stays.all() else summary.take_rows(np.flatnonzero(stays), removed)
         return replace(self.past.holding(summary), factors=Factors.none(self.n_features))
-
-    def _with_rows(self, values: Matrix, weights: Array | None) -> "IncompleteTable":
-        values, past = to_host(values), self.past
-        weights = np.ones(values.shape[0]) if weights is None else weights
-        kept = np.isnan(values @ np.ones(self.n_features))
-        if self.kept.all():
-            kept |= np.count_nonzero(~kept) * self.n_features < _SMALL_CELLS
-        else:
-            kept |= not past.final.all()
-        if not kept.all():
-            whole = values[~kept], unless_uniform(weights[~kept])
-            summary = (past.summary.fit if self.kept.all() else past.summary.add_rows)(*whole)
-            past = replace(Estimate.of(summary), factors=past.factors)
-        chunks = (*self.chunks, values[kept].astype(np.float64)) if kept.any() else self.chunks
-        kept_weights = np.append(self.kept_weights, weights[kept])
-        return IncompleteTable(past, np.append(self.kept, kept), chunks, kept_weights, self.lost)
 
 
 def all_cells(store: Store) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 
 from livepca._linalg.device import Device, DeviceArray
 from livepca._linalg.leading import Guess
+from livepca._missing.gaussian import Gaussian
 from livepca._model.batch_means import BatchMeans
 from livepca._model.buffer import RowBuffer, add_rows
 from livepca._model.settings import Settings
@@ -47,6 +48,8 @@ class State(NamedTuple):
     """Shape (k, M): the rotated components of the last aligned step, which the next one follows."""
     tail_sample: TailSample = TailSample()
     solution: Spectrum | None = None
+    last_gaussian: Gaussian | None = None
+    """The distribution as last read, if the table has only grown since."""
 
     @property
     def n_samples(self) -> int:
@@ -64,11 +67,11 @@ class State(NamedTuple):
         if self.solution is not None:
             return self.solution
         store = self.flushed().store.for_reading()
-        return Spectrum(store, self.settings, self.last_components, self.guess)
+        return Spectrum(store, self.settings, self.last_components, self.guess, self.last_gaussian)
 
     def changed(self, **fields: Any) -> "State":
         """Return the state with these fields, and without what was read from the old ones."""
-        return self._replace(solution=None, **fields)
+        return self._replace(solution=None, last_gaussian=None, **fields)
 
     def having_learned(
         self,
@@ -97,6 +100,7 @@ class State(NamedTuple):
             self.aligned_axes,
             self.tail_sample,
             None,
+            (self.solution and vars(self.solution).get("gaussian")) or self.last_gaussian,
         )
         return tuple.__new__(State, fields)  # The constructor would be a tenth of a row's time.
 
@@ -105,7 +109,7 @@ class State(NamedTuple):
         if self.buffer is None:
             return self
         store = add_rows(self.store, self.buffer.table(), self.settings.halflife)
-        return self.changed(store=store, buffer=None)
+        return self._replace(store=store, buffer=None, solution=None)
 
     def for_reading(self) -> "State":
         """Flush the rows, unless they have holes that more rows would fill much better."""
