@@ -78,14 +78,16 @@ def lanczos(
         excess = math.log(np.max(residuals / (allowed + 1e-300), initial=1.0))
         # The excess falls ever faster, so this forecast errs on the long side.
         gain = (earlier_excess - excess) / (used - checked)
-        converged, needed = excess == 0, excess / gain if gain > 0 else used / 4
+        converged, needed = excess == 0, excess / gain if gain > 0 else used / 3
         if converged or not steps_left or (not restarts and (full or used + needed / 2 > most)):
             break
         if full:
             basis[: used // 2] = rotation[: used // 2] @ basis[:used]
             previous, used, projected[:] = 0, used // 2, 0.0
             projected[:used, :used] = np.diag(values[:used])
-        due, checked, earlier_excess = used + int(min(0.7 * needed, used / 2)), used, excess
+        # Where the products are with a table they cost far more than a test, which so comes sooner.
+        wait = min(needed, used / 2) / (2 if restarts else 1)
+        due, checked, earlier_excess = used + int(wait), used, excess
     if converged and used < size and _may_lack_ties(values[:count], residuals, allowed, width):
         return lanczos(multiply, probes(count, size), least, count, tolerance, 3 * most, restarts)
     return Ritz(values, rotation, basis[:used], converged)
@@ -111,7 +113,7 @@ def _next_block(
 def _allowed(values: Array, tolerance: float) -> Array:
     """Return the residuals to reach. In a cluster a value errs by its residual, not its square."""
     spacing = values - np.append(values, np.zeros(3))[3:]
-    return np.asarray(spacing.clip(tolerance / 10 * values, tolerance * values) + EPS * values[0])
+    return np.asarray(spacing.clip(tolerance / 15 * values, tolerance * values) + EPS * values[0])
 
 
 def _may_lack_ties(values: Array, residuals: Array, allowed: Array, width: int) -> bool:

@@ -14,7 +14,7 @@ from livepca._linalg import crossovers, tolerances
 from livepca._linalg.basis import Basis
 from livepca._linalg.dense import eigh, squared_norms
 from livepca._linalg.gram import Gram
-from livepca._linalg.lanczos import lanczos, probes
+from livepca._linalg.lanczos import RowMap, lanczos, probes
 from livepca._linalg.svd import SVD
 from livepca._types import Array
 
@@ -51,10 +51,8 @@ def iteration_pays(values: Array, wanted: int | float, size: int, change: float 
 
     That fall must also not be small beside the squared norm of a `change` to come.
     """
-    if size < crossovers.WARM_START_RATIO * _width(1):
-        return False
-    width = _width(count := _count(values, wanted))
-    if len(values) <= width or size < crossovers.WARM_START_RATIO * width:
+    count = _count(values, wanted)
+    if size < _least_size(count) or len(values) <= (width := _width(count)):
         return False
     last, least = values[count - 1], tolerances.LEAST_EIGENVALUE * values[0]
     falls = values[width] < min(crossovers.FLAT_SPECTRUM * last, last - change / 2)
@@ -80,7 +78,7 @@ def leading_svd(
             found = None if stale else _corrected(gram, count, guess)
             short = found and wanted < 1 and (found[0].values ** 2).sum() <= wanted * diagonal.sum()
             return None if short else found
-    if isinstance(wanted, float) or size < crossovers.COLD_START_RATIO * _width(wanted):
+    if isinstance(wanted, float) or size < crossovers.COLD_START_FACTOR * _least_size(wanted):
         return None
     return _afresh(gram, wanted)
 
@@ -88,7 +86,8 @@ def leading_svd(
 def _afresh(gram: Gram, count: int) -> tuple[SVD, Guess] | None:
     size = len(gram.matrix)
     start = probes(crossovers.LANCZOS_BLOCK // 2, size)
-    ritz = lanczos(gram.times, start, 3 * _width(count), count, tolerances.ACCURACY, size // 2)
+    least = 4 * len(start) + 3 * _width(count)  # Fewer seldom do, and each test takes an `eigh`.
+    ritz = lanczos(gram.times, start, least, count, tolerances.READ_RESIDUAL, size // 2)
     if not ritz.converged or ritz.values[count - 1] <= tolerances.LEAST_EIGENVALUE * ritz.values[0]:
         return None
     svd = SVD(None, np.sqrt(ritz.values), Basis(ritz.basis).rotated(ritz.rotation))
@@ -126,11 +125,15 @@ def _width(count: int) -> int:
     return count + count // 4 + crossovers.GUARD_VECTORS
 
 
+def _least_size(count: int) -> int:
+    return crossovers.WARM_START_SIZE + crossovers.WARM_START_RATIO * _width(count)
+
+
 def _corrected(gram: Gram, count: int, guess: Guess) -> tuple[SVD, Guess] | None:
     """Iterate v ← v + (λ − G)⁻¹(Gv − λv) from the guess; None if that stalls."""
     assert guess.vectors is not None and guess.preconditioner is not None
     vectors, images, ceiling = _resumed(gram, guess.vectors, guess.products)
-    rows, before = gram.pending(), math.inf
+    rows, before, solve = gram.pending(), math.inf, None
     for iteration in range(crossovers.MOST_CORRECTIONS):
         # Rayleigh–Ritz.
         codes = vectors @ rows.T
@@ -143,7 +146,8 @@ def _corrected(gram: Gram, count: int, guess: Guess) -> tuple[SVD, Guess] | None
         residuals = codes @ rows
         residuals += images
         residuals -= values[:, None] * vectors
-        steps = _preconditioned(residuals, values, count, *guess.preconditioner)
+        solve = solve or _inverses(values, count, *guess.preconditioner)
+        steps = solve(residuals)
         # Each step is smaller than the last by about the same rate, and so is the error after it.
         size = math.sqrt(squared_norms(steps[:count]).max())
         rate = max(size / before, tolerances.FASTEST_RATE) if iteration else 1.0
@@ -151,7 +155,9 @@ def _corrected(gram: Gram, count: int, guess: Guess) -> tuple[SVD, Guess] | None
             break
         if iteration > 1 and rate > crossovers.STALLED_RATE:
             return None
-        before, vectors, images = size, vectors + steps, images + gram.matrix_times(steps)
+        before = size
+        vectors += steps
+        images += gram.matrix_times(steps)
     else:
         return None
 
@@ -187,18 +193,20 @@ def _resumed(gram: Gram, vectors: Array, known: _Products | None) -> tuple[Array
     return vectors, gram.matrix_times(vectors), math.inf
 
 
-def _preconditioned(
-    residuals: Array, values: Array, count: int, older_values: Array, older_vectors: Array
-) -> Array:
-    """Return about (λ − G)⁻¹r for each residual r, with G taken as flat beyond the older pairs."""
-    shifts = np.maximum(values, values[count - 1])[:, None]
+def _inverses(values: Array, count: int, older_values: Array, older_vectors: Array) -> RowMap:
+    """Return about r → (λ − G)⁻¹r for each value, with G taken as flat beyond the older pairs."""
+    shifts = np.maximum(values, last := values[count - 1])[:, None]
     # A residual has little of the carried vectors, and that little comes from the last ones.
-    highest = min(values[-1], crossovers.FLAT_SPECTRUM * values[count - 1])
-    poles = np.minimum(older_values * values[count - 1], highest)
-    steps: Array = residuals * (1 / (shifts - poles[-1] / 2))
+    poles = np.minimum(older_values * last, min(values[-1], crossovers.FLAT_SPECTRUM * last))
+    beyond = 1 / (shifts - poles[-1] / 2)
     gains = ((poles - poles[-1] / 2) / (shifts - poles)).astype(np.float32)
-    steps += (steps.astype(np.float32) @ older_vectors.T * gains) @ older_vectors
-    return steps
+
+    def solve(residuals: Array) -> Array:
+        steps: Array = residuals * beyond
+        steps += (older_vectors @ steps.astype(np.float32).T).T * gains @ older_vectors
+        return steps
+
+    return solve
 
 
 def _ceiling(gram: Gram, vectors: Array, low: float, high: float) -> float:

@@ -21,25 +21,26 @@ def sparse_product(vectors: Array, matrix: Matrix) -> Array:
     if matrix.nnz * len(vectors) < crossovers.THREADED_PRODUCT:
         return np.asarray(vectors @ matrix, np.float64)
     threads = min((library.num_threads for library in _blas().lib_controllers), default=1)
-    groups = math.ceil(len(vectors) / crossovers.SPARSE_VECTORS)
-    shares = np.linspace(0, matrix.nnz, math.ceil(threads / groups) + 1)[1:-1]
-    runs = list(pairwise([0, *matrix.indptr.searchsorted(shares), len(matrix.indptr) - 1]))
-    summed, product = matrix.format == "csr", np.empty((len(vectors), matrix.shape[1]))
+    # BLAS's own threads spin for a while after each call, so more are needed to fill the cores.
+    threads = 2 * threads if threads > 1 else 1
+    firsts = range(0, len(vectors), crossovers.SPARSE_VECTORS)
+    shares = np.linspace(0, matrix.nnz, math.ceil(threads / len(firsts)) + 1)[1:-1]
+    runs = list(pairwise(sorted({0, *matrix.indptr.searchsorted(shares), len(matrix.indptr) - 1})))
+    summed, product = matrix.format == "csr", np.empty((matrix.shape[1], len(vectors)))
 
-    def task(some: slice, start: int, stop: int) -> Array:
-        part = _run(matrix, start, stop)
-        return np.asarray(part @ (vectors[some, start:stop] if summed else vectors[some]).T).T
+    def task(some: slice, start: int, stop: int) -> Array | None:
+        part = _run(matrix, start, stop) @ vectors[some, slice(start, stop) if summed else ...].T
+        if summed and start:
+            return np.asarray(part)
+        product[... if summed else slice(start, stop), some] = part
+        return None
 
-    cuts = np.linspace(0, len(vectors), groups + 1).astype(int)
-    tasks = [(slice(*some), *run) for some in pairwise(cuts) for run in runs]
+    tasks = [(slice(at, at + firsts.step), *run) for at in firsts for run in runs]
     with ThreadPoolExecutor(threads) as pool:
-        results = pool.map(task, *zip(*tasks, strict=True))
-        for (some, start, stop), result in zip(tasks, results, strict=True):
-            if not summed:
-                product[some, start:stop] = result
-            else:
-                product[some] = product[some] + result if start else result
-    return product
+        for (some, *_), part in zip(tasks, pool.map(task, *zip(*tasks, strict=True)), strict=True):
+            if part is not None:
+                product[:, some] += part
+    return product.T
 
 
 def with_cells(matrix: Matrix, cells: Array) -> Matrix:

@@ -118,10 +118,12 @@ STEEP_EXTRA_RANK = 24
 """If the spectrum falls steeply after them, 2k and this many more will do."""
 STEEP_FALL = 0.15
 """A value below this share of the last wanted one barely disturbs it: its square is 2% of that."""
-FIT_RESIDUAL = 2e-3
+FIT_RESIDUAL = 3e-3
 """`fit` iterates until ‖Gv − λv‖ is below this share of λ. A value's error is about its square."""
 REFINE_RESIDUAL = 1e-6
 """The same for `refine`, and for a table that is small enough for that to cost little."""
+READ_RESIDUAL = 10 * ACCURACY
+"""The same for the first read of a scatter matrix."""
 MOST_ITERATIONS = 400
 """Lanczos stops after this many blocks. The error estimate then says how far it has come."""
 LEAST_EIGENVALUE = 100 * GRAM_EXACT

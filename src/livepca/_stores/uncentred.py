@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from livepca._linalg.basis import Basis
-from livepca._linalg.blocks import Block, ImplicitlyCentred
+from livepca._linalg.blocks import Block, ImplicitlyCentred, subtract_outer
 from livepca._linalg.device import device_of, to_device
 from livepca._linalg.gram_schmidt import project
 from livepca._linalg.out_of_core import OutOfCore
@@ -62,11 +62,12 @@ def projected(block: Block, vectors: Array, row: Array, graded: Side | None = No
 
 
 def orthogonal_to(roots: Array, span: Array) -> Array:
-    """Turn left vectors away from the weights' `roots`; with those they span what they did."""
+    """Turn left vectors, in place, away from the weights' `roots`, and lose no other direction."""
     unit = Basis(roots[None] / np.linalg.norm(roots))
     if not (overlaps := unit.coordinates(span).T).any():
         return span
     overlaps /= np.linalg.norm(overlaps)
     nearest = overlaps @ span
     turned = project(unit, nearest).vectors(unit).sum(axis=0)
-    return np.asarray(span + overlaps.T * (turned - nearest))
+    subtract_outer(span, overlaps[0], nearest[0] - turned)
+    return span
