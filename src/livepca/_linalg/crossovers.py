@@ -97,11 +97,11 @@ KEPT_PRODUCTS = 3
 """Their products with the table are kept for its other side, up to this many times the rank."""
 GUARD_VECTORS = 3
 """A read of k components carries k / 4 and this many more."""
-WARM_START_SIZE = 70
-WARM_START_RATIO = 4
-"""Correcting those pays if the matrix has this size, and this many more features for each."""
-COLD_START_FACTOR = 1.8
-"""From random vectors, iteration pays only if it is this much larger again."""
+WARM_START_RATIO = 5
+"""Correcting those pays only if the matrix is this many times as large."""
+SMALL_SCATTER = 160
+"""Up to this size a product costs less than the calls around it. From random vectors, iteration
+pays only if the matrix is this much larger than for a warm start."""
 FLAT_SPECTRUM = 0.9
 """Nor does it pay if the first eigenvalue left out is above this share of the last wanted one."""
 PRECONDITIONER_RATIO = 10

@@ -6,6 +6,7 @@ A first read takes block Lanczos. Later ones correct its vectors by precondition
 
 import math
 import weakref
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -51,8 +52,8 @@ def iteration_pays(values: Array, wanted: int | float, size: int, change: float 
 
     That fall must also not be small beside the squared norm of a `change` to come.
     """
-    count = _count(values, wanted)
-    if size < _least_size(count) or len(values) <= (width := _width(count)):
+    width = _width(count := _count(values, wanted))
+    if len(values) <= width or size < crossovers.WARM_START_RATIO * width:
         return False
     last, least = values[count - 1], tolerances.LEAST_EIGENVALUE * values[0]
     falls = values[width] < min(crossovers.FLAT_SPECTRUM * last, last - change / 2)
@@ -78,7 +79,8 @@ def leading_svd(
             found = None if stale else _corrected(gram, count, guess)
             short = found and wanted < 1 and (found[0].values ** 2).sum() <= wanted * diagonal.sum()
             return None if short else found
-    if isinstance(wanted, float) or size < crossovers.COLD_START_FACTOR * _least_size(wanted):
+    spare = size - crossovers.SMALL_SCATTER
+    if isinstance(wanted, float) or spare < crossovers.WARM_START_RATIO * _width(wanted):
         return None
     return _afresh(gram, wanted)
 
@@ -123,10 +125,6 @@ def _count(values: Array, wanted: int | float) -> int:
 def _width(count: int) -> int:
     """Return how many vectors are carried. Those past the wanted widen the gap to the rest."""
     return count + count // 4 + crossovers.GUARD_VECTORS
-
-
-def _least_size(count: int) -> int:
-    return crossovers.WARM_START_SIZE + crossovers.WARM_START_RATIO * _width(count)
 
 
 def _corrected(gram: Gram, count: int, guess: Guess) -> tuple[SVD, Guess] | None:
@@ -190,7 +188,15 @@ def _resumed(gram: Gram, vectors: Array, known: _Products | None) -> tuple[Array
             ratio = np.where(gram.scale == known.scale, 1.0, np.divide(gram.scale, known.scale))
         if ratio.min() > 0.5 and ratio.max() < 2:
             return vectors / ratio, known.images * ratio, known.ceiling * ratio.max() ** 2
-    return vectors, gram.matrix_times(vectors), math.inf
+    if len(gram.matrix) > crossovers.SMALL_SCATTER:
+        return vectors, gram.matrix_times(vectors), math.inf
+    # Here many products, which damp all that lies below the last vector, cost less than iterations.
+    whole = float(np.vdot(cells := gram.cells(), cells))
+    low = max(float(vectors[-1] @ cells @ vectors[-1]), tolerances.ACCURACY * whole**0.5)
+    degree = int(math.log(tolerances.FILTER_GROWTH, 4 * whole**0.5 / low))
+    vectors = np.linalg.qr(_chebyshev(cells.__rmatmul__, vectors, low, degree).T)[0].T
+    rest = whole * (1 + tolerances.SUM_ROUNDING) - np.vdot(images := vectors @ cells, images)
+    return vectors, images if gram.rows is None else gram.matrix_times(vectors), abs(rest) ** 0.5
 
 
 def _inverses(values: Array, count: int, older_values: Array, older_vectors: Array) -> RowMap:
@@ -218,12 +224,24 @@ def _ceiling(gram: Gram, vectors: Array, low: float, high: float) -> float:
     size = vectors.shape[1]
     rate = math.acosh(max(high / low, 1 / crossovers.FLAT_SPECTRUM))
     degree = math.ceil(math.acosh(math.sqrt(size) / tolerances.LEAST_OVERLAP) / rate)
-    current = probes(1, size) * math.sqrt(size)
-    previous = current = current - current @ vectors.T @ vectors
+
+    def outside(some: Array) -> Array:
+        return np.asarray(some - some @ vectors.T @ vectors)
+
     with np.errstate(all="ignore"):
-        for step in range(degree):
-            images = gram.times(current)
-            images = (images - images @ vectors.T @ vectors) * (2 / low) - current
-            previous, current = current, 2 * images - previous if step else images
-        growth = max(np.linalg.norm(current) / tolerances.LEAST_OVERLAP, 1.0)
+        grown = _chebyshev(lambda v: outside(gram.times(v)), outside(_probe(size)), low, degree)
+        growth = max(np.linalg.norm(grown) * math.sqrt(size) / tolerances.LEAST_OVERLAP, 1.0)
         return float(low * (1 + np.cosh(np.arccosh(growth) / degree)) / 2)
+
+
+@lru_cache(maxsize=4)
+def _probe(size: int) -> Array:
+    return probes(1, size)
+
+
+def _chebyshev(multiply: RowMap, vectors: Array, low: float, degree: int) -> Array:
+    """Multiply by the matrix's Chebyshev polynomial for the interval from 0 to `low`."""
+    previous, vectors = vectors, multiply(vectors) * (2 / low) - vectors
+    for _ in range(degree - 1):
+        previous, vectors = vectors, multiply(vectors) * (4 / low) - 2 * vectors - previous
+    return vectors

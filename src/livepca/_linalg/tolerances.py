@@ -134,6 +134,8 @@ VECTOR_ERROR = 5e-8
 """A read that starts from an earlier one stops when its vectors are about this near the truth."""
 FASTEST_RATE = 0.02
 """It assumes that a step leaves at least this share of the error."""
+FILTER_GROWTH = 1e-3 / EPS
+"""How much a polynomial may favour λ₁ over the last vector, which then keeps three digits."""
 LEAST_OVERLAP = 1e-3
 """A standard normal vector has less than this of a given direction in one case of a thousand."""
 BORDERED_CONDITION = 1e4

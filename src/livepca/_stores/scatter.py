@@ -181,7 +181,8 @@ class Scatter(CompleteStore):
         # When every row is followed by a read, updating the SVD is cheaper than solving again.
         svd = self._known_svd if len(block) == 1 and not self.policy.standardize else None
         wanted = self.policy.n_components
-        if svd and isinstance(wanted, int | float) and self._iterates:
+        large = width > crossovers.SMALL_SCATTER
+        if svd and large and isinstance(wanted, int | float) and self._iterates:
             change = float(squared_norms(to_dense(block))[0])
             svd = None if iteration_pays(svd.values**2, wanted, width, change) else svd
         svd = svd and append(svd, Update(block), _KEEP_ALL)[0]
