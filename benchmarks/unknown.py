@@ -46,9 +46,11 @@ def scattered():
         return model
 
     heading("Unknown cells: 5,000×200, rank 15, 20% missing", "RMSE: livepca / peer")
-    # ppca-rs gets the fewest iterations that bring it within 0.1% of livepca's error.
+    # ppca-rs gets the fewest iterations that bring it within 0.1% of livepca's error, more often
+    # than not, since it starts at random.
     target = 1.001 * rmse(fit(IncrementalPCA).complete(given))
-    needed = next((n for n in range(1, 30) if rmse(extrapolate(train(n))) <= target), 30)
+    medians = (np.median([rmse(extrapolate(train(n))) for _ in range(5)]) for n in range(1, 30))
+    needed = next((n for n, median in enumerate(medians, 1) if median <= target), 30)
     theirs, peer = timed(lambda: train(needed), repeats=3)
     for estimator in ESTIMATORS:
         ours, model = timed(lambda estimator=estimator: fit(estimator))

@@ -126,7 +126,7 @@ class Gaussian(Value):
     def fill(self, z: Array, holes: Mask, variances: bool = False) -> Array:
         """Overwrite the holes in `z`, of C order, with their means given the other cells."""
         z.ravel()[np.flatnonzero(holes)] = 0.0
-        signals = self._winsorised(z, holes) @ self.basis
+        signals = self._signals(z, holes)
         spread = np.zeros((len(z) * variances, z.shape[1]))
         for rows, columns, hidden, system in self._systems(holes):
             cells, pull = rows[:, :, None] * z.shape[1] + columns[:, None], signals[rows].mT
@@ -198,19 +198,18 @@ class Gaussian(Value):
         squares = (moments.variance + shift**2) / self.scale**2
         return np.array([squares, squares - np.vecdot(overlap.T, self.basis)])
 
-    def _winsorised(self, z: Array, holes: Mask) -> Array:
-        """Rein in a cell that is far wilder than the rest of its row, as a rare pixel can be."""
+    def _signals(self, z: Array, holes: Mask) -> Array:
+        """Return `z @ basis`, but winsorise a cell that is far wilder than the rest of its row."""
         deviations = np.sqrt(1 + squared_norms(self.loadings.T))
-        limit = 2 * _WILD * deviations
+        limit, signals = 2 * _WILD * deviations, np.asarray(z @ self.basis)
         wild = np.flatnonzero(((z > limit) | (z < -limit)).any(axis=1))
         if not len(wild):
-            return z
+            return signals
         ranks = np.count_nonzero(~holes[wild], axis=1) // 20
         typical = np.sort(np.abs(z[wild]) / deviations)[np.arange(len(wild)), -1 - ranks]
         limits = _WILD * np.maximum(typical, 2.0)[:, None] * deviations
-        z = z.copy()
-        z[wild] = z[wild].clip(-limits, limits)
-        return z
+        signals[wild] = z[wild].clip(-limits, limits) @ self.basis
+        return signals
 
 
 def is_large(summary: Summary) -> bool:
