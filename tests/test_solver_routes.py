@@ -118,7 +118,11 @@ def test_truncating_routes_agree(rng, monkeypatch, held, added, length, spectrum
 
 
 @pytest.mark.parametrize("held", [0, 8])
-def test_the_sparse_iteration_finds_a_low_rank_and_owns_up_to_the_rest(rng, monkeypatch, held):
+@pytest.mark.parametrize("limit", [0, 1000])
+def test_the_sparse_iteration_finds_a_low_rank_and_owns_up_to_the_rest(
+    rng, monkeypatch, held, limit
+):
+    monkeypatch.setattr("livepca._linalg.crossovers.VERY_SPARSE", limit)
     table = table_with(rng, (held + 100, 150), lambda n: np.where(np.arange(n) < 6, 1.0, 1e-3))
     block = implicitly_centred(rng, table[held:], scipy.sparse.csr_array)
     matrix = lapack_svd(table[:held])

@@ -29,7 +29,7 @@ BUFFER_CELLS = 8_000_000
 """The most cells that such rows may hold."""
 IMPLICIT_CENTRING_CELLS = 1 << 16
 """From this many cells, centring a table implicitly is quicker than copying it."""
-THREADED_PRODUCT = 1 << 23
+THREADED_PRODUCT = 1 << 24
 """From this many multiplications, a sparse product is worth starting threads for."""
 SPARSE_VECTORS = 32
 """The most vectors that one of them takes at once."""
@@ -95,6 +95,8 @@ LANCZOS_BLOCKS = 60
 """So many such blocks may be held before a restart."""
 KEPT_PRODUCTS = 3
 """Their products with the table are kept for its other side, up to this many times the rank."""
+VERY_SPARSE = 50
+"""Below this many stored cells to a column, an update is quicker without them."""
 GUARD_VECTORS = 3
 """A read of k components carries k / 4 and this many more."""
 WARM_START_RATIO = 5

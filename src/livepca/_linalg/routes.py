@@ -9,7 +9,7 @@ import numpy as np
 
 from livepca._linalg import crossovers, tolerances
 from livepca._linalg.basis import Basis
-from livepca._linalg.blocks import ImplicitlyCentred, in_float32, to_dense
+from livepca._linalg.blocks import Block, ImplicitlyCentred, in_float32, to_dense
 from livepca._linalg.bordered import Core, bordered_svd
 from livepca._linalg.dense import eigh, squared_norms, svd
 from livepca._linalg.device import concatenate, device_of, to_device, to_host
@@ -131,9 +131,7 @@ def by_scatter(matrix: SVD, update: Update, truncation: Truncation) -> Step:
 
 def by_gram(matrix: SVD, update: Update, truncation: Truncation) -> Step:
     """For many long rows: the left vectors are the eigenvectors of `[S², S V Bᵀ; ·, B Bᵀ]`."""
-    block, matrix = update.block, matrix._replace(right=matrix.right.applied())
-    cross = matrix.values[:, None] * to_host(matrix.right.device_vectors() @ block.T)
-    top = np.hstack([np.diag(matrix.values**2), cross])
+    block, (matrix, top) = update.block, _top_of_gram(matrix, update.block)
     products = np.block([[top], [top[:, len(top) :].T, to_host(gram(block))]])
     squares, left = eigh(to_device(products, device_of(block)))
     kept, lost = truncation.cut(np.sqrt(squares))
@@ -148,22 +146,32 @@ def by_gram(matrix: SVD, update: Update, truncation: Truncation) -> Step:
 
 def by_iteration(matrix: SVD, update: Update, truncation: Truncation) -> Step:
     """For a large sparse block: a few Lanczos blocks on that Gram matrix, which is never formed."""
-    block, old, rank = update.block, matrix.right, len(matrix.values)
+    block, rank = update.block, len(matrix.values)
     assert isinstance(block, ImplicitlyCentred)
     energy, halves = block.energy(), []
     rough = update.float32 and within_range(energy)
     block = in_float32(block) if rough else block
+    # With few cells, the products with S V would cost more than those with the block.
+    very_sparse = block.matrix.nnz < crossovers.VERY_SPARSE * block.shape[1]
+    matrix, top = _top_of_gram(matrix, block) if very_sparse else (matrix, None)
+    rows = matrix.rows()
 
     def multiply(vectors: Array) -> Array:
-        halves.append(half := vectors[:, rank:] @ block)
-        half += to_host(old.combine(vectors[:, :rank] * matrix.values))
-        return np.hstack([old.coordinates(half) * matrix.values, half @ block.T])
+        half = vectors[:, rank:] @ block
+        if top is not None:
+            return np.hstack([vectors @ top.T, vectors[:, :rank] @ top[:, rank:] + half @ block.T])
+        halves.append(half := half + vectors[:, :rank] @ rows)
+        return np.hstack([half @ rows.T, half @ block.T])
 
     width = truncation.limit(matrix.values)
     start = probes(width, rank + len(block))
     start[:, :rank] = np.eye(width, rank)
     ritz = lanczos(multiply, start, crossovers.SPARSE_BLOCKS * width)
-    svd = within(ritz.vectors(width), combined(ritz.rotation[:width], halves))
+    left = ritz.vectors(width)
+    if very_sparse:
+        svd = within(left, left[:, :rank] @ rows + left[:, rank:] @ block)
+    else:
+        svd = within(left, combined(ritz.rotation[:width], halves))
     kept = truncation.keep(svd.values)
     values, left = svd.values[:kept], svd.T.right.vectors(kept)
     # The largest value left out is unknown, so all of them are charged.
@@ -175,3 +183,10 @@ def by_iteration(matrix: SVD, update: Update, truncation: Truncation) -> Step:
     right = svd.right.rotated(np.eye(kept, len(svd.values)))
     lost *= 1 + rough * tolerances.FLOAT32_VARIANCE
     return Step(values, right, left[:, :rank], Basis(left[:, rank:].copy()), lost)
+
+
+def _top_of_gram(matrix: SVD, block: Block) -> tuple[SVD, Array]:
+    """Return the matrix with V's pending rotation applied, and `[S², S V Bᵀ]`."""
+    values, right = matrix.values, matrix.right.applied()
+    cross = values[:, None] * to_host(right.device_vectors() @ block.T)
+    return matrix._replace(right=right), np.hstack([np.diag(values**2), cross])

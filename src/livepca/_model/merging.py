@@ -68,8 +68,11 @@ def _by_samples(state: State, other: State) -> State:
     merged = state.changed(store=ours.merge_rows(theirs), samples=samples)
     if merged.holds_rows:
         return merged
-    tails = tails_of(state, roughly=True).plus(tails_of(other, roughly=True))
-    return merged._replace(tail_sample=TailSample(tails, merged.n_samples, merged.n_samples))
+    # Our own sampled rows can go on waiting, unless they were all at hand until now.
+    ours_sampled = TailSample(tails_of(state)) if state.holds_rows else state.tail_sample
+    tails, count = ours_sampled.tails.plus(tails_of(other, roughly=True)), merged.n_samples
+    sample = ours_sampled._replace(tails=tails, scored=count, sampled=count)
+    return merged._replace(tail_sample=sample)
 
 
 def _by_features(state: State, other: State) -> State:

@@ -17,7 +17,7 @@ from livepca._model.eigenvalues import Subspace
 from livepca._model.spectrum import Spectrum
 from livepca._stores.cells import has_nan
 from livepca._tables import Table
-from livepca._types import Array
+from livepca._types import Array, Indices
 
 if TYPE_CHECKING:
     from livepca._model.state import State
@@ -75,6 +75,10 @@ class TailSample(NamedTuple):
     waiting: tuple[tuple[Array, list[float], range], ...] = ()
     """Rows, with the weights that they stand for and their numbers."""
     n_waiting: int = 0
+
+    def take_columns(self, features: Indices) -> "TailSample":
+        waiting = ((rows[:, features], weights, numbers) for rows, weights, numbers in self.waiting)
+        return self._replace(waiting=tuple(waiting))
 
 
 def tails_of(state: "State", subspace: Subspace | None = None, roughly: bool = False) -> Tails:

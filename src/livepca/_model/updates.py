@@ -65,7 +65,7 @@ def add_features(state: State, table: Table, grow: bool = False) -> State:
 def remove_features(state: State, which: Any) -> State:
     """Remove features, given by name or by position."""
     kept = _all_but(state.features.find(which), state.features.count, "feature")
-    state = scored(state.flushed())
+    state = state.flushed()
     components, axes = (
         None if read is None else read[:, kept[kept < read.shape[1]]]
         for read in (state.last_components, state.aligned_axes)
@@ -76,6 +76,7 @@ def remove_features(state: State, which: Any) -> State:
         batch_means=state.batch_means.take_columns(kept),
         last_components=components,
         aligned_axes=axes,
+        tail_sample=state.tail_sample.take_columns(kept),
         guess=None,
     )
 

@@ -71,14 +71,13 @@ class Batch:
         svd = within(span := vectors[:kept].copy(), span @ self.centred.T).T
         return svd, Bound.of_direct_fit(svd.values, lost * (1 + tolerances.FLOAT32_VARIANCE))
 
-    def by_lanczos(self, float32: bool) -> tuple[SVD, Bound]:
+    def by_lanczos(self, tolerance: float, float32: bool = False) -> tuple[SVD, Bound]:
         """For a sparse table. Its products are in `float32`, unless that proves too rough."""
         float32 &= within_range(self._energy)
         convert = in_float32 if float32 else lambda block: block
         centred, block, wide = self.centred, self._block, len(self.centred) < self.centred.shape[1]
         assert isinstance(centred, ImplicitlyCentred) and self.truncation.rank
         rank, row = self.truncation.rank, self._mean_row
-        tolerance = tolerances.FIT_RESIDUAL if self.is_large else tolerances.REFINE_RESIDUAL
         ritz, images = leading_span(
             convert(block if wide else block.T), rank, self._count(rank), tolerance
         )
@@ -92,10 +91,11 @@ class Batch:
             svd = projected(centred, span, row).T
         lost = self._lost(svd.values, self.policy.energy(self.moments))
         if float32 and not float32_sufficed(svd.values[:rank], lost, float(row @ row)):
-            return self.by_lanczos(False)
+            return self.by_lanczos(tolerance)
         lost *= 1 + float32 * tolerances.FLOAT32_VARIANCE
         # A value lies within its residual of the batch's, once no other can have been passed over.
-        sharp = svd.values[: self._count(rank) * (ritz.converged and not self.is_large)]
+        resolved = ritz.converged and tolerance <= tolerances.REFINE_RESIDUAL
+        sharp = svd.values[: self._count(rank) * resolved]
         known = tolerance * sharp + tolerances.ACCURACY * svd.norm
         return svd if wide else svd.T, Bound(0.0, lost, "rows" if wide else "columns", known)
 

@@ -181,8 +181,10 @@ class ThinSVD(CompleteStore):
         if result is None:
             moments, block = self._prepared(*Moments.of(values, weights), values)
             batch = Batch(policy, truncation, moments, block, weights)
-            if batch.suits_lanczos and not self.n_samples:
-                result = batch.by_lanczos(values.dtype == np.float32 and batch.is_large)
+            if batch.suits_lanczos and batch.is_large and not self.n_samples:
+                result = batch.by_lanczos(tolerances.FIT_RESIDUAL, values.dtype == np.float32)
+            elif batch.suits_lanczos and (batch.is_large or not self.n_samples):
+                result = batch.by_lanczos(tolerances.REFINE_RESIDUAL)
             elif not batch.is_large:
                 result = batch.direct()
             elif self.n_samples:
