@@ -96,7 +96,7 @@ LANCZOS_BLOCKS = 60
 KEPT_PRODUCTS = 3
 """Their products with the table are kept for its other side, up to this many times the rank."""
 VERY_SPARSE = 50
-"""Below this many stored cells to a column, an update is quicker without them."""
+"""Below this many stored cells to a column, an update is quicker without keeping them."""
 GUARD_VECTORS = 3
 """A read of k components carries k / 4 and this many more."""
 WARM_START_RATIO = 5

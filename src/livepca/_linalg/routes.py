@@ -137,51 +137,59 @@ def by_gram(matrix: SVD, update: Update, truncation: Truncation) -> Step:
     kept, lost = truncation.cut(np.sqrt(squares))
     if not kept or squares[kept - 1] < GRAM_ORTHOGONAL * squares[0]:
         return by_projection(matrix, update, truncation)
-    # v = Aᵀu / σ.
-    values, left, rank = np.sqrt(squares[:kept]), left[:kept], len(top)
-    scaled, loss = left / values[:, None], tolerances.GRAM_LOSS * squares[0] / squares[kept - 1]
-    right = matrix.right.blended(scaled[:, :rank] * matrix.values, scaled[:, rank:], block, loss)
-    return Step(values, right, left[:, :rank], Basis(left[:, rank:].copy()), lost)
+    return _from_left_vectors(matrix, block, squares[:kept], left[:kept], lost)
 
 
 def by_iteration(matrix: SVD, update: Update, truncation: Truncation) -> Step:
     """For a large sparse block: a few Lanczos blocks on that Gram matrix, which is never formed."""
     block, rank = update.block, len(matrix.values)
     assert isinstance(block, ImplicitlyCentred)
-    energy, halves = block.energy(), []
-    rough = update.float32 and within_range(energy)
-    block = in_float32(block) if rough else block
-    # With few cells, the products with S V would cost more than those with the block.
-    very_sparse = block.matrix.nnz < crossovers.VERY_SPARSE * block.shape[1]
-    matrix, top = _top_of_gram(matrix, block) if very_sparse else (matrix, None)
-    rows = matrix.rows()
+    start = probes(width := truncation.limit(matrix.values), rank + len(block))
+    start[:, :rank] = np.eye(width, rank)
+    # The largest value left out is unknown, so all of them are charged.
+    total = (matrix.values @ matrix.values + block.energy()) * (1 + tolerances.SUM_ROUNDING)
+    if block.matrix.nnz > crossovers.VERY_SPARSE * block.shape[1]:
+        if update.float32 and within_range(total):
+            step = _from_products(matrix, in_float32(block), start, total)
+            if float32_sufficed(step.values, step.lost):
+                return step
+        return _from_products(matrix, block, start, total)
+    matrix, top = _top_of_gram(matrix, block)
 
     def multiply(vectors: Array) -> Array:
-        half = vectors[:, rank:] @ block
-        if top is not None:
-            return np.hstack([vectors @ top.T, vectors[:, :rank] @ top[:, rank:] + half @ block.T])
-        halves.append(half := half + vectors[:, :rank] @ rows)
+        new = vectors[:, :rank] @ top[:, rank:] + (vectors[:, rank:] @ block) @ block.T
+        return np.hstack([vectors @ top.T, new])
+
+    ritz = lanczos(multiply, start, crossovers.SPARSE_BLOCKS * width)
+    # The block is too large to make dense, so the values that squaring blurs are cut off instead.
+    squares = ritz.values[:width]
+    squares = squares[squares >= tolerances.GRAM_EXACT * squares[0]]
+    if not (kept := truncation.keep(np.sqrt(squares))):
+        return by_projection(matrix, update, truncation)
+    lost = total - squares[:kept].sum()
+    return _from_left_vectors(matrix, block, squares[:kept], ritz.vectors(kept), lost)
+
+
+def _from_products(matrix: SVD, block: ImplicitlyCentred, start: Array, total: float) -> Step:
+    """Iterate on a fuller block, whose products are dear: they also give the right vectors."""
+    rank, rows, halves = len(matrix.values), matrix.rows(), list[Array]()
+
+    def multiply(vectors: Array) -> Array:
+        halves.append(half := vectors[:, :rank] @ rows + vectors[:, rank:] @ block)
         return np.hstack([half @ rows.T, half @ block.T])
 
-    width = truncation.limit(matrix.values)
-    start = probes(width, rank + len(block))
-    start[:, :rank] = np.eye(width, rank)
-    ritz = lanczos(multiply, start, crossovers.SPARSE_BLOCKS * width)
-    left = ritz.vectors(width)
-    if very_sparse:
-        svd = within(left, left[:, :rank] @ rows + left[:, rank:] @ block)
-    else:
-        svd = within(left, combined(ritz.rotation[:width], halves))
-    kept = truncation.keep(svd.values)
-    values, left = svd.values[:kept], svd.T.right.vectors(kept)
-    # The largest value left out is unknown, so all of them are charged.
-    lost = (matrix.values @ matrix.values + energy) * (
-        1 + tolerances.SUM_ROUNDING
-    ) - values @ values
-    if rough and not float32_sufficed(values, lost):
-        return by_iteration(matrix, update._replace(float32=False), truncation)
-    right = svd.right.rotated(np.eye(kept, len(svd.values)))
-    lost *= 1 + rough * tolerances.FLOAT32_VARIANCE
+    ritz = lanczos(multiply, start, crossovers.SPARSE_BLOCKS * len(start))
+    svd = within(ritz.vectors(len(start)), combined(ritz.rotation[: len(start)], halves))
+    left, lost = svd.T.right.vectors(), total - svd.values @ svd.values
+    lost *= 1 + block.float32 * tolerances.FLOAT32_VARIANCE
+    return Step(svd.values, svd.right, left[:, :rank], Basis(left[:, rank:].copy()), lost)
+
+
+def _from_left_vectors(matrix: SVD, block: Block, squares: Array, left: Array, lost: float) -> Step:
+    """Complete the step by v = Aᵀu/σ."""
+    values, rank = np.sqrt(squares), len(matrix.values)
+    scaled, loss = left / values[:, None], tolerances.GRAM_LOSS * squares[0] / squares[-1]
+    right = matrix.right.blended(scaled[:, :rank] * matrix.values, scaled[:, rank:], block, loss)
     return Step(values, right, left[:, :rank], Basis(left[:, rank:].copy()), lost)
 
 
