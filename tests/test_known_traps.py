@@ -257,3 +257,14 @@ def test_a_window_is_not_refined_on_values_for_its_holes(rng):
     X = rng.standard_normal((40, 6))
     with pytest.raises(ValueError, match="unknown cells differ"):
         AutoAssociator(2, window=50).fit(np.where(X > 2, np.nan, X)).refine(X)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_weightless_row_in_a_block_of_low_rank_has_its_code_or_none(seed):
+    rng = np.random.default_rng(seed)
+    X, weights = rng.standard_normal((13, 11)), np.ones(13)
+    X[:5, 7:], X[:5, :7], weights[[5, 8]] = 0.0, X[:5, :7] + 100, 0.0
+    model = AutoAssociator(3, standardize=True).fit(X[:6], sample_weight=weights[:6])
+    model.partial_fit(X[6:], sample_weight=weights[6:])
+    gaps = np.abs(model.codes_ - model.transform(X))
+    assert not (gaps > 1e-6).any()

@@ -125,6 +125,10 @@ def by_scatter(matrix: SVD, update: Update, truncation: Truncation) -> Step:
     values, right, weights = values[:kept], Basis(rotation[:kept] @ vectors), weights[:kept]
     if matrix.left is None:
         return Step(values, right, None, None, lost)
+    if update.graded == "rows":
+        images, left = to_host(images), to_host(weights @ source)
+        left = _relatively_accurate(left, values, rotation[:kept] @ images, squared_norms(images.T))
+        return Step(values, right, left[:, : len(rows)], Basis(left[:, len(rows) :].copy()), lost)
     new_left = Basis.from_product(weights, source[:, len(rows) :])
     return Step(values, right, to_host(weights @ source[:, : len(rows)]), new_left, lost)
 
