@@ -101,6 +101,8 @@ GUARD_VECTORS = 3
 """A read of k components carries k / 4 and this many more."""
 WARM_START_RATIO = 5
 """Correcting those pays only if the matrix is this many times as large."""
+TINY_SCATTER = 64
+"""Below this size `eigh` is quicker in any case."""
 SMALL_SCATTER = 160
 """Up to this size a product costs less than the calls around it. From random vectors, iteration
 pays only if the matrix is this much larger than for a warm start."""

@@ -53,7 +53,9 @@ def iteration_pays(values: Array, wanted: int | float, size: int, change: float 
     That fall must also not be small beside the squared norm of a `change` to come.
     """
     width = _width(count := _count(values, wanted))
-    if len(values) <= width or size < crossovers.WARM_START_RATIO * width:
+    if len(values) <= width or size < max(
+        crossovers.WARM_START_RATIO * width, crossovers.TINY_SCATTER
+    ):
         return False
     last, least = values[count - 1], tolerances.LEAST_EIGENVALUE * values[0]
     falls = values[width] < min(crossovers.FLAT_SPECTRUM * last, last - change / 2)
@@ -147,7 +149,8 @@ def _corrected(gram: Gram, count: int, guess: Guess) -> tuple[SVD, Guess] | None
         solve = solve or _inverses(values, count, *guess.preconditioner)
         steps = solve(residuals)
         # Each step is smaller than the last by about the same rate, and so is the error after it.
-        size = math.sqrt(squared_norms(steps[:count]).max())
+        strictness = np.maximum(tolerances.FIRST_VECTOR_GAIN / values[0] * values[:count], 1.0)
+        size = float((np.sqrt(squared_norms(steps[:count])) * strictness).max())
         rate = max(size / before, tolerances.FASTEST_RATE) if iteration else 1.0
         if size * rate <= tolerances.VECTOR_ERROR:
             break

@@ -132,6 +132,8 @@ LARGEST_ITERATED = 1e100
 """The largest entry of a matrix whose products can be squared, as Gram–Schmidt does."""
 VECTOR_ERROR = 5e-8
 """A read that starts from an earlier one stops when its vectors are about this near the truth."""
+FIRST_VECTOR_GAIN = 20.0
+"""The first must be this much nearer, so that no residual passes a few times 1e-9·λ₁."""
 FASTEST_RATE = 0.02
 """It assumes that a step leaves at least this share of the error."""
 FILTER_GROWTH = 1e-3 / EPS
