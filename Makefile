@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-floors test-anndata lint bench install-check
+.PHONY: demo test test-3.15 lint bench install-check
 
 demo: $(VENV)/with-base
 	$(BIN)/livepca demo
@@ -10,21 +10,9 @@ demo: $(VENV)/with-base
 test: $(VENV)/with-test
 	$(BIN)/pytest
 
-# The oldest version of each dependency that pyproject.toml allows, without real data or clusters.
-# scikit-learn 1.6.0 cannot import its estimator checks without SCIPY_ARRAY_API.
-test-floors: | $(BIN)/python
-	$(BIN)/pip install --quiet uv
-	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)/floors
-	$(BIN)/uv pip install --quiet --python $(VENV)/floors --resolution lowest-direct -e ".[test]"
-	LIVEPCA_DATA=none SCIPY_ARRAY_API=1 $(VENV)/floors/bin/pytest -q -W ignore::DeprecationWarning -W ignore::UserWarning \
-		--ignore tests/test_dask_cluster.py --ignore tests/cli/test_real_processes.py
-
-# anndata may hold pandas below 3, so it has an environment of its own.
-test-anndata: | $(BIN)/python
-	$(BIN)/pip install --quiet uv
-	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)/anndata
-	$(BIN)/uv pip install --quiet --python $(VENV)/anndata -e ".[anndata]" hypothesis pytest
-	$(VENV)/anndata/bin/pytest -q tests/test_anndata.py
+# Python 3.15, without real data or the libraries that have no build for it yet.
+test-3.15:
+	LIVEPCA_DATA=none $(MAKE) test PYTHON=python3.15 VENV=$(VENV)/3.15
 
 lint: $(VENV)/with-test
 	$(BIN)/ruff check .

@@ -1,4 +1,4 @@
-"""An AnnData is a table, in memory, backed, or as a file. `make test-anndata` runs these."""
+"""An AnnData is a table, in memory, backed, or as a file."""
 
 import subprocess
 import sys

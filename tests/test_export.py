@@ -5,7 +5,6 @@ import sys
 
 import numpy as np
 import onnx
-import onnxruntime
 import pandas as pd
 import pytest
 from sklearn.datasets import load_digits
@@ -19,7 +18,7 @@ DIGITS = load_digits().data[:400]
 
 def run_onnx(path, patterns):
     onnx.checker.check_model(path, full_check=True)
-    session = onnxruntime.InferenceSession(path)
+    session = pytest.importorskip("onnxruntime").InferenceSession(path)
     return session.run(["codes", "reconstruction"], {"patterns": patterns.astype(np.float32)})
 
 

@@ -73,7 +73,7 @@ def test_iterations_are_counted():
 from livepca._linalg import crossovers, lanczos
 _progress.DELAY, crossovers.DIRECT_LIMIT = 0.1, 100
 slow_down(lanczos, "project")
-AutoAssociator(2, rank=4).fit(X)
+AutoAssociator(2, rank=4).fit(np.vstack([X, X.T]))
 """
     assert re.search(r"Fitting: \d+ s, \d+ iterations", on_terminal(program))
 

@@ -103,11 +103,11 @@ def test_a_key_named_twice_counts_once(run, plant):
 
 STEPS = np.arange(60)
 INDEXES = {
-    "nanoseconds": np.datetime64("2024-01-01", "ns") + 1_000_000_007 * STEPS,
-    "within a microsecond": np.datetime64("2024-01-01", "ns") + STEPS,
+    "nanoseconds": np.datetime64("2024-01-01", "ns") + 1_000_000_007 * STEPS.astype("m8[ns]"),
+    "within a microsecond": np.datetime64("2024-01-01", "ns") + STEPS.astype("m8[ns]"),
     "with a zone": pd.date_range("2024-01-01", periods=60, freq="7ns", tz="Asia/Tokyo"),
-    "milliseconds": np.datetime64("2024-01-01", "ms") + STEPS,
-    "before nanoseconds reach": np.datetime64("1500-01-01", "us") + STEPS,
+    "milliseconds": np.datetime64("2024-01-01", "ms") + STEPS.astype("m8[ms]"),
+    "before nanoseconds reach": np.datetime64("1500-01-01", "us") + STEPS.astype("m8[us]"),
     "near 2**62": STEPS.astype(np.uint64) + np.uint64(2**62),
     "across 2**63": STEPS.astype(np.uint64) + np.uint64(2**63 - 50),
     "beyond 2**63": STEPS.astype(np.uint64) + np.uint64(2**64 - 100),
@@ -139,7 +139,7 @@ def test_the_unit_of_times_makes_no_difference(run, plant, mode, assert_is_pca_o
 
 
 def test_early_dates_join_keys_that_are_stored_as_nanoseconds(run, plant):
-    early = pd.Index(np.datetime64("1500-01-01", "us") + np.arange(20), name="day")
+    early = pd.Index(np.datetime64("1500-01-01", "us") + np.arange(20).astype("m8[us]"), name="day")
     plant[100:].set_axis(early).to_parquet("early.parquet")
     late = plant[:100].set_axis(plant.index[:100].as_unit("ns"))
     livepca.AutoAssociator(2).fit(late).save("m")

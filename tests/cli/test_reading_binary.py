@@ -1,7 +1,6 @@
 """Workbooks, Parquet and matrices give the numbers that were written."""
 
 import datetime
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -86,21 +85,9 @@ def test_a_named_range_index_is_a_label(tmp_path, monkeypatch, ids):
     assert read(tmp_path / "cut.parquet").order == list("abc")
 
 
-def mmread_of_scipy_1_14(source):
-    return sparse.coo_matrix(TABLE)
-
-
-def mmread_of_scipy_1_18(source, *, spmatrix=None):
-    if spmatrix is None:
-        warnings.warn("The default of spmatrix is changing.", DeprecationWarning, stacklevel=2)
-    return sparse.coo_array(TABLE)
-
-
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("mmread", [mmread_of_scipy_1_14, mmread_of_scipy_1_18])
-def test_matrix_market_is_read_quietly_by_old_and_new_scipy(tmp_path, monkeypatch, mmread):
-    (tmp_path / "t.mtx").touch()
-    monkeypatch.setattr(io, "mmread", mmread)
+def test_matrix_market_is_read_quietly(tmp_path):
+    io.mmwrite(tmp_path / "t.mtx", sparse.coo_array(TABLE))
     np.testing.assert_array_equal(dense(read(tmp_path / "t.mtx")), TABLE)
 
 

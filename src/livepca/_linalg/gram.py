@@ -74,7 +74,7 @@ class Gram:
 
     def diagonal(self) -> Array:
         """Return the diagonal of a Gram without pairs. The two products below also ignore them."""
-        return self.matrix.diagonal() * self.scale**2 + squared_norms(self.pending().T)
+        return np.asarray(self.matrix.diagonal() * self.scale**2 + squared_norms(self.pending().T))
 
     def times(self, vectors: Array) -> Array:
         images = self.matrix_times(vectors)
@@ -83,7 +83,7 @@ class Gram:
     def matrix_times(self, vectors: Array) -> Array:
         """Return `times` without the pending rows. OpenBLAS is quicker with the matrix first."""
         if type(self.scale) is float and self.scale == 1:
-            return (self.matrix @ vectors.T).T
+            return np.asarray((self.matrix @ vectors.T).T)
         return np.asarray((self.matrix @ (vectors * self.scale).T).T * self.scale)
 
     def _scaled_matrix(self) -> Array:

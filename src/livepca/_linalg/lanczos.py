@@ -29,7 +29,7 @@ class Ritz(NamedTuple):
     converged: bool
 
     def vectors(self, count: int | None = None) -> Array:
-        return self.rotation[:count] @ self.basis
+        return np.asarray(self.rotation[:count] @ self.basis)
 
 
 def probes(count: int, size: int) -> Array:

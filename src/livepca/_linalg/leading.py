@@ -247,4 +247,4 @@ def _chebyshev(multiply: RowMap, vectors: Array, low: float, degree: int) -> Arr
     previous, vectors = vectors, multiply(vectors) * (2 / low) - vectors
     for _ in range(degree - 1):
         previous, vectors = vectors, multiply(vectors) * (4 / low) - 2 * vectors - previous
-    return vectors
+    return np.asarray(vectors)

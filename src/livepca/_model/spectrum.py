@@ -131,7 +131,7 @@ class Spectrum:
     def error_bound(self) -> Array:
         bound = self.summary.bound if self.settings.center else self.summary.bound.along("rows")
         rounding = FLOAT32_ACCURACY * self.singular_values[:1] * self.summary.moments.rounded
-        return bound.limits(self.singular_values, self.energy) + rounding
+        return np.asarray(bound.limits(self.singular_values, self.energy) + rounding)
 
     @cached_property
     def error_estimate(self) -> Array:
@@ -141,7 +141,7 @@ class Spectrum:
         errors = self.components[:, self.columns] @ sketch.unheld(self.summary.svd).T
         with np.errstate(divide="ignore", invalid="ignore"):
             shares = _CAUTION * np.linalg.norm(errors / self.singular_values[:, None] ** 2, axis=1)
-        return np.where(self.singular_values > 0, shares, np.inf if self.energy else 0.0)
+        return np.asarray(np.where(self.singular_values > 0, shares, np.inf if self.energy else 0.0))
 
     @cached_property
     def degrees_of_freedom(self) -> float:

@@ -57,7 +57,7 @@ def loadings(state: State, components: Sequence[int], figure: Figure | None = No
     figure = _blank(figure, height=0.5 + 1.3 * len(rows))
     numbers = [re.findall(r"\d+(?:\.\d+)?", name) for name in state.features.display_names]
     x = np.array([float(found[-1]) if found else np.nan for found in numbers])
-    x = x if abs(np.sign(np.diff(x)).mean()) == 1 else np.arange(len(x))
+    x = x if abs(np.sign(np.diff(x)).mean()) == 1 else np.arange(len(x), dtype=float)
     for axes, (title, row) in zip(_panels(figure, len(rows)), rows.items(), strict=True):
         axes.plot(x, row, color=_BLUE, linewidth=1)
         axes.axhline(0, color=_GREY, linewidth=0.5)
@@ -138,7 +138,7 @@ def _panels(figure: Figure, count: int) -> list[Axes]:
 
 def _time_axis(axes: Axes, times: Array | None, count: int, alarm: Mask | None) -> Array:
     """Label the axis and shade the alarms. Return where each row lies: its time, or its number."""
-    x = 1 + np.arange(count) if times is None or (times[1:] < times[:-1]).any() else times
+    x: Array = 1 + np.arange(count) if times is None or (times[1:] < times[:-1]).any() else times
     if x.dtype.kind == "M":
         locator = dates.AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
         formatter = dates.ConciseDateFormatter(locator)  # type: ignore[no-untyped-call]
@@ -168,7 +168,7 @@ def _reach(ratios: Array, values: Array, bound: Array) -> Array:
     values, bound = values[: len(ratios)], bound[: len(ratios)]
     per_square = ratios[0] / values[0] ** 2 if values[0] else 0.0
     low, high = per_square * np.maximum(values - bound, 0) ** 2, per_square * (values + bound) ** 2
-    return np.abs([ratios - low, np.minimum(high, 1) - ratios])
+    return np.abs(np.array([ratios - low, np.minimum(high, 1) - ratios]))
 
 
 def ranked_bars(

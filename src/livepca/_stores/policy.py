@@ -35,7 +35,8 @@ class Policy:
         """Mark the features that are not constant. Standardising must not magnify rounding."""
         if not self.standardize:
             return moments.varies
-        return moments.varies & (moments.variance > (CONSTANT_SPREAD * moments.mean) ** 2)
+        beyond_rounding: Mask = moments.variance > (CONSTANT_SPREAD * moments.mean) ** 2
+        return moments.varies & beyond_rounding
 
     def scale(self, moments: Moments) -> Array:
         """Return what each feature is divided by: its standard deviation, or else 1."""

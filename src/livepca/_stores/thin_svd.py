@@ -132,7 +132,7 @@ class ThinSVD(CompleteStore):
 
     def scatter(self) -> Array:
         root = self.root()
-        return root.T @ root
+        return np.asarray(root.T @ root)
 
     def cells(self, samples: Indices) -> Array:
         scores = self._left.at(samples).T * self.svd.values / np.sqrt(self.weights[samples, None])

@@ -25,9 +25,8 @@ from livepca._types import Array, Matrix
 
 def mean_row(policy: Policy, moments: Moments) -> Array:
     """Return m, in Z's units; zeros for a model that centres."""
-    return (
-        moments.mean / policy.scale(moments) * (0 if policy.center else math.sqrt(moments.weight))
-    )
+    length = 0 if policy.center else math.sqrt(moments.weight)
+    return np.asarray(moments.mean / policy.scale(moments) * length)
 
 
 def with_mean(svd: SVD, row: Array) -> SVD:

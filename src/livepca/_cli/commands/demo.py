@@ -54,4 +54,4 @@ def _simulated_table() -> Array:
     rng, width = np.random.default_rng(0), _FEATURES + _LATE_FEATURES
     factors = rng.standard_normal((_SAMPLES, _FACTORS)) / np.arange(1, _FACTORS + 1)
     noise = 0.1 * rng.standard_normal((_SAMPLES, width))
-    return factors @ rng.standard_normal((_FACTORS, width)) + noise
+    return np.asarray(factors @ rng.standard_normal((_FACTORS, width)) + noise)

@@ -3,7 +3,6 @@
 import gzip
 import zipfile
 from collections.abc import Iterable, Iterator
-from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -49,10 +48,8 @@ def read_npz(path: Path, source: str, transpose: bool) -> Iterator[Batch]:
 def read_matrix_market(path: Path, source: str, transpose: bool) -> Iterator[Batch]:
     from scipy.io import mmread
 
-    # SciPy 1.14 lacks this argument, and 1.18 warns if it is left out.
-    options = {"spmatrix": False} if "spmatrix" in signature(mmread).parameters else {}
     try:
-        matrix = mmread(path, **options)
+        matrix = mmread(path, spmatrix=False)
     except (ValueError, OverflowError, RuntimeError) as error:
         raise ValueError(f"{source} is not a MatrixMarket file: {error}") from error
     genes, barcodes = _names_beside(path, "features", "genes"), _names_beside(path, "barcodes")
