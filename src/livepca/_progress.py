@@ -11,10 +11,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import wraps
 from time import monotonic, sleep
-from typing import Any, ParamSpec, TypeVar
-
-P = ParamSpec("P")
-T = TypeVar("T")
+from typing import Any
 
 DELAY = 2.0
 """The seconds after which a call gets a bar. A loop is named on it after a quarter of that."""
@@ -28,7 +25,7 @@ class _Work:
     total: int | None = None
     done: int = 0
     start: float = field(default_factory=monotonic)
-    loops: list["_Work"] = field(default_factory=list)
+    loops: list[_Work] = field(default_factory=list)
 
 
 _calls: dict[int, _Work] = {}
@@ -38,7 +35,7 @@ _watcher = threading.Thread()
 _bar: Any = None
 
 
-def shown(title: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
+def shown[**P, T](title: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
     """Give a function a bar, unless it is quick or its caller has one."""
 
     def decorate(function: Callable[P, T]) -> Callable[P, T]:
@@ -61,7 +58,7 @@ def shown(title: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
     return decorate
 
 
-def tracked(
+def tracked[T](
     items: Iterable[T], noun: str, total: int | None = None, size: Callable[[T], int] | None = None
 ) -> Iterable[T]:
     """Count the items on this thread's bar, if it has one. Each counts as 1, or as its `size`."""
@@ -93,7 +90,7 @@ def _on_terminal() -> bool:
     try:
         processes = sys.modules.get("multiprocessing")
         return sys.stderr.isatty() and not (processes and processes.parent_process())
-    except (AttributeError, ValueError):  # The stream may be absent or closed.
+    except AttributeError, ValueError:  # The stream may be absent or closed.
         return False
 
 

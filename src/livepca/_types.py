@@ -1,15 +1,15 @@
 """The kinds of array and of value that the package passes around."""
 
 from dataclasses import fields
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Indices: TypeAlias = NDArray[Any]
-Mask: TypeAlias = NDArray[Any]
-Matrix: TypeAlias = Any
+type Array = NDArray[Any]
+type Indices = NDArray[Any]
+type Mask = NDArray[Any]
+type Matrix = Any
 """A two-dimensional array, dense or sparse."""
 
 EPS = float(np.finfo(np.float64).eps)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Literal
 
 from livepca import _file
 from livepca._cli.console import counted, say
@@ -12,8 +12,7 @@ from livepca._cli.outputs import check_destination, locked
 from livepca._model import State
 from livepca._monitor import MonitorState
 
-Origin = Literal["fit", "update"]
-S = TypeVar("S", State, MonitorState)
+type Origin = Literal["fit", "update"]
 
 _SECTION = "command_line"
 _REMEMBERED_FILES = 1000
@@ -44,7 +43,7 @@ class Notes:
 
 
 @dataclass
-class OpenModel(Generic[S]):
+class OpenModel[S: (State, MonitorState)]:
     """A model file while a command works on it. An update assigns a new `state`."""
 
     state: S

@@ -46,7 +46,7 @@ def locked(path: Path) -> Iterator[None]:
     with ExitStack() as stack:
         try:
             _acquire(lock_file, stack, wait=False)
-        except (Timeout, BlockingIOError):
+        except Timeout, BlockingIOError:
             say(
                 f"Waiting for another command to finish with {path}; "
                 "a running monitor --learn keeps it until it is stopped."

@@ -7,12 +7,10 @@ from contextlib import contextmanager, suppress
 from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from livepca._cli.console import warn, without_repeats
 from livepca._cli.model_file import OpenModel
-
-T = TypeVar("T")
 
 _LONGEST_UNSAVED_SECONDS = 60.0
 
@@ -38,7 +36,7 @@ class Signals:
         for number, handler in self._before.items():
             signal.signal(number, handler or signal.SIG_DFL)
 
-    def until_stopped(self, items: Iterable[T]) -> Iterator[T]:
+    def until_stopped[T](self, items: Iterable[T]) -> Iterator[T]:
         items = iter(items)
         with suppress(KeyboardInterrupt, StopIteration):
             while True:

@@ -37,7 +37,7 @@ class Extent(NamedTuple):
     """A hash of any other index."""
 
     @classmethod
-    def of(cls, cells: Any) -> "Extent":
+    def of(cls, cells: Any) -> Extent:
         length = int(cells.shape[0])
         if not length or not hasattr(cells, "iloc"):
             return cls(length)
@@ -105,11 +105,11 @@ class Chunks:
     @classmethod
     def of_lengths(
         cls, cells: Sequence[Lazy], lengths: Sequence[int], width: int, dtype: Any = np.float64
-    ) -> "Chunks":
+    ) -> Chunks:
         return cls(cells, width, dtype, None, [Extent(int(length)) for length in lengths])
 
     @classmethod
-    def of(cls, values: Matrix, weights: Array | None = None) -> "Chunks":
+    def of(cls, values: Matrix, weights: Array | None = None) -> Chunks:
         """Return chunks as they are, an array's blocks of whole rows, or a matrix as one chunk."""
         if isinstance(values, Chunks):
             return values
@@ -155,7 +155,7 @@ class Chunks:
             tasks.append(task(call, cells, weights[number], *arguments, name=function.__name__))
         return tasks
 
-    def without_empty(self) -> "Chunks":
+    def without_empty(self) -> Chunks:
         extents, kept = self.measure(), np.flatnonzero(self.lengths).tolist()
         return replace(
             self,
@@ -164,7 +164,7 @@ class Chunks:
             extents=[extents[number] for number in kept],
         )
 
-    def rechunked(self, lengths: Sequence[int], order: Indices | None = None) -> "Chunks":
+    def rechunked(self, lengths: Sequence[int], order: Indices | None = None) -> Chunks:
         """Return the rows, taken in `order`, in chunks of these lengths and without weights."""
         chunks = replace(self, weights=None).without_empty()
         if order is None and list(lengths) == chunks.lengths:
@@ -172,7 +172,7 @@ class Chunks:
         array = chunks.as_array()
         return Chunks.of((array if order is None else array[order]).rechunk({0: tuple(lengths)}))
 
-    def take_columns(self, sources: Indices, fill: float = np.nan) -> "Chunks":
+    def take_columns(self, sources: Indices, fill: float = np.nan) -> Chunks:
         cells = self.map(_take_columns, shared(sources), fill)
         return replace(self, cells=cells, width=len(sources))
 

@@ -44,13 +44,13 @@ class Codes:
     """Model files from which a lost worker's blocks would be read again."""
 
     @classmethod
-    def of_blocks(cls, blocks: Sequence[Lazy], lengths: Sequence[int], rank: int) -> "Codes":
+    def of_blocks(cls, blocks: Sequence[Lazy], lengths: Sequence[int], rank: int) -> Codes:
         return cls(assembled(blocks, lengths, (1 + rank + PROBES,), np.float64))
 
     @classmethod
     def of_chunks(
         cls, chunks: Chunks, factors: ThinSVD, fingerprints: Sequence[Fingerprint]
-    ) -> "Codes":
+    ) -> Codes:
         """Project the rows, which must still have these fingerprints, on the right vectors."""
         # A vector of zeros leaves room for the weights.
         vectors = np.pad(encoder_of(factors) / factors.scale, ((1, 0), (0, 0)))
@@ -88,7 +88,7 @@ class Codes:
         """Return the codes as a weighted table of r features."""
         return self.aligned(Chunks.of(self.whole[:, 1:-PROBES]))
 
-    def mapped(self, matrix: Array, shift: Array | float = 0.0) -> "Codes":
+    def mapped(self, matrix: Array, shift: Array | float = 0.0) -> Codes:
         """Return `codes @ matrix + shift`, whose last p columns are added to the products."""
         whole = np.pad(matrix, ((1, PROBES), (1, 0)))
         whole[0, 0], whole[-PROBES:, -PROBES:] = 1.0, np.eye(PROBES)
@@ -96,12 +96,12 @@ class Codes:
         blocks = [task(_recode, affine, block) for block in blocks_of(self.whole)]
         return self._of(blocks, matrix.shape[1] - PROBES)
 
-    def times_products(self, other: "Codes") -> Array:
+    def times_products(self, other: Codes) -> Array:
         """Return the (p, r) weighted sums of the other's products times these coordinates."""
         pairs = zip(blocks_of(self.whole), blocks_of(other.whole), strict=True)
         return np.asarray(tree(_sum, [task(_cross, *pair) for pair in pairs]).compute())
 
-    def marked(self, least_weight: float) -> "Codes":
+    def marked(self, least_weight: float) -> Codes:
         """Mark the samples that weigh less than this as undetermined."""
         if not least_weight:
             return self
@@ -109,22 +109,22 @@ class Codes:
         marked = da.hstack([weights * (weights >= least_weight), self.whole[:, 1:]])
         return Codes(marked.rechunk({1: -1}), self.files)
 
-    def beside(self, other: "Codes", turn: Array) -> "Codes":
+    def beside(self, other: Codes, turn: Array) -> Codes:
         """Return longer codes, given others in the same blocks and a rotation of their probes."""
         pairs = zip(blocks_of(self.whole), blocks_of(other.whole), strict=True)
         return self._of([task(_beside, *pair, turn) for pair in pairs], self.rank + other.rank)
 
-    def above(self, other: "Codes") -> "Codes":
+    def above(self, other: Codes) -> Codes:
         """Return the codes of these samples and then of others."""
         joined = da.concatenate([self.whole, other.whole])
         if (seam := self.lengths[-1] + other.lengths[0]) <= _SHORT:
             joined = joined.rechunk({0: (*self.lengths[:-1], seam, *other.lengths[1:])})
         return Codes(joined, self.files | other.files)
 
-    def persisted(self) -> "Codes":
+    def persisted(self) -> Codes:
         return Codes(persisted(self.whole), self.files)
 
-    def _of(self, blocks: Sequence[Lazy], rank: int) -> "Codes":
+    def _of(self, blocks: Sequence[Lazy], rank: int) -> Codes:
         return replace(Codes.of_blocks(blocks, self.lengths, rank), files=self.files)
 
 

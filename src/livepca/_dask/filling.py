@@ -26,7 +26,7 @@ from livepca._types import Array, Matrix
 
 _MOST_CODES = 64
 
-Filled = tuple[Chunks, Imputation, Array]
+type Filled = tuple[Chunks, Imputation, Array]
 """Chunks without holes, what filling left out, and the least that each column's squares must be."""
 
 

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 from uuid import uuid4
 
 import dask
@@ -12,10 +12,10 @@ import numpy as np
 from dask.base import get_scheduler
 from dask.highlevelgraph import HighLevelGraph
 
-Lazy: TypeAlias = Any
+type Lazy = Any
 """A `dask.delayed` value."""
 
-DaskArray: TypeAlias = Any
+type DaskArray = Any
 
 _FAN_IN = 4
 

@@ -24,23 +24,23 @@ class Late(NamedTuple):
     cells: DaskArray = None
 
     @classmethod
-    def of(cls, chunks: Chunks, rare: Mask) -> "Late":
+    def of(cls, chunks: Chunks, rare: Mask) -> Late:
         if not len(features := np.flatnonzero(rare)):
             return cls()
         return cls(features, persisted(chunks.take_columns(features).as_array()))
 
     @classmethod
-    def unknown(cls, features: Indices, lengths: list[int]) -> "Late":
+    def unknown(cls, features: Indices, lengths: list[int]) -> Late:
         cells = da.full((sum(lengths), len(features)), np.nan, chunks=(tuple(lengths), -1))
         return cls(features, cells)
 
-    def beside(self, other: "Late", first: int) -> "Late":
+    def beside(self, other: Late, first: int) -> Late:
         """Take in those of a table whose features are numbered from `first` on."""
         parts = [part.cells for part in (self, other) if len(part.features)]
         features = np.append(self.features, first + other.features)
         return Late(features, da.hstack(parts).rechunk({1: -1})) if parts else self
 
-    def take(self, features: Indices) -> "Late":
+    def take(self, features: Indices) -> Late:
         """Keep those among these features, and number them by their places there."""
         if not len(places := np.flatnonzero(np.isin(features, self.features))):
             return Late()

@@ -63,7 +63,7 @@ class DistributedStore(Value):
     replace_rows = merge_columns = faded = _not_in_memory
 
     @classmethod
-    def of(cls, store: Store) -> "DistributedStore":
+    def of(cls, store: Store) -> DistributedStore:
         """Return a distributed store as it is, and send any other's codes to the workers."""
         if store.distributed:
             return cast(DistributedStore, store)
@@ -133,11 +133,11 @@ class DistributedStore(Value):
     def weights(self) -> Array:
         _not_in_memory()
 
-    def for_reading(self) -> "DistributedStore":
+    def for_reading(self) -> DistributedStore:
         factors = self.factors.for_reading()
         return self if factors is self.factors else replace(self, factors=factors)
 
-    def with_recent(self) -> "DistributedStore":
+    def with_recent(self) -> DistributedStore:
         last = self.codes.whole[-RECENT:, 1:-PROBES].compute(optimize_graph=False)
         return replace(self, recent=np.array(last))
 
@@ -174,7 +174,7 @@ class DistributedStore(Value):
             sketch = replace(sketch, images=Images.of(held + sketch.gains.min() * products.T))
         return replace(factors, svd=svd, weights=weights, undetermined=undetermined, sketch=sketch)
 
-    def fit(self, values: Matrix, weights: Array | None) -> "DistributedStore":
+    def fit(self, values: Matrix, weights: Array | None) -> DistributedStore:
         past = empty_summary(_without_samples(self.policy), self.n_features)
         fill = partial(filled_rows, past=past)
         store = _fitted(self.policy, chunks := Chunks.of(values, weights), fill)
@@ -183,14 +183,14 @@ class DistributedStore(Value):
         late = Late.of(chunks, rare if rare.mean() <= 0.5 else store.n_known == 0)
         return replace(store, late=late).with_recent()
 
-    def refit(self, values: Matrix, weights: Array | None) -> "DistributedStore":
+    def refit(self, values: Matrix, weights: Array | None) -> DistributedStore:
         chunks = self.codes.aligned(Chunks.of(values))
         fingerprints = verified(self, chunks, self.factors, self.codes)
         if not self.complete:
             return self.fit(chunks, None)
         return _projected(refined(self.factors, chunks), chunks, fingerprints).with_recent()
 
-    def add_rows(self, values: Matrix, weights: Array | None) -> "DistributedStore":
+    def add_rows(self, values: Matrix, weights: Array | None) -> DistributedStore:
         if not self.n_samples:
             return self.fit(values, weights)
         chunks = Chunks.of(values, weights)
@@ -205,7 +205,7 @@ class DistributedStore(Value):
         cells = [self.late.take(late).cells, chunks.take_columns(late).as_array()]
         return grown._with_columns_at(late, da.concatenate(cells))
 
-    def merge_rows(self, other: Store) -> "DistributedStore":
+    def merge_rows(self, other: Store) -> DistributedStore:
         theirs, unknown = DistributedStore.of(other), self.n_known == 0
         if (unknown != (theirs.n_known == 0)).any():
             raise RefusedError(
@@ -217,7 +217,7 @@ class DistributedStore(Value):
         merged = self._above(theirs)
         return replace(merged, late=Late.unknown(np.flatnonzero(unknown), merged.codes.lengths))
 
-    def add_columns(self, values: Matrix) -> "DistributedStore":
+    def add_columns(self, values: Matrix) -> DistributedStore:
         """Fit the new columns alone, and put both sets of codes side by side: Algorithm 2."""
         from scipy.stats import ortho_group  # Its import takes a while.
 
@@ -246,7 +246,7 @@ class DistributedStore(Value):
         joined = DistributedStore(factors, imputation, codes, late)
         return joined._rediagonalised(unheld).with_recent()
 
-    def add_constant_columns(self, count: int, value: float) -> "DistributedStore":
+    def add_constant_columns(self, count: int, value: float) -> DistributedStore:
         n_known = np.full(count, self.n_samples * (value == 0))
         unknown = Late.unknown(np.flatnonzero(n_known == 0), self.codes.lengths)
         return replace(
@@ -256,7 +256,7 @@ class DistributedStore(Value):
             late=self.late.beside(unknown, self.n_features),
         )
 
-    def take_columns(self, features: Indices) -> "DistributedStore":
+    def take_columns(self, features: Indices) -> DistributedStore:
         factors, imputation = self.factors.take_columns(features), self.imputation.take(features)
         codes = self._codes_in(factors, features).persisted()
         return DistributedStore(factors, imputation, codes, self.late.take(features)).with_recent()
@@ -273,17 +273,17 @@ class DistributedStore(Value):
             "Fit the table without those rows.",
         )
 
-    def _above(self, theirs: "DistributedStore") -> "DistributedStore":
+    def _above(self, theirs: DistributedStore) -> DistributedStore:
         factors = self.factors.merge_rows(theirs.factors)
         imputation = self.imputation.pooled(theirs.imputation)
         codes = self._codes_in(factors).above(theirs._codes_in(factors))
         return DistributedStore(factors, imputation, codes.persisted()).with_recent()
 
-    def _with_columns_at(self, places: Indices, values: Matrix) -> "DistributedStore":
+    def _with_columns_at(self, places: Indices, values: Matrix) -> DistributedStore:
         others = np.delete(np.arange(self.n_features + len(places)), places)
         return self.add_columns(values).take_columns(np.argsort(np.append(others, places)))
 
-    def _unheld(self, other: "DistributedStore", turn: Array) -> Array:
+    def _unheld(self, other: DistributedStore, turn: Array) -> Array:
         """Return, for these columns, the part of a joint sketch that the joined codes lack."""
         factors, vectors = self.factors, self.factors.svd.right.vectors()
         unheld = own = factors.sketched().unheld(factors.svd) * PROBES**0.5
@@ -316,7 +316,7 @@ class DistributedStore(Value):
         shift = encoder @ other.moments.distance_to(moments)
         return self._codes_to_change().mapped(patterns @ encoder.T, shift)
 
-    def _rediagonalised(self, unheld: Array | None = None) -> "DistributedStore":
+    def _rediagonalised(self, unheld: Array | None = None) -> DistributedStore:
         """Make an SVD of codes that are not orthogonal: their own PCA turns the right vectors.
 
         With `unheld`, the sketch is that plus the codes' own.

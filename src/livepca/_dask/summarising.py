@@ -42,13 +42,13 @@ class Fingerprint(NamedTuple):
     """The size to expect of `mixture`; NaN if any cell is unknown."""
 
     @classmethod
-    def of(cls, chunk: Chunk, values: Matrix) -> "Fingerprint":
+    def of(cls, chunk: Chunk, values: Matrix) -> Fingerprint:
         count, width = values.shape
         sums = (values @ np.cos(np.arange(width)).astype(values.dtype)).astype(np.float64)
         extent = chunk.extent or Extent.of(chunk.cells)
         return cls(extent, sums @ np.cos(np.arange(count)), float(np.linalg.norm(sums)))
 
-    def agrees(self, other: "Fingerprint") -> bool:
+    def agrees(self, other: Fingerprint) -> bool:
         return abs(self.mixture - other.mixture) <= 1e-5 * self.norm
 
 

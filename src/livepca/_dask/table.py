@@ -102,7 +102,7 @@ class DaskTable(Table):
             "real key with set_index, or keep the same rows in the same order."
         )
 
-    def take_rows(self, rows: Mask) -> "DaskTable":
+    def take_rows(self, rows: Mask) -> DaskTable:
         chunks, keys = self.values, np.arange(len(rows)) if self.keys is None else self.keys
         masks = np.split(rows, np.cumsum(chunks.lengths[:-1]))
         tables = chunks.map(_take_rows, each=[shared(mask) for mask in masks])
@@ -114,11 +114,11 @@ class DaskTable(Table):
         table.numbered_rows = self.numbered_rows
         return table
 
-    def take_columns(self, sources: Indices, fill: float) -> "DaskTable":
+    def take_columns(self, sources: Indices, fill: float) -> DaskTable:
         taken = self.values.take_columns(sources, fill)
         return DaskTable(taken, None, None if self.frames else self.keys, frames=self.frames)
 
-    def placed(self, positions: Indices, count: int) -> "DaskTable":
+    def placed(self, positions: Indices, count: int) -> DaskTable:
         chunks = self.values.without_empty()
         if len(absent := np.delete(np.arange(count), positions)):
             unknown = task(np.full, (len(absent), chunks.width), np.nan, chunks.dtype)

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable
 from functools import partial
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 
@@ -31,7 +31,7 @@ from livepca._uses import coding, completion, density
 from livepca._uses.monitoring import Monitoring, monitor
 from livepca._uses.network import Network, network
 
-Labels: TypeAlias = Iterable[Any] | None
+type Labels = Iterable[Any] | None
 
 
 # scikit-learn's own wrapper for set_output would compute a Dask result, so `Results` does its job.
@@ -87,7 +87,7 @@ class LivePCA(Results, auto_wrap_output_keys=None):  # type: ignore[call-arg]
         """Remove features, given by name or by position."""
         return self._update(updates.remove_features, which)
 
-    def merge(self, other: "LivePCA", axis: str = "samples") -> Self:
+    def merge(self, other: LivePCA, axis: str = "samples") -> Self:
         """Take in a model of other rows or, with `"features"`, of these rows' other columns."""
         if not isinstance(other, LivePCA):
             raise TypeError(f"merge takes a fitted livepca model; got {type(other).__name__}.")

@@ -22,7 +22,7 @@ from livepca._types import Array
 from livepca._uses import coding, density
 from livepca._uses.monitoring import Monitoring
 
-Use = Callable[[State, Table], Any]
+type Use = Callable[[State, Table], Any]
 
 
 class Results(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Attributes):  # type: ignore[misc]

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from queue import SimpleQueue
-from typing import IO, Any, NamedTuple, TypeAlias
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from livepca._linalg.blocks import is_sparse
 from livepca._linalg.device import DeviceArray
 from livepca._types import Array
 
-Tree: TypeAlias = dict[str, Any]
+type Tree = dict[str, Any]
 """JSON values, arrays and sparse matrices. The entry "notes" is JSON alone."""
 
 VERSION = 2

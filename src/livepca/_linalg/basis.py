@@ -45,11 +45,11 @@ class Basis:
         self.length: int = self._n_stored + (0 if appended is None else appended.shape[1])
 
     @classmethod
-    def empty(cls, length: int) -> "Basis":
+    def empty(cls, length: int) -> Basis:
         return cls(np.empty((0, length)))
 
     @classmethod
-    def from_product(cls, coefficients: Array, block: Block) -> "Basis":
+    def from_product(cls, coefficients: Array, block: Block) -> Basis:
         """Return the basis `coefficients @ block`, with spare rows."""
         vectors, spare = _allocate(len(coefficients), block.shape[1], device_of(block))
         if isinstance(block, OutOfCore) or is_sparse(block):
@@ -64,7 +64,7 @@ class Basis:
     def __len__(self) -> int:
         return self.rank
 
-    def __reduce__(self) -> tuple[type["Basis"], tuple[Array, float]]:
+    def __reduce__(self) -> tuple[type[Basis], tuple[Array, float]]:
         """Pickle the vectors alone: the stored rows may still hold samples that were removed."""
         vectors = self._stored if self._rotation is None else self.combine(np.eye(self.rank))
         return Basis, (vectors, self.orthogonality_loss)
@@ -81,16 +81,16 @@ class Basis:
         appended = None if basis._appended is None else basis._appended[:count]
         return basis._assembled(basis._rotation[:count], appended)
 
-    def for_reading(self, count: int | None) -> "Basis":
+    def for_reading(self, count: int | None) -> Basis:
         """Return `applied()` if reading `count` vectors costs about as much, and else `self`."""
         return self.applied() if count is None or 2 * count >= self.rank else self
 
-    def applied(self) -> "Basis":
+    def applied(self) -> Basis:
         """Return an equal basis with nothing pending, and orthogonality restored if that is due."""
         sound = self.orthogonality_loss <= tolerances.ORTHOGONALITY_LIMIT
         return self if self._rotation is None and sound else self.copied()
 
-    def copied(self) -> "Basis":
+    def copied(self) -> Basis:
         """Return the same as `applied`, but always in a new buffer with spare rows."""
         vectors, spare = _allocate(self.rank, self.length, device_of(self._stored, self._appended))
         if self._rotation is None:
@@ -108,11 +108,11 @@ class Basis:
         # One Newton–Schulz step, V ← (3I − VVᵀ)V / 2, squares the distance from orthogonality.
         return Basis.from_product(1.5 * np.eye(self.rank) - 0.5 * (vectors @ vectors.T), vectors)
 
-    def shares_memory(self, other: "Basis") -> bool:
+    def shares_memory(self, other: Basis) -> bool:
         on_host = type(self._stored) is type(other._stored) is np.ndarray
         return on_host and np.may_share_memory(self._stored, other._stored)
 
-    def to_device(self, device: Device | None) -> "Basis":
+    def to_device(self, device: Device | None) -> Basis:
         """Return an equal basis on `device`. With None it stays where it is."""
         if device is None or device == device_of(self._stored):
             return self
@@ -136,7 +136,7 @@ class Basis:
             return np.asarray(block @ self._appended[:, -width:].T)
         return self._coordinates(self._products(block[:, :width], start), block[:, width:])
 
-    def shared_coordinates(self, earlier: "Basis", block: Array) -> tuple[Array, Array]:
+    def shared_coordinates(self, earlier: Basis, block: Array) -> tuple[Array, Array]:
         """Return `coordinates` in this basis and in one whose stored rows it only added to."""
         products, later = self._products(block[:, : self._n_stored], 0), block[:, self._n_stored :]
         theirs = earlier._coordinates(products[: len(earlier._stored)].copy(), later)
@@ -153,7 +153,7 @@ class Basis:
             return coefficients
         return coefficients @ np.asarray(self._rotation)
 
-    def rotated(self, rotation: Matrix, loss: float = 0.0) -> "Basis":
+    def rotated(self, rotation: Matrix, loss: float = 0.0) -> Basis:
         """Return `rotation @ vectors`, which costs `loss` more orthogonality than usual."""
         return Basis(
             self._stored,
@@ -165,7 +165,7 @@ class Basis:
             self._carried + self.length - self._n_stored,
         )
 
-    def lengthened(self, rotation: Matrix, extra: "Basis") -> "Basis":
+    def lengthened(self, rotation: Matrix, extra: Basis) -> Basis:
         """Return `[rotation @ vectors, extra]`."""
         if self.length == 0:
             return extra
@@ -175,7 +175,7 @@ class Basis:
         parts = old._spare, old._rotation, old._kept, appended, old._carried
         return Basis(old._stored, old.orthogonality_loss, *parts)
 
-    def joined(self, rotation: Matrix, block: Array, loss: float = 0.0) -> "Basis":
+    def joined(self, rotation: Matrix, block: Array, loss: float = 0.0) -> Basis:
         """Return `rotation @ [vectors; block]`; `loss` is as in `rotated`."""
         old, new = rotation[:, : self.rank], rotation[:, self.rank :]
         norms, used = np.sqrt(squared_norms(block)), len(self._stored)
@@ -202,14 +202,14 @@ class Basis:
         loss += self.orthogonality_loss + 1 + growth
         return Basis(stored, loss, {"rows": buffer}, pending, self._kept, appended, carried)
 
-    def blended(self, rotation: Array, weights: Array, block: Block, loss: float) -> "Basis":
+    def blended(self, rotation: Array, weights: Array, block: Block, loss: float) -> Basis:
         """Return `rotation @ vectors + weights @ block`, with nothing pending."""
         vectors = weights @ block
         if self.rank:
             vectors += self.combine(rotation)
         return Basis(vectors, self.orthogonality_loss + 1 + loss)
 
-    def taken(self, positions: Indices) -> "Basis":
+    def taken(self, positions: Indices) -> Basis:
         """Return some coordinates of the vectors, which are then no longer orthonormal."""
         few = 2 * len(positions) < self._stored.shape[1]
         if few or device_of(self._stored, self._appended) or (np.diff(positions) < 0).any():

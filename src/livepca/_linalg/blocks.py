@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
 
 import numpy as np
 
@@ -34,13 +33,13 @@ class ImplicitlyCentred:
         return len(self.column), len(self.row)
 
     @property
-    def T(self) -> "ImplicitlyCentred":
+    def T(self) -> ImplicitlyCentred:
         return ImplicitlyCentred(self.matrix.T, self.row, self.column, self.float32)
 
     def __len__(self) -> int:
         return len(self.column)
 
-    def __getitem__(self, rows: slice) -> "ImplicitlyCentred":
+    def __getitem__(self, rows: slice) -> ImplicitlyCentred:
         return ImplicitlyCentred(self.matrix[rows], self.column[rows], self.row, self.float32)
 
     def energy(self) -> float:
@@ -60,7 +59,7 @@ class ImplicitlyCentred:
         return product
 
 
-Block: TypeAlias = Array | ImplicitlyCentred
+type Block = Array | ImplicitlyCentred
 
 
 def in_float32(block: Matrix) -> ImplicitlyCentred:

@@ -28,7 +28,7 @@ class Core(NamedTuple):
     """The left vectors' entries for the diagonal, and for the rows below it."""
 
     @classmethod
-    def by_lapack(cls, matrix: Array, n_below: int) -> "Core":
+    def by_lapack(cls, matrix: Array, n_below: int) -> Core:
         (left, values, right), n_above = svd(matrix), len(matrix) - n_below
         return cls(values, right, (left[:, :n_above], left[:, n_above:]))
 

@@ -40,7 +40,7 @@ class Device:
         """A pickle holds a host model, so that it opens on any machine."""
         return NoneType, ()
 
-    def __deepcopy__(self, memo: object) -> "Device":
+    def __deepcopy__(self, memo: object) -> Device:
         return self
 
     def run(self, function: Callable[..., Any], *operands: Any, **options: Any) -> Any:
@@ -59,7 +59,7 @@ class Device:
     def dtype(self, dtype: Any) -> Any:
         return getattr(self.xp, np.dtype(dtype).name)
 
-    def empty(self, shape: tuple[int, ...], dtype: Any = np.float64) -> "DeviceArray":
+    def empty(self, shape: tuple[int, ...], dtype: Any = np.float64) -> DeviceArray:
         # A tensor made in PyTorch's inference mode could not be written to after it.
         with getattr(self.xp, "inference_mode", nullcontext)(False):
             array = self.run(self.xp.empty, shape, dtype=self.dtype(dtype), device=self.place)
@@ -87,22 +87,22 @@ class DeviceArray(NDArrayOperatorsMixin):
         return np.dtype(np.float32 if self.array.dtype == self.device.xp.float32 else np.float64)
 
     @property
-    def T(self) -> "DeviceArray":
+    def T(self) -> DeviceArray:
         return DeviceArray(self.array.T, self.device)
 
     def __len__(self) -> int:
         return self.shape[0]
 
-    def astype(self, dtype: Any, copy: bool = True) -> "DeviceArray":
+    def astype(self, dtype: Any, copy: bool = True) -> DeviceArray:
         array = self.device.run(
             self.device.xp.astype, self.array, self.device.dtype(dtype), copy=copy
         )
         return DeviceArray(array, self.device)
 
-    def copy(self) -> "DeviceArray":
+    def copy(self) -> DeviceArray:
         return self.astype(self.dtype)
 
-    def reshape(self, *shape: int) -> "DeviceArray":
+    def reshape(self, *shape: int) -> DeviceArray:
         return DeviceArray(self.device.run(self.device.xp.reshape, self.array, shape), self.device)
 
     def column_sums(self) -> Matrix:
@@ -170,7 +170,7 @@ class DeviceArray(NDArrayOperatorsMixin):
     def __reduce__(self) -> tuple[Any, tuple[Array]]:
         return np.asarray, (np.asarray(self),)
 
-    def __deepcopy__(self, memo: object) -> "DeviceArray":
+    def __deepcopy__(self, memo: object) -> DeviceArray:
         return self.copy()
 
     def _apply(self, function: Callable[..., Any], *operands: Any, **options: Any) -> Matrix:

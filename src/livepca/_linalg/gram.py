@@ -26,7 +26,7 @@ class Gram:
     scale: Array | float = 1.0
 
     @classmethod
-    def of(cls, block: Block, plus: "Gram | None" = None) -> "Gram":
+    def of(cls, block: Block, plus: Gram | None = None) -> Gram:
         """Return `block @ block.T + plus`."""
         few = block.shape[1] <= crossovers.PENDING_ROWS <= len(block)
         if plus is not None and few and type(block) is type(plus.matrix) is np.ndarray:
@@ -45,14 +45,14 @@ class Gram:
         total = cls(matrix, pairs, waiting)
         return total if len(pairs) < crossovers.PENDING_PAIRS else cls(total.cells())
 
-    def __reduce__(self) -> tuple[type["Gram"], tuple[Array]]:
+    def __reduce__(self) -> tuple[type[Gram], tuple[Array]]:
         """A pending row is a sample, which must not be read back from a pickle."""
         return Gram, (self.cells(),)
 
-    def __add__(self, other: "Gram") -> "Gram":
+    def __add__(self, other: Gram) -> Gram:
         return Gram(to_host(self.cells()) + to_host(other.cells()))
 
-    def scaled(self, factors: Array | float) -> "Gram":
+    def scaled(self, factors: Array | float) -> Gram:
         """Multiply each row and each column by its factor."""
         pairs = tuple((a * factors, b * factors) for a, b in self.pairs)
         rows = None if self.rows is None else self.rows * factors

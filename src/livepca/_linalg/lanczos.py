@@ -16,7 +16,7 @@ from livepca._linalg.gram_schmidt import project
 from livepca._progress import tracked
 from livepca._types import EPS, Array
 
-RowMap = Callable[[Array], Array]
+type RowMap = Callable[[Array], Array]
 
 
 class Ritz(NamedTuple):

@@ -29,7 +29,7 @@ class Guess(NamedTuple):
     """The wanted eigenvectors and a few more; None if iteration did not pay."""
     preconditioner: tuple[Array, Array] | None = None
     """Many older Ritz values, relative to the last wanted one, and their vectors in float32."""
-    products: "_Products | None" = None
+    products: _Products | None = None
     fewest: int = crossovers.MOST_CORRECTIONS
     """The fewest iterations that a read takes with a preconditioner as good as `eigh` gives."""
     overwork: int = 0
@@ -39,7 +39,7 @@ class Guess(NamedTuple):
 class _Products(NamedTuple):
     """What is known of a Gram's `matrix` alone, which stays the same while rows are pending."""
 
-    matrix: "weakref.ref[Array]"
+    matrix: weakref.ref[Array]
     scale: Array | float
     images: Array
     """Of the guess's vectors."""

@@ -25,7 +25,7 @@ class OutOfCore:
     __array_ufunc__ = None
 
     @property
-    def T(self) -> "OutOfCore":
+    def T(self) -> OutOfCore:
         return replace(self, shape=self.shape[::-1], transposed=not self.transposed)
 
     def __len__(self) -> int:

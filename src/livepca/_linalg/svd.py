@@ -1,6 +1,6 @@
 """A matrix held as its SVD, and a block of rows on its way into one."""
 
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from livepca._linalg.blocks import Block
 from livepca._linalg.tolerances import GRAM_UPDATABLE
 from livepca._types import Array
 
-Side: TypeAlias = Literal["rows", "columns"]
+type Side = Literal["rows", "columns"]
 
 
 class SVD(NamedTuple):
@@ -21,12 +21,12 @@ class SVD(NamedTuple):
     right: Basis
 
     @classmethod
-    def empty(cls, length: int, *, with_left: bool = True) -> "SVD":
+    def empty(cls, length: int, *, with_left: bool = True) -> SVD:
         """Return a matrix with no rows."""
         return cls(Basis.empty(0) if with_left else None, np.empty(0), Basis.empty(length))
 
     @property
-    def T(self) -> "SVD":
+    def T(self) -> SVD:
         assert self.left is not None
         return SVD(self.right, self.values, self.left)
 
@@ -39,7 +39,7 @@ class SVD(NamedTuple):
         """Whether the values are near enough to each other for an exact model to square them."""
         return len(self.values) > 0 and bool(self.values[-1] ** 2 > GRAM_UPDATABLE * self.norm**2)
 
-    def shares_memory(self, other: "SVD") -> bool:
+    def shares_memory(self, other: SVD) -> bool:
         """Tell whether holding on to `other` beside this costs no second copy of long vectors."""
         if self.left is None or other.left is None:
             return self.right.shares_memory(other.right)

@@ -17,7 +17,7 @@ from livepca._linalg.sparse import with_cells
 from livepca._linalg.svd import SVD, Side, Update
 from livepca._linalg.truncation import Truncation
 
-Route = Callable[[SVD, Update, Truncation], routes.Step]
+type Route = Callable[[SVD, Update, Truncation], routes.Step]
 
 
 def append(matrix: SVD, update: Update, truncation: Truncation) -> tuple[SVD, float]:

@@ -37,7 +37,7 @@ class Estimate(Value):
     known_weight: Array
     final: Mask
     factors: Factors
-    stages: tuple["Estimate", ...] = ()
+    stages: tuple[Estimate, ...] = ()
     """The same rows again, summarised apart by which of the other features they have."""
     filler: Gaussian | None = None
     """The model that filled the holes, if it can fill a few more rows."""
@@ -47,38 +47,38 @@ class Estimate(Value):
         return {**super().__getstate__(), "filler": None}
 
     @classmethod
-    def of(cls, summary: Summary) -> "Estimate":
+    def of(cls, summary: Summary) -> Estimate:
         """Stand for a complete table."""
         counts, weight = summary.n_known, np.full(summary.n_features, summary.moments.weight)
         return cls(summary, counts, weight, counts > 0, Factors.none(summary.n_features))
 
-    def holding(self, summary: Summary) -> "Estimate":
+    def holding(self, summary: Summary) -> Estimate:
         """Take a summary that differs by rows which have just the `final` features."""
         old, new = self.summary.moments, summary.moments
         counts = self.n_known + self.final * (new.count - old.count)
         weights = self.known_weight + self.final * (new.weight - old.weight)
         return replace(self, summary=summary, n_known=counts, known_weight=weights, stages=())
 
-    def beside(self, summary: Summary, known: Mask) -> "Estimate":
+    def beside(self, summary: Summary, known: Mask) -> Estimate:
         """Take a summary with more features, each `known` in all rows or else in none."""
         counts = np.append(self.n_known, known * summary.n_samples)
         weights = np.append(self.known_weight, known * summary.moments.weight)
         final, factors = np.append(self.final, known), self.factors.widened(len(known))
         return Estimate(summary, counts, weights, final, factors)
 
-    def add_constant_columns(self, count: int, value: float) -> "Estimate":
+    def add_constant_columns(self, count: int, value: float) -> Estimate:
         summary = self.summary.add_constant_columns(count, 0.0)
         stages = tuple(stage.add_constant_columns(count, value) for stage in self.stages)
         return replace(self.beside(summary, np.full(count, value == 0)), stages=stages)
 
-    def take_columns(self, features: Indices) -> "Estimate":
+    def take_columns(self, features: Indices) -> Estimate:
         known = self.n_known[features], self.known_weight[features], self.final[features]
         summary, factors = self.summary.take_columns(features), self.factors.take(features)
         return Estimate(
             summary, *known, factors, tuple(s.take_columns(features) for s in self.stages)
         )
 
-    def faded(self, factor: float) -> "Estimate":
+    def faded(self, factor: float) -> Estimate:
         return replace(
             self,
             summary=self.summary.faded(factor),

@@ -28,25 +28,25 @@ class Factors(NamedTuple):
     """Shape (groups, 1 + q, 1 + q): Σ w E[u uᵀ]."""
 
     @classmethod
-    def of(cls, coefficients: Array, noise: Array) -> "Factors":
+    def of(cls, coefficients: Array, noise: Array) -> Factors:
         """Return a model without sums."""
         width, size = coefficients.shape
         sums = np.zeros((width, size)), np.zeros(width), np.zeros(width, dtype=np.intp)
         return cls(coefficients, noise, *sums, np.zeros((1, size, size)))
 
     @classmethod
-    def none(cls, n_features: int) -> "Factors":
+    def none(cls, n_features: int) -> Factors:
         return cls.of(np.zeros((n_features, 1)), np.zeros(n_features))
 
-    def take(self, features: Indices) -> "Factors":
+    def take(self, features: Indices) -> Factors:
         return Factors._make([*(part[features] for part in self[:-1]), self.designs])
 
-    def widened(self, count: int) -> "Factors":
+    def widened(self, count: int) -> Factors:
         """Add features that have not been modelled."""
         parts = (np.pad(part, [(0, count), (0, 0)][: part.ndim]) for part in self[:-1])
         return Factors._make([*parts, self.designs])
 
-    def faded(self, factor: float) -> "Factors":
+    def faded(self, factor: float) -> Factors:
         sums = {name: factor * getattr(self, name) for name in ("products", "squares", "designs")}
         return self._replace(**sums)
 

@@ -40,7 +40,7 @@ class Gaussian(Value):
     n_samples: int = 0
 
     @classmethod
-    def of(cls, summary: Summary, most: int = 512) -> "Gaussian":
+    def of(cls, summary: Summary, most: int = 512) -> Gaussian:
         """Take three steps of factor analysis, with up to `most` directions."""
         moments, varies = summary.moments, summary.policy.varies(summary.moments)
         samples, width = moments.effective_count, int(np.count_nonzero(varies))
@@ -80,7 +80,7 @@ class Gaussian(Value):
         parts = deviation * units, loadings / units, residuals / units**2
         return cls(moments.mean, *parts, max(1 - (count + 1) / samples, 0.1)).of_table(summary)
 
-    def of_table(self, summary: Summary) -> "Gaussian":
+    def of_table(self, summary: Summary) -> Gaussian:
         """Note how well it fits the table that it stands for, so that it can tell a change."""
         return replace(self, baseline=self._mean_squares(summary), n_samples=summary.n_samples)
 

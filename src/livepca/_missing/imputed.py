@@ -23,22 +23,22 @@ class Imputation(NamedTuple):
     """The scatter that filling leaves out: shape (M, M), or only its diagonal."""
 
     @classmethod
-    def none(cls, n_known: Indices) -> "Imputation":
+    def none(cls, n_known: Indices) -> Imputation:
         return cls(n_known, np.zeros(len(n_known)))
 
-    def pooled(self, other: "Imputation") -> "Imputation":
+    def pooled(self, other: Imputation) -> Imputation:
         """Take in that of other rows."""
         full = len(self.n_known) <= _FULL_COVARIANCE
         return Imputation(self.n_known + other.n_known, self._as(full) + other._as(full))
 
-    def beside(self, other: "Imputation") -> "Imputation":
+    def beside(self, other: Imputation) -> Imputation:
         """Take in that of other features."""
         left, right = (0, len(other.n_known)), (len(self.n_known), 0)
         ours = Imputation(np.pad(self.n_known, left), np.pad(self.covariance, left))
         theirs = Imputation(np.pad(other.n_known, right), np.pad(other.covariance, right))
         return ours.pooled(theirs)
 
-    def take(self, features: Indices) -> "Imputation":
+    def take(self, features: Indices) -> Imputation:
         cells = np.ix_(*[features] * self.covariance.ndim)
         return Imputation(self.n_known[features], self.covariance[cells])
 

@@ -31,7 +31,7 @@ class Rows:
     unheld: Array | float = 0.0
 
     @classmethod
-    def of(cls, values: Matrix, weights: Array, origin: Array) -> "Rows":
+    def of(cls, values: Matrix, weights: Array, origin: Array) -> Rows:
         """A sparse block's `origin` must be 0 in each column that has cells left out."""
         roots = np.sqrt(weights)
         if is_sparse(values):
@@ -49,9 +49,7 @@ class Rows:
         return cls(cells, holes, roots, Groups(fingerprints(holes)))
 
     @classmethod
-    def of_root(
-        cls, root: Array, squares: Array, mean: Array, weight: float, known: Mask
-    ) -> "Rows":
+    def of_root(cls, root: Array, squares: Array, mean: Array, weight: float, known: Mask) -> Rows:
         """Stand for summarised rows that all have the `known` features."""
         roots = np.append(np.zeros(len(root)), np.sqrt(weight))
         cells = np.vstack([root, roots[-1] * mean]) * known

@@ -40,7 +40,7 @@ class IncompleteTable(IncompleteStream):
     """The `estimate`, if it has followed from an earlier one."""
 
     @classmethod
-    def of(cls, past: Estimate) -> "IncompleteTable":
+    def of(cls, past: Estimate) -> IncompleteTable:
         count, width = past.summary.n_samples, past.summary.n_features
         return cls(past, np.zeros(count, dtype=bool), (), np.empty(0), np.zeros(width))
 
@@ -203,7 +203,7 @@ class IncompleteTable(IncompleteStream):
         past = replace(self.past, summary=self.past.summary.with_policy(policy))
         return replace(self, past=past, updated=None)
 
-    def keeping(self, samples: Indices) -> "IncompleteTable":
+    def keeping(self, samples: Indices) -> IncompleteTable:
         """Move these samples out of the SVD, and keep their cells as far as it holds them."""
         require_memory(
             24 * len(samples) * self.n_features,
@@ -239,12 +239,12 @@ class IncompleteTable(IncompleteStream):
         found = self.updated or vars(self).get("estimate")
         return found if found and found.filler else None
 
-    def _warm(self) -> "IncompleteTable":
+    def _warm(self) -> IncompleteTable:
         """Start the next estimate from this one, if it has been read."""
         start = (found := self.updated or vars(self).get("estimate")) and next_start(found)
         return replace(self, past=replace(self.past, factors=start)) if start else self
 
-    def _beside(self, past: Estimate, columns: Matrix) -> "IncompleteTable":
+    def _beside(self, past: Estimate, columns: Matrix) -> IncompleteTable:
         chunks = (side_by_side(self.rows, columns),) if self.chunks else ()
         lost = np.pad(self.lost, (0, columns.shape[1]))
         return IncompleteTable(past, self.kept, chunks, self.kept_weights, lost)

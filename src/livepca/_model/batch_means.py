@@ -24,10 +24,10 @@ class BatchMeans:
     count: int = 0
 
     @classmethod
-    def empty(cls, n_features: int) -> "BatchMeans":
+    def empty(cls, n_features: int) -> BatchMeans:
         return cls(np.zeros((BATCHES, n_features if n_features <= _MOST_FEATURES else 0)))
 
-    def __reduce__(self) -> tuple[type["BatchMeans"], tuple[Array, int]]:
+    def __reduce__(self) -> tuple[type[BatchMeans], tuple[Array, int]]:
         closed = self.without_open_batch()
         return BatchMeans, (closed.means, closed.count)
 
@@ -35,7 +35,7 @@ class BatchMeans:
     def finished(self) -> Array:
         return self.means[: self.count // BATCH]
 
-    def add(self, values: Matrix) -> "BatchMeans":
+    def add(self, values: Matrix) -> BatchMeans:
         if self.count == BATCH * BATCHES or not self.means.size or is_sparse(values):
             return self
         count, width = min(len(values), BATCH * BATCHES - self.count), self.means.shape[1]
@@ -47,10 +47,10 @@ class BatchMeans:
         means[first : first + len(sums)] += sums / BATCH
         return BatchMeans(means, self.count + count)
 
-    def take_columns(self, features: Indices) -> "BatchMeans":
+    def take_columns(self, features: Indices) -> BatchMeans:
         return BatchMeans(self.means[:, features[features < self.means.shape[1]]], self.count)
 
-    def without_open_batch(self) -> "BatchMeans":
+    def without_open_batch(self) -> BatchMeans:
         """Forget the batch in progress, which may be a single row."""
         means = np.zeros(self.means.shape)
         means[: len(self.finished)] = self.finished

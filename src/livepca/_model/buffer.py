@@ -17,7 +17,7 @@ from livepca._types import Array, Matrix
 class RowBuffer(NamedTuple):
     """Rows that wait for the store, as a linked list: adding a batch copies no other."""
 
-    earlier: "RowBuffer | None"
+    earlier: RowBuffer | None
     values: Matrix
     weights: Array | None
     n_rows: int

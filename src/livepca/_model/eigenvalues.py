@@ -23,7 +23,7 @@ class Subspace(NamedTuple):
     """How many eigenvalues each of the `rest` stands for. The last is for those truncated."""
 
     @classmethod
-    def of(cls, spectrum: Spectrum, roughly: bool = False) -> "Subspace":
+    def of(cls, spectrum: Spectrum, roughly: bool = False) -> Subspace:
         """Decompose a large scatter matrix only in part; with `roughly`, by three sweeps."""
         summary, width, energy = spectrum.summary, len(spectrum.columns), spectrum.energy or 1.0
         most = min(width, summary.moments.count - 1)
@@ -48,7 +48,7 @@ class Subspace(NamedTuple):
         counts = np.append(np.ones(len(rest) - 1), cut)
         return cls(spectrum.components[:count, spectrum.columns], shares[:count], rest, counts)
 
-    def as_held(self, exact: bool) -> "Subspace":
+    def as_held(self, exact: bool) -> Subspace:
         """Leave out the residual that a truncated model's own cells lack."""
         return self if exact else self._replace(rest=self.rest[:-1], counts=self.counts[:-1])
 

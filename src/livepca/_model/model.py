@@ -2,15 +2,13 @@
 
 import threading
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from livepca._model.state import State
 from livepca._model.tails import scored
 
-S = TypeVar("S")
 
-
-class Model(Generic[S]):
+class Model[S]:
     """Holds a state, or None before the first fit, and replaces it by one assignment.
 
     So an exception, wherever it is raised, leaves the old state or the new one. Updates take turns.
@@ -40,10 +38,10 @@ class Model(Generic[S]):
             self.state = state = step(self.state)
         return state
 
-    def __copy__(self) -> "Model[S]":
+    def __copy__(self) -> Model[S]:
         return Model(self.state)
 
-    def __deepcopy__(self, memo: object) -> "Model[S]":
+    def __deepcopy__(self, memo: object) -> Model[S]:
         return Model(self.state)
 
     def __reduce__(self) -> tuple[Any, ...]:

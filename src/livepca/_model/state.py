@@ -69,7 +69,7 @@ class State(NamedTuple):
         store = self.flushed().store.for_reading()
         return Spectrum(store, self.settings, self.last_components, self.guess, self.last_gaussian)
 
-    def changed(self, **fields: Any) -> "State":
+    def changed(self, **fields: Any) -> State:
         """Return the state with these fields, and without what was read from the old ones."""
         return self._replace(solution=None, last_gaussian=None, **fields)
 
@@ -80,7 +80,7 @@ class State(NamedTuple):
         buffer: RowBuffer | None,
         features: Features,
         samples: Samples,
-    ) -> "State":
+    ) -> State:
         """Return the next state, whose attributes follow the table's type of number and device."""
         values, batch_means = table.values, self.batch_means
         if self.settings.streaming and not table.lazy:
@@ -104,14 +104,14 @@ class State(NamedTuple):
         )
         return tuple.__new__(State, fields)  # The constructor would be a tenth of a row's time.
 
-    def flushed(self) -> "State":
+    def flushed(self) -> State:
         """Move the buffered rows into the store."""
         if self.buffer is None:
             return self
         store = add_rows(self.store, self.buffer.table(), self.settings.halflife)
         return self._replace(store=store, buffer=None, solution=None)
 
-    def for_reading(self) -> "State":
+    def for_reading(self) -> State:
         """Flush the rows, unless they have holes that more rows would fill much better."""
         for_good = self.settings.streaming and self.settings.window is None
         if for_good and self.buffer and self.buffer.incomplete and self.n_samples < _YOUNG:
@@ -120,7 +120,7 @@ class State(NamedTuple):
         store = state.store.for_reading()
         return state if store is state.store else state._replace(store=store)
 
-    def solved(self) -> "State":
+    def solved(self) -> State:
         """Work out the components, and fix their signs."""
         if self.solution is not None:
             return self

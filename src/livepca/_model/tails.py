@@ -38,12 +38,12 @@ class Tails(NamedTuple):
     """The weight times Σs, Σs² and Σs³, if for Gaussian rows the statistic were Σ s·z²."""
     squared_weight: float = 0.0
 
-    def plus(self, other: "Tails", fading: float = 1.0) -> "Tails":
+    def plus(self, other: Tails, fading: float = 1.0) -> Tails:
         beyond, moments = fading * self.beyond + other.beyond, fading * self.moments + other.moments
         return Tails(beyond, moments, fading**2 * self.squared_weight + other.squared_weight)
 
     @classmethod
-    def of(cls, spectrum: Spectrum, subspace: Subspace, rows: Array, weights: Array) -> "Tails":
+    def of(cls, spectrum: Spectrum, subspace: Subspace, rows: Array, weights: Array) -> Tails:
         """Score rows, in time order, that the model has learned."""
         moments, (components, leading, rest, counts) = spectrum.summary.moments, subspace
         rows = rows if spectrum.in_order else rows[:, spectrum.columns]
@@ -76,12 +76,12 @@ class TailSample(NamedTuple):
     """Rows, with the weights that they stand for and their numbers."""
     n_waiting: int = 0
 
-    def take_columns(self, features: Indices) -> "TailSample":
+    def take_columns(self, features: Indices) -> TailSample:
         waiting = ((rows[:, features], weights, numbers) for rows, weights, numbers in self.waiting)
         return self._replace(waiting=tuple(waiting))
 
 
-def tails_of(state: "State", subspace: Subspace | None = None, roughly: bool = False) -> Tails:
+def tails_of(state: State, subspace: Subspace | None = None, roughly: bool = False) -> Tails:
     """Return the tails of all the model's rows."""
     sample, halflife = state.tail_sample, state.settings.halflife or math.inf
     fading = 0.5 ** ((state.n_samples - sample.scored) / halflife)
@@ -102,7 +102,7 @@ def tails_of(state: "State", subspace: Subspace | None = None, roughly: bool = F
     return sample.tails.plus(Tails.of(spectrum, subspace, concatenate(blocks), weights), fading)
 
 
-def scored(state: "State", roughly: bool = True) -> "State":
+def scored(state: State, roughly: bool = True) -> State:
     """Return the state with no sampled row left waiting."""
     if not (old := state.tail_sample).waiting:
         return state
@@ -111,7 +111,7 @@ def scored(state: "State", roughly: bool = True) -> "State":
     return state._replace(tail_sample=TailSample(tails, state.n_samples, old.sampled, old.due))
 
 
-def sampled(state: "State", table: Table) -> "State":
+def sampled(state: State, table: Table) -> State:
     """Take some rows of a table that the state has just learned: about 12√N of its N in all."""
     old, total = state.tail_sample, state.n_samples
     if total < old.due or state.holds_rows or not state.settings.center:

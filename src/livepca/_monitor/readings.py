@@ -20,7 +20,7 @@ class Readings(NamedTuple):
     flat: Array
     """How many times it has repeated that value."""
 
-    def last(self) -> "Readings":
+    def last(self) -> Readings:
         return Readings(self.value[-1:].copy(), self.blank[-1:].copy(), self.flat[-1:].copy())
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from livepca._errors import listed
 from livepca._types import Array, Mask
 
-Kind = Literal["deviation", "stuck", "silent"]
+type Kind = Literal["deviation", "stuck", "silent"]
 
 _MEANINGS = {
     "constant": "is constant; any other value raises an alarm",

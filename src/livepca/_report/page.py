@@ -16,7 +16,7 @@ from livepca._uses.monitoring import monitor
 
 _COMPONENTS_DRAWN, _COMPONENTS_LISTED, _ALARMS_LISTED = 4, 20, 6
 
-Rows = tuple[Table, Callable[[int], str], Array | None]
+type Rows = tuple[Table, Callable[[int], str], Array | None]
 """Consecutive rows, a function that names one of them, and their times if they have any."""
 
 

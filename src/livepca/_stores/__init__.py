@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeAlias
 
 from livepca._stores.bound import Bound
 from livepca._stores.moments import Moments
@@ -14,7 +13,7 @@ from livepca._types import Array
 
 __all__ = ["Policy", "Store", "Summary", "empty_summary", "summary_from_root"]
 
-Summary: TypeAlias = ThinSVD | Scatter
+type Summary = ThinSVD | Scatter
 
 
 def empty_summary(policy: Policy, n_features: int) -> Summary:

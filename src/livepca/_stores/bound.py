@@ -24,7 +24,7 @@ class Bound:
     """Tighter limits for the leading values, proved by a fit and good until the next change."""
 
     @classmethod
-    def of_direct_fit(cls, values: Array, lost: float) -> "Bound":
+    def of_direct_fit(cls, values: Array, lost: float) -> Bound:
         """Return the bound of a fit, whose values are the batch's unless squaring blurred them."""
         sharp = np.count_nonzero(values**2 > GRAM_EXACT * values[:1] ** 2)
         return cls(0.0, lost, None, np.zeros(sharp))
@@ -38,7 +38,7 @@ class Bound:
         """A limit on ‖Z − Ẑ‖."""
         return self.slack + math.sqrt(self.lost)
 
-    def along(self, axis: Side, lost: float = 0.0) -> "Bound":
+    def along(self, axis: Side, lost: float = 0.0) -> Bound:
         """Return the bound after a step that respects the Gram matrix of `axis` and cuts `lost`.
 
         Adding rows, or dropping or scaling columns, respects that of "rows", and vice versa.
@@ -47,15 +47,15 @@ class Bound:
             return Bound(self.slack, self.lost + lost, axis)
         return Bound(self.norm, lost, axis)
 
-    def scaled(self, factor: float) -> "Bound":
+    def scaled(self, factor: float) -> Bound:
         return Bound(self.slack * factor, self.lost * factor**2, self.axis)
 
-    def joined(self, other: "Bound", axis: Side) -> "Bound":
+    def joined(self, other: Bound, axis: Side) -> Bound:
         """Return the bound for two tables put together along `axis`."""
         first, second = self.along(axis), other.along(axis)
         return Bound(math.hypot(first.slack, second.slack), first.lost + second.lost, axis)
 
-    def after_iteration(self, before: Array, after: Array, energy: float, lost: float) -> "Bound":
+    def after_iteration(self, before: Array, after: Array, energy: float, lost: float) -> Bound:
         """Return the bound after Lanczos from an SVD of the values `before`, which leaves `lost`.
 
         Its basis holds the old vectors, and is cut at the last new value. No value is too large.

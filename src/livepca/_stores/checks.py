@@ -31,7 +31,7 @@ class Evidence(NamedTuple):
     misfits: Array
     """Σ w (z·v − the score held for that row)²."""
 
-    def pooled(self, other: "Evidence") -> "Evidence":
+    def pooled(self, other: Evidence) -> Evidence:
         moments = self.moments.merge(other.moments)[0]
         return Evidence(moments, self.squares + other.squares, self.misfits + other.misfits)
 
@@ -47,7 +47,7 @@ class Probe(NamedTuple):
     """How far ‖Zv‖ may lie from its singular value, by truncation and rounding."""
 
     @classmethod
-    def of(cls, summary: "Summary") -> "Probe":
+    def of(cls, summary: Summary) -> Probe:
         moments, svd = summary.moments, summary.leading(_DIRECTIONS)[0]
         multipliers = summary.policy.multipliers(moments)
         rounding = np.linalg.norm(_allowance(moments) * multipliers) * math.sqrt(moments.weight)
@@ -72,7 +72,7 @@ class Probe(NamedTuple):
             raise other_table("its rows differ, or are in another order")
 
 
-def require_same_table(summary: "Summary", values: Matrix, weights: Array | None) -> None:
+def require_same_table(summary: Summary, values: Matrix, weights: Array | None) -> None:
     """Refuse a table that differs from the summary's, in its cells or the order of its rows."""
     probe, held = Probe.of(summary), None
     if summary.policy.keeps_samples and (left := summary.svd.left) is not None:

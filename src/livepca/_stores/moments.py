@@ -48,12 +48,12 @@ class Moments:
     """Whether some of the table's products were taken in float32."""
 
     @classmethod
-    def empty(cls, n_features: int) -> "Moments":
+    def empty(cls, n_features: int) -> Moments:
         zeros = np.zeros(n_features)
         return cls(0, 0.0, 0.0, zeros, zeros, zeros)
 
     @classmethod
-    def of(cls, values: Matrix, weights: Array | None) -> tuple["Moments", Block]:
+    def of(cls, values: Matrix, weights: Array | None) -> tuple[Moments, Block]:
         """Return the moments of an (n, M) table, and its rows as √weight · (row − mean).
 
         The table is never changed. If it is sparse or large, the rows refer to it.
@@ -87,7 +87,7 @@ class Moments:
         return cls(*totals, *_two_sum(origin, offset), squared_norms(rows.T)), rows
 
     @classmethod
-    def in_float32(cls, values: Matrix) -> tuple["Moments", Array] | None:
+    def in_float32(cls, values: Matrix) -> tuple[Moments, Array] | None:
         """Return the moments and the scatter matrix by float32 products, if those will do."""
         if (found := scatter_in_float32(values)) is None:
             return None
@@ -119,7 +119,7 @@ class Moments:
         """Tell whether the means are small enough to be subtracted after a product, not before."""
         return bool((self.mean**2 <= deviations**2 * self.variance).all())
 
-    def absorb(self, values: Matrix, weights: Array | None) -> tuple["Moments", Block]:
+    def absorb(self, values: Matrix, weights: Array | None) -> tuple[Moments, Block]:
         """Add rows, and return as many rows again whose scatter is all that the table gains.
 
         They are centred on a point between the old mean and their own, which accounts for the
@@ -139,7 +139,7 @@ class Moments:
         rest -= self.remainder
         return rest
 
-    def merge(self, other: "Moments") -> tuple["Moments", Array]:
+    def merge(self, other: Moments) -> tuple[Moments, Array]:
         """Return the moments of both, and the row by which their scatter exceeds the parts'.
 
         That row is √(w₁w₂ / (w₁ + w₂)) · (mean₂ − mean₁) (Chan, Golub and LeVeque 1979).
@@ -169,20 +169,20 @@ class Moments:
         )
         return merged, gap
 
-    def without(self, part: "Moments", weights: Array) -> "Moments":
+    def without(self, part: Moments, weights: Array) -> Moments:
         """Undo a merge, leaving samples of these `weights`. The squares may be mostly rounding."""
         weight = float(weights.sum())
         difference = self.distance_to(part)
         squares = self.squares - part.squares - part.weight * self.weight / weight * difference**2
         return self.moved(-part.weight / weight * difference, np.maximum(squares, 0.0), weights)
 
-    def moved(self, shift: Array, squares: Array, weights: Array) -> "Moments":
+    def moved(self, shift: Array, squares: Array, weights: Array) -> Moments:
         """Return the moments of samples of these `weights` whose mean lies `shift` from this."""
         mean = _two_sum(self.mean, self.remainder + shift)
         totals = len(weights), float(weights.sum()), float(weights @ weights)
         return Moments(*totals, *mean, squares, self.noise, self.smallest_step, self.rounded)
 
-    def faded(self, factor: float) -> "Moments":
+    def faded(self, factor: float) -> Moments:
         return replace(
             self,
             weight=self.weight * factor,
@@ -190,12 +190,12 @@ class Moments:
             squares=self.squares * factor,
         )
 
-    def take(self, features: Indices) -> "Moments":
+    def take(self, features: Indices) -> Moments:
         parts = (getattr(self, name) for name in _PER_FEATURE)
         taken: list[Any] = [None if part is None else part[features] for part in parts]
         return replace(self, **dict(zip(_PER_FEATURE, taken, strict=True)))
 
-    def beside(self, other: "Moments") -> "Moments":
+    def beside(self, other: Moments) -> Moments:
         """Return the moments of these features followed by `other`'s, on the same samples."""
         joined: dict[str, Any] = {"rounded": self.rounded or other.rounded}
         for name, absent in _PER_FEATURE.items():
@@ -205,7 +205,7 @@ class Moments:
             joined[name] = np.concatenate([ours, theirs])
         return Moments(self.count, self.weight, self.squared_weight, **joined)
 
-    def distance_to(self, other: "Moments") -> Array:
+    def distance_to(self, other: Moments) -> Array:
         distance: Array = (other.mean - self.mean) + (other.remainder - self.remainder)
         return distance
 

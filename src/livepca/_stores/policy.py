@@ -1,7 +1,7 @@
 """What a store must keep: the samples or not, in which units, and to what rank."""
 
 from dataclasses import dataclass, replace
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from livepca._linalg.truncation import Truncation, working_rank
 from livepca._stores.moments import Moments
 from livepca._types import Array, Mask
 
-Wanted: TypeAlias = int | float | Literal["auto"] | None
+type Wanted = int | float | Literal["auto"] | None
 """A count of components, a share of variance, those above the noise, or all."""
 
 _EXPECTED_SIGNALS = 20
@@ -62,7 +62,7 @@ class Policy:
         faded = moments.weight if moments.squared_weight < moments.weight else np.inf
         return above_noise(svd, squares, min(moments.effective_count, faded) - 1, self.standardize)
 
-    def for_table(self, moments: Moments, svd: SVD) -> "Policy":
+    def for_table(self, moments: Moments, svd: SVD) -> Policy:
         """Return the policy with "auto" as the count that sets this table's working rank."""
         if self.n_components != "auto" or self.rank != "auto":
             return self

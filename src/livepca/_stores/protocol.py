@@ -51,14 +51,14 @@ class Store(Protocol):
         """Whether the samples are on Dask's workers."""
 
     @property
-    def summary(self) -> "Summary":
+    def summary(self) -> Summary:
         """The table's moments and SVD; with unknown cells, their expectation."""
 
     @property
     def summarised_features(self) -> Indices | None:
         """The feature that each column of `summary` stands for; None for all of them, in order."""
 
-    def for_reading(self) -> "Store":
+    def for_reading(self) -> Store:
         """Return the same table, with the deferred work that every read would need done once."""
 
     def cells(self, samples: Indices) -> Array:
@@ -70,36 +70,36 @@ class Store(Protocol):
         None means that they must be worked out from `cells`.
         """
 
-    def fit(self, values: Matrix, weights: Array | None) -> "Store":
+    def fit(self, values: Matrix, weights: Array | None) -> Store:
         """Return the batch result for a table, given to a store that is empty."""
 
-    def refit(self, values: Matrix, weights: Array | None) -> "Store":
+    def refit(self, values: Matrix, weights: Array | None) -> Store:
         """Return the batch result, given this store's table again. Refuse any other table."""
 
-    def add_rows(self, values: Matrix, weights: Array | None) -> "Store": ...
+    def add_rows(self, values: Matrix, weights: Array | None) -> Store: ...
 
-    def add_columns(self, values: Matrix) -> "Store": ...
+    def add_columns(self, values: Matrix) -> Store: ...
 
-    def add_constant_columns(self, count: int, value: float) -> "Store":
+    def add_constant_columns(self, count: int, value: float) -> Store:
         """Add features that are 0 in every row so far, or else NaN."""
 
-    def take_rows(self, samples: Indices, removed: Matrix | None = None) -> "Store":
+    def take_rows(self, samples: Indices, removed: Matrix | None = None) -> Store:
         """Keep these samples, which ascend. `removed` has the values of the others, if given."""
 
-    def take_columns(self, features: Indices) -> "Store":
+    def take_columns(self, features: Indices) -> Store:
         """Keep these features, in this order."""
 
-    def replace_rows(self, samples: Indices, values: Matrix, weights: Array) -> "Store":
+    def replace_rows(self, samples: Indices, values: Matrix, weights: Array) -> Store:
         """Give these samples new values and weights, in their places."""
 
-    def merge_rows(self, other: "Store") -> "Store":
+    def merge_rows(self, other: Store) -> Store:
         """Take in the samples of a store with the same features."""
 
-    def merge_columns(self, other: "Store", order: Indices) -> "Store":
+    def merge_columns(self, other: Store, order: Indices) -> Store:
         """Take in the features of a complete store, which has our sample i at `order[i]`."""
 
-    def faded(self, factor: float) -> "Store":
+    def faded(self, factor: float) -> Store:
         """Multiply every sample's weight by `factor`."""
 
-    def with_policy(self, policy: Policy) -> "Store":
+    def with_policy(self, policy: Policy) -> Store:
         """Follow `policy` from now on, and drop the samples if it does not keep them."""

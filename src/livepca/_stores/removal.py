@@ -15,7 +15,7 @@ _MOST_ERROR = 0.05
 """Of a leading singular value, as a share of their root mean square."""
 
 
-def require_leading_values(before: "Summary", after: "Summary") -> None:
+def require_leading_values(before: Summary, after: Summary) -> None:
     """Refuse if the leading values have fallen, and what truncation cut off now rivals them."""
     if before.sketch is None or after.sketch is None:
         return

@@ -58,16 +58,16 @@ class Scatter(CompleteStore):
     cells = scores = add_columns = take_rows = replace_rows = merge_columns = keeps_no_samples
 
     @classmethod
-    def of(cls, policy: Policy, moments: Moments, gram: Array | None, rows: Array) -> "Scatter":
+    def of(cls, policy: Policy, moments: Moments, gram: Array | None, rows: Array) -> Scatter:
         """Return the store of a scatter matrix and of rows that are not samples."""
         return cls(policy, moments, None if gram is None else Gram(gram), rows, mixed=True)
 
     @classmethod
-    def empty(cls, policy: Policy, n_features: int) -> "Scatter":
+    def empty(cls, policy: Policy, n_features: int) -> Scatter:
         return cls(policy, Moments.empty(n_features), None, np.empty((0, n_features)))
 
     @classmethod
-    def if_exact(cls, policy: Policy, moments: Moments, scatter: Array) -> "Scatter | None":
+    def if_exact(cls, policy: Policy, moments: Moments, scatter: Array) -> Scatter | None:
         """Return the store of this matrix; None if squaring has blurred a wanted value."""
         if (margin := _condition_margin(policy, moments, scatter, _SAFETY)) is None:
             return None
@@ -138,7 +138,7 @@ class Scatter(CompleteStore):
                 return found
         return self.svd, guess_from(self.svd, wanted)
 
-    def for_reading(self) -> "Scatter":
+    def for_reading(self) -> Scatter:
         if (svd := self.updated_svd) is None:
             return self
         right = svd.right.for_reading(_wanted(self.policy, self.moments))
@@ -158,14 +158,14 @@ class Scatter(CompleteStore):
     def as_thin_svd(self) -> ThinSVD:
         return ThinSVD.from_root(self.policy, self.moments, self.root(), self.bound)
 
-    def fit(self, values: Matrix, weights: Array | None) -> "Scatter":
+    def fit(self, values: Matrix, weights: Array | None) -> Scatter:
         return Scatter.empty(self.policy, self.n_features).add_rows(values, weights)
 
-    def refit(self, values: Matrix, weights: Array | None) -> "Scatter":
+    def refit(self, values: Matrix, weights: Array | None) -> Scatter:
         require_same_table(self, values, weights)
         return self.fit(values, weights)
 
-    def add_rows(self, values: Matrix, weights: Array | None) -> "Scatter":
+    def add_rows(self, values: Matrix, weights: Array | None) -> Scatter:
         width = values.shape[1]
         if weights is None and (found := Moments.in_float32(values)):
             added = Scatter.of(self.policy, *found, np.empty((0, width)))
@@ -188,23 +188,23 @@ class Scatter(CompleteStore):
         svd = svd and append(svd, Update(block), _KEEP_ALL)[0]
         return self._with_rows(moments, self.squared, squarable(block, moments), svd)
 
-    def merge_rows(self, other: Store) -> "Scatter | ThinSVD":
+    def merge_rows(self, other: Store) -> Scatter | ThinSVD:
         if not isinstance(theirs := other.summary, Scatter):
             return self.as_thin_svd().merge_rows(theirs)
         return self._merged(theirs)
 
-    def add_constant_columns(self, count: int, value: float) -> "Scatter | ThinSVD":
+    def add_constant_columns(self, count: int, value: float) -> Scatter | ThinSVD:
         if not self.policy.uses_scatter(self.n_features + count):
             return self.as_thin_svd().add_constant_columns(count, value)
         padded = None if self.gram is None else Gram(np.pad(self.gram, (0, count)))
         moments = self.moments.beside(Moments.empty(count))
         return Scatter(self.policy, moments, padded, np.pad(self.rows, ((0, 0), (0, count))))
 
-    def take_columns(self, features: Indices) -> "Scatter":
+    def take_columns(self, features: Indices) -> Scatter:
         taken = None if self.gram is None else Gram(to_host(self.gram)[features].take(features, 1))
         return Scatter(self.policy, self.moments.take(features), taken, self.rows.take(features, 1))
 
-    def faded(self, factor: float) -> "Scatter":
+    def faded(self, factor: float) -> Scatter:
         root, svd = math.sqrt(factor), self._known_svd
         return replace(
             self,
@@ -215,7 +215,7 @@ class Scatter(CompleteStore):
             updated_svd=svd and svd._replace(values=svd.values * root),
         )
 
-    def with_policy(self, policy: Policy) -> "Scatter":
+    def with_policy(self, policy: Policy) -> Scatter:
         if policy == self.policy:
             return self
         return replace(self, policy=policy, safe_squares=None, updated_svd=None)
@@ -231,7 +231,7 @@ class Scatter(CompleteStore):
         squared = self.squared and type(self.squared.matrix) is np.ndarray and not len(self.rows)
         return bool(squared and self.policy.center and self.policy.n_components != "auto")
 
-    def _merged(self, other: "Scatter") -> "Scatter":
+    def _merged(self, other: Scatter) -> Scatter:
         moments, gap = self.moments.merge(other.moments)
         squared = self.squared or other.squared
         if self.squared and other.squared:
@@ -241,7 +241,7 @@ class Scatter(CompleteStore):
 
     def _with_rows(
         self, moments: Moments, squared: Gram | None, block: Block, svd: SVD | None = None
-    ) -> "Scatter":
+    ) -> Scatter:
         """Square a centred block if that is safe and pays, and else keep its rows."""
         policy, width, retry_at = self.policy, block.shape[1], self.retry_at
         few = squared is None and 2 * (len(self.rows) + len(block)) <= width

@@ -37,7 +37,7 @@ class Images(NamedTuple):
     """The columns of the blocks whose samples have left, ascending."""
 
     @classmethod
-    def of(cls, centred: Array) -> "Images":
+    def of(cls, centred: Array) -> Images:
         return cls((centred,), np.zeros(len(centred)))
 
     def centred(self) -> Matrix:
@@ -48,7 +48,7 @@ class Images(NamedTuple):
         cells -= self.mean[:, None]
         return cells
 
-    def changed(self, mean: Array, *added: Array, gone: Indices | None = None) -> "Images":
+    def changed(self, mean: Array, *added: Array, gone: Indices | None = None) -> Images:
         images = Images(self.blocks + added, mean, self.gone)
         if gone is not None:
             earlier = (self.gone - np.arange(len(self.gone))).searchsorted(gone, "right")
@@ -83,17 +83,17 @@ class Sketch:
     pending: _Columns | None = None
 
     @classmethod
-    def of(cls, svd: SVD, weights: Array) -> "Sketch":
+    def of(cls, svd: SVD, weights: Array) -> Sketch:
         """Return the sketch of the table that the SVD holds."""
         return cls.empty(svd.right.length)._held(svd, weights)
 
     @classmethod
-    def empty(cls, n_features: int) -> "Sketch":
+    def empty(cls, n_features: int) -> Sketch:
         probes = _normal(0, n_features)
         return cls(0 * probes, probes, np.ones(n_features), n_features)
 
     @classmethod
-    def unknown(cls, n_features: int) -> "Sketch":
+    def unknown(cls, n_features: int) -> Sketch:
         return replace(cls.empty(n_features), gram=np.full((PROBES, n_features), np.nan))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -108,7 +108,7 @@ class Sketch:
         errors: Array = (sketch.gram - held.gram) / (sketch.gains.min() * math.sqrt(PROBES))
         return errors
 
-    def carried(self, svd: SVD, weights: Array, onto: "Sketch", turn: Array) -> "Sketch":
+    def carried(self, svd: SVD, weights: Array, onto: Sketch, turn: Array) -> Sketch:
         """Add what the SVD lacks of this sketch, times the (p, p) matrix `turn`, to another."""
         sketch = self.applied()
         held, images = sketch._held(svd, weights), None
@@ -118,7 +118,7 @@ class Sketch:
             images = Images.of(onto.images.centred() + turn @ lacking)
         return replace(onto, gram=onto.gram + turn @ (sketch.gram - held.gram), images=images)
 
-    def with_rows(self, block: Block, weights: Array, old_weight: float, move: Array) -> "Sketch":
+    def with_rows(self, block: Block, weights: Array, old_weight: float, move: Array) -> Sketch:
         """Add the block that `Moments.absorb` gives, by which the mean has moved by `move`."""
         sketch = self.applied()
         products = sketch.probes @ block.T
@@ -132,7 +132,7 @@ class Sketch:
             images = images.changed(mean, products / roots + (mean - excess)[:, None])
         return Sketch(gram, sketch.probes, sketch.gains, sketch.drawn, images)
 
-    def without_rows(self, block: Block, gone: Indices, move: Array) -> "Sketch":
+    def without_rows(self, block: Block, gone: Indices, move: Array) -> Sketch:
         """Undo `with_rows` for the samples `gone`."""
         sketch = self.applied()
         gram = sketch.gram - sketch.probes @ block.T @ block
@@ -146,7 +146,7 @@ class Sketch:
 
     def with_columns(
         self, before: SVD, after: SVD, weights: Array, block: Matrix, inside: Array | None
-    ) -> "Sketch":
+    ) -> Sketch:
         """Add the (b, N) block of centred columns that turned one SVD into the other.
 
         It can wait if `inside` has its coordinates on the left vectors of `start`.
@@ -162,13 +162,13 @@ class Sketch:
         waits = 0 < len(known) < crossovers.PENDING_COLUMNS and after.shares_memory(svd)
         return sketch if waits else sketch.applied()
 
-    def take_columns(self, before: SVD, after: SVD, weights: Array, features: Indices) -> "Sketch":
+    def take_columns(self, before: SVD, after: SVD, weights: Array, features: Indices) -> Sketch:
         old = self.pending or _Columns(before, weights)
         kept = features if old.kept is None else old.kept[features]
         sketch = replace(self, pending=old._replace(kept=kept))
         return sketch if after.shares_memory(old.svd) else sketch.applied()
 
-    def above(self, other: "Sketch", gap: Array, weights: tuple[float, float]) -> "Sketch":
+    def above(self, other: Sketch, gap: Array, weights: tuple[float, float]) -> Sketch:
         """Take in other rows with the same probes, given `Moments.merge`'s row and both weights."""
         step, images = self.probes @ gap, None
         if self.images and other.images:
@@ -177,7 +177,7 @@ class Sketch:
             images = self.images.changed(mean + apart * weights[1] / sum(weights), moved)
         return replace(self, gram=self.gram + other.gram + np.outer(step, gap), images=images)
 
-    def beside(self, other: "Sketch", svds: tuple[SVD, SVD], weights: Array) -> "Sketch":
+    def beside(self, other: Sketch, svds: tuple[SVD, SVD], weights: Array) -> Sketch:
         """Take in other columns of the same samples. Each SVD stands in for its own table."""
         width, wide = svds[0].right.length, self.widened(svds[1].right.length)
         fresh = replace(wide, probes=wide.probes[:, width:], gains=wide.gains[width:])
@@ -192,13 +192,13 @@ class Sketch:
         gram = wide.gram + np.hstack([cross[0], cross[1] + other.gram])
         return replace(wide, gram=gram, images=Images.of(ours + theirs))
 
-    def take_rows(self, samples: Indices | slice) -> "Sketch":
+    def take_rows(self, samples: Indices | slice) -> Sketch:
         """Put the samples in this order, and leave nothing pending."""
         sketch = self.applied()
         images = sketch.images and Images.of(sketch.images.centred()[:, samples])
         return replace(sketch, images=images)
 
-    def widened(self, count: int) -> "Sketch":
+    def widened(self, count: int) -> Sketch:
         """Add columns of zeros."""
         old = self.applied()
         gains = np.full(count, old.gains.min())
@@ -206,7 +206,7 @@ class Sketch:
         gram, probes = np.hstack([old.gram, 0 * probes]), np.hstack([old.probes, probes])
         return Sketch(gram, probes, np.append(old.gains, gains), old.drawn + count, old.images)
 
-    def rescaled(self, factors: Array, varies: Mask, svd: SVD, weights: Array) -> "Sketch":
+    def rescaled(self, factors: Array, varies: Mask, svd: SVD, weights: Array) -> Sketch:
         """Multiply the columns by `factors`, which gives `svd`. Those that do not vary are 0."""
         old = self.applied()
         gains = old.gains / factors
@@ -218,15 +218,15 @@ class Sketch:
         equal = replace(sketch, probes=probes / gains, gains=np.ones(len(gains)))
         return sketch.restated(svd, weights, equal)
 
-    def restated(self, svd: SVD, weights: Array, like: "Sketch") -> "Sketch":
+    def restated(self, svd: SVD, weights: Array, like: Sketch) -> Sketch:
         """Return a sketch with this one's error, and another's probes."""
         return self.carried(svd, weights, like._held(svd, weights), np.eye(PROBES))
 
-    def faded(self, factor: float) -> "Sketch":
+    def faded(self, factor: float) -> Sketch:
         sketch = self.applied()
         return replace(sketch, gram=sketch.gram * factor)
 
-    def applied(self) -> "Sketch":
+    def applied(self) -> Sketch:
         """Return the sketch with no columns pending. The SVD stands in for the old columns."""
         if self.pending is None:
             return self
@@ -285,7 +285,7 @@ class Sketch:
         size *= math.sqrt(squared_norms(cells - held).sum() / (squared_norms(like).sum() or 1.0))
         return np.asarray(like * size)
 
-    def _held(self, svd: SVD, weights: Array) -> "Sketch":
+    def _held(self, svd: SVD, weights: Array) -> Sketch:
         """Return the sketch, with these probes, of the table that the SVD holds."""
         inside, images = svd.right.coordinates(self.probes) * svd.values, None
         if svd.left is not None:
@@ -294,7 +294,7 @@ class Sketch:
         return Sketch(gram, self.probes, self.gains, self.drawn, images)
 
 
-def inherited(sources: "Sequence[Summary]", multipliers: Array) -> Sketch:
+def inherited(sources: Sequence[Summary], multipliers: Array) -> Sketch:
     """Return the sketch of all that these summaries lack, in the units that `multipliers` give."""
     parts = []
     for source in sources:

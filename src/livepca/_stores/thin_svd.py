@@ -60,7 +60,7 @@ class ThinSVD(CompleteStore):
         max_norm: Array | float = 0.0,
         undetermined: Mask | None = None,
         sketch: Sketch | None = None,
-    ) -> "ThinSVD":
+    ) -> ThinSVD:
         """Return the store, with an earlier `max_norm` raised to what this SVD reaches."""
         reach = svd.values.max(initial=0.0) * policy.scale(moments) * (moments.squares > 0)
         if undetermined is None:
@@ -69,7 +69,7 @@ class ThinSVD(CompleteStore):
         return cls(policy, moments, svd, weights, bound, max_norm, undetermined, sketch)
 
     @classmethod
-    def empty(cls, policy: Policy, n_features: int) -> "ThinSVD":
+    def empty(cls, policy: Policy, n_features: int) -> ThinSVD:
         svd = SVD.empty(n_features, with_left=policy.keeps_samples)
         return cls.of(policy, Moments.empty(n_features), svd, Bound())
 
@@ -80,8 +80,8 @@ class ThinSVD(CompleteStore):
         moments: Moments,
         root: Array,
         bound: Bound,
-        sources: "Sequence[Summary]" = (),
-    ) -> "ThinSVD":
+        sources: Sequence[Summary] = (),
+    ) -> ThinSVD:
         """Return a stream's store of a table whose scatter matrix is `root.T @ root`.
 
         If the root was made from other summaries, those `sources` tell what it lacks.
@@ -116,10 +116,10 @@ class ThinSVD(CompleteStore):
     def leading(self, wanted: int | float, guess: Guess | None = None) -> tuple[SVD, None]:
         return self.svd, None
 
-    def as_thin_svd(self) -> "ThinSVD":
+    def as_thin_svd(self) -> ThinSVD:
         return self
 
-    def for_reading(self) -> "ThinSVD":
+    def for_reading(self) -> ThinSVD:
         wanted = self.policy.n_components
         right = self.svd.right.for_reading(None if wanted in (None, "auto") else int(wanted))
         return (
@@ -152,7 +152,7 @@ class ThinSVD(CompleteStore):
         beyond = np.where(self._undetermined_hereafter(), np.nan, 0.0)[:, None]
         return concatenate([scores, beyond.repeat(count - len(values), axis=1)], axis=1)
 
-    def fit(self, values: Matrix, weights: Array | None) -> "ThinSVD":
+    def fit(self, values: Matrix, weights: Array | None) -> ThinSVD:
         """Return the batch SVD of a table: the paper's Algorithm 1.
 
         One that is large both ways takes iteration, from this SVD if that is not empty.
@@ -166,7 +166,7 @@ class ThinSVD(CompleteStore):
                 return fitted.fit(values, weights)
         return fitted
 
-    def _fit(self, values: Matrix, weights: Array | None) -> "ThinSVD":
+    def _fit(self, values: Matrix, weights: Array | None) -> ThinSVD:
         (count, width), policy = values.shape, self.policy
         empty = ThinSVD.empty(policy, width)
         known = self if policy.n_components == "auto" else empty
@@ -200,13 +200,13 @@ class ThinSVD(CompleteStore):
         fitted = ThinSVD.of(policy, moments, svd, bound, kept_weights, sketch=sketch)
         return fitted._checked(values) if centring.graded_side(kept_weights, "rows") else fitted
 
-    def refit(self, values: Matrix, weights: Array | None) -> "ThinSVD":
+    def refit(self, values: Matrix, weights: Array | None) -> ThinSVD:
         require_same_table(self, values, weights)
         if self.policy.keeps_samples:
             require_same_order(self, values)
         return self.fit(values, weights)
 
-    def add_rows(self, values: Matrix, weights: Array | None) -> "ThinSVD":
+    def add_rows(self, values: Matrix, weights: Array | None) -> ThinSVD:
         if self.policy.n_components == "auto" and not self.n_samples:
             return self.fit(values, weights)
         moments, block = self._prepared(*self.moments.absorb(values, weights), values)
@@ -216,7 +216,7 @@ class ThinSVD(CompleteStore):
         grown = self._with_rows(moments, update, added)
         return grown._checked(values) if graded else grown
 
-    def merge_rows(self, other: Store) -> "ThinSVD":
+    def merge_rows(self, other: Store) -> ThinSVD:
         """Append the other table's S Vᵀ, and one row for the gap between the two means."""
         added = other.weights if self.policy.keeps_samples else _NO_WEIGHTS
         moments, gap = self.moments.merge(other.summary.moments)
@@ -231,7 +231,7 @@ class ThinSVD(CompleteStore):
             moments, update, added, replace(theirs, moments=other.summary.moments)
         )
 
-    def add_columns(self, values: Matrix) -> "ThinSVD":
+    def add_columns(self, values: Matrix) -> ThinSVD:
         """Append the centred columns to the SVD: the paper's Algorithm 2."""
         if not self.policy.keeps_samples:
             keeps_no_samples()
@@ -243,7 +243,7 @@ class ThinSVD(CompleteStore):
         grown = self._with_columns(added, update, self.bound, np.zeros(values.shape[1]))
         return grown._checked(values) if graded else grown
 
-    def merge_columns(self, other: Store, order: Indices) -> "ThinSVD":
+    def merge_columns(self, other: Store, order: Indices) -> ThinSVD:
         """Append the other table's U S, and carry its V along."""
         theirs = other.summary.as_thin_svd()
         block = theirs.svd.T.rows().take(order, axis=1)
@@ -258,7 +258,7 @@ class ThinSVD(CompleteStore):
         sketch = self.sketched().beside(theirs.sketched().take_rows(order), svds, self.weights)
         return replace(merged, sketch=sketch)
 
-    def add_constant_columns(self, count: int, value: float) -> "ThinSVD":
+    def add_constant_columns(self, count: int, value: float) -> ThinSVD:
         zeros = Basis(np.zeros((len(self.svd.values), count)))
         return replace(
             self,
@@ -268,7 +268,7 @@ class ThinSVD(CompleteStore):
             sketch=self.sketch and self.sketch.widened(count),
         )
 
-    def take_columns(self, features: Indices) -> "ThinSVD":
+    def take_columns(self, features: Indices) -> ThinSVD:
         moments, max_norm = self.moments.take(features), self.max_norm[features]
         bound, undetermined, weights = self.bound, self.undetermined, self.weights
         if len(features) == self.n_features:
@@ -282,7 +282,7 @@ class ThinSVD(CompleteStore):
         sketch = self.sketch and self.sketch.take_columns(self.svd, svd, weights, features)
         return ThinSVD(self.policy, moments, svd, weights, bound, max_norm, undetermined, sketch)
 
-    def take_rows(self, samples: Indices, removed: Matrix | None = None) -> "ThinSVD":
+    def take_rows(self, samples: Indices, removed: Matrix | None = None) -> ThinSVD:
         """Keep some samples, in any order.
 
         The new moments come from the SVD if that holds the table, and else by subtraction.
@@ -325,7 +325,7 @@ class ThinSVD(CompleteStore):
         parts = svd, weights, bound, self.max_norm, undetermined, sketch
         return ThinSVD(self.policy, self.moments, *parts)._rescaled(moments)
 
-    def replace_rows(self, samples: Indices, values: Matrix, weights: Array) -> "ThinSVD":
+    def replace_rows(self, samples: Indices, values: Matrix, weights: Array) -> ThinSVD:
         if len(samples) == self.n_samples:  # Nothing stays, so no digits need cancel.
             order = np.argsort(samples)
             return ThinSVD.empty(self.policy, self.n_features).fit(values[order], weights[order])
@@ -334,7 +334,7 @@ class ThinSVD(CompleteStore):
         untruncated = self.with_policy(replace(self.policy, rank="full"))
         return untruncated.add_rows(values, weights).take_rows(order).with_policy(self.policy)
 
-    def faded(self, factor: float) -> "ThinSVD":
+    def faded(self, factor: float) -> ThinSVD:
         root, weights = math.sqrt(factor), self.weights * factor
         svd = self.svd._replace(values=self.svd.values * root)
         if svd.left is not None and weights.min(initial=1.0) < 1e-40 * tolerances.LEAST_WEIGHT:
@@ -348,7 +348,7 @@ class ThinSVD(CompleteStore):
             self.policy, moments, svd, weights, bound, max_norm, self.undetermined, sketch
         )
 
-    def with_policy(self, policy: Policy) -> "ThinSVD":
+    def with_policy(self, policy: Policy) -> ThinSVD:
         if policy.keeps_samples:
             return replace(self, policy=policy)
         svd = self.svd._replace(left=None)
@@ -371,7 +371,7 @@ class ThinSVD(CompleteStore):
             len(self.svd.values) < most and self.bound.norm <= tolerances.SAME_TABLE * self.svd.norm
         )
 
-    def _checked(self, values: Matrix) -> "ThinSVD":
+    def _checked(self, values: Matrix) -> ThinSVD:
         """Mark the weightless samples whose newest `values` break a relation among the others."""
         count, width = values.shape
         weightless = self.weights[-count:] < tolerances.WEIGHTLESS * self.moments.weight
@@ -385,8 +385,8 @@ class ThinSVD(CompleteStore):
         return replace(self, undetermined=undetermined)
 
     def _with_rows(
-        self, moments: Moments, update: Update, weights: Array, other: "ThinSVD | None" = None
-    ) -> "ThinSVD":
+        self, moments: Moments, update: Update, weights: Array, other: ThinSVD | None = None
+    ) -> ThinSVD:
         """Append centred rows of these `weights`, which may stand for an `other` table."""
         current = self._rescaled(moments)
         truncation = self._truncation(moments.count, self.n_features, len(update.block))
@@ -412,7 +412,7 @@ class ThinSVD(CompleteStore):
 
     def _with_columns(
         self, added: Moments, update: Update, bound: Bound, max_norm: Array
-    ) -> "ThinSVD":
+    ) -> ThinSVD:
         """Append centred columns, which are rows of the transpose."""
         moments = self.moments.beside(added)
         truncation = self._truncation(moments.count, len(moments.mean), len(update.block))
@@ -431,7 +431,7 @@ class ThinSVD(CompleteStore):
         undetermined = self._undetermined_hereafter()
         return ThinSVD.of(self.policy, moments, svd, bound, weights, max_norm, undetermined, sketch)
 
-    def _rescaled(self, moments: Moments) -> "ThinSVD":
+    def _rescaled(self, moments: Moments) -> ThinSVD:
         """Restate the SVD in the units of a table that now has these `moments`."""
         factors = self.scale / self.policy.scale(moments)
         if (factors == 1).all() or not len(self.svd.values):

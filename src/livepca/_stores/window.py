@@ -64,7 +64,7 @@ class Window:
         settings = self.policy, self.size, self.estimate
         return Window, (*settings, (stack(self.chunks),), self.weights, self.complete_from)
 
-    def holding(self, rows: Matrix, weights: Array, middle: _Middle | None = None) -> "Window":
+    def holding(self, rows: Matrix, weights: Array, middle: _Middle | None = None) -> Window:
         """Return a window of these rows. `middle`, if given, summarises some of them."""
         start = len(weights) if middle is None and has_nan(rows) else 0
         return self._with(chunks=(rows,), weights=weights, complete_from=start, middle=middle)
@@ -97,7 +97,7 @@ class Window:
     def rows(self) -> Matrix:
         return stack(self.chunks)
 
-    def for_reading(self) -> "Window":
+    def for_reading(self) -> Window:
         """Make the inner store, by adding the oldest and newest rows to the middle's summary."""
         if self.inner is not None:
             return self
@@ -123,7 +123,7 @@ class Window:
     def scores(self, count: int) -> None:
         return None
 
-    def add_rows(self, values: Matrix, weights: Array | None) -> "Window":
+    def add_rows(self, values: Matrix, weights: Array | None) -> Window:
         values = values[-self.size :].astype(np.float64)
         count = values.shape[0]
         added = np.ones(count) if weights is None else weights[-count:]
@@ -139,7 +139,7 @@ class Window:
 
     fit = add_rows
 
-    def refit(self, values: Matrix, weights: Array | None) -> "Window":
+    def refit(self, values: Matrix, weights: Array | None) -> Window:
         window = self.for_reading()
         unknown = np.isnan(to_dense(values)).sum(axis=0) if has_nan(values) else 0
         if (window.n_known != self.n_samples - unknown).any():
@@ -150,7 +150,7 @@ class Window:
             return self.holding(self.rows, self.weights)
         return replace(window, inner=window.summary.fit(self.rows, unless_uniform(self.weights)))
 
-    def add_columns(self, values: Matrix) -> "Window":
+    def add_columns(self, values: Matrix) -> Window:
         rows = side_by_side(self.rows, values)
         if has_nan(rows):
             return self._with(warm=True, chunks=(rows,), complete_from=self.n_samples, middle=None)
@@ -163,18 +163,18 @@ class Window:
         scatter = np.block([[summary.scatter(), cross.T], [cross, gram(block.T)]])
         return self._edited(rows, self.weights, middle, summary.moments.beside(added), scatter)
 
-    def add_constant_columns(self, count: int, value: float) -> "Window":
+    def add_constant_columns(self, count: int, value: float) -> Window:
         shape = self.n_samples, count
         stays_sparse = value == 0 and is_sparse(self.rows)
         return self.add_columns(type(self.rows)(shape) if stays_sparse else np.full(shape, value))
 
-    def take_columns(self, features: Indices) -> "Window":
+    def take_columns(self, features: Indices) -> Window:
         if not (middle := self._editable()):
             return self.holding(self.rows[:, features], self.weights)
         rows, taken = self.rows.take(features, 1), middle.summary.take_columns(features)
         return self._edited(rows, self.weights, middle, taken.moments, taken.scatter())
 
-    def take_rows(self, samples: Indices, removed: Matrix | None = None) -> "Window":
+    def take_rows(self, samples: Indices, removed: Matrix | None = None) -> Window:
         """Keep some rows. The others are subtracted from the middle while few digits cancel."""
         rows, weights, middle = self.rows[samples], self.weights[samples], self._editable()
         if not middle or middle.subtractions == _MOST_SUBTRACTIONS:
@@ -195,7 +195,7 @@ class Window:
         lost = np.vstack([to_dense(block), after.merge(departing)[1]])
         return self._edited(rows, weights, middle, after, middle.summary.scatter() - gram(lost.T))
 
-    def replace_rows(self, samples: Indices, values: Matrix, weights: Array) -> "Window":
+    def replace_rows(self, samples: Indices, values: Matrix, weights: Array) -> Window:
         order = np.arange(self.n_samples)
         order[samples] = self.n_samples + np.arange(len(samples))
         rows, weights = stack([self.rows, values]), np.concatenate([self.weights, weights])
@@ -204,22 +204,22 @@ class Window:
     def merge_rows(self, other: Store) -> Store:
         raise ages_cannot_merge()
 
-    def merge_columns(self, other: Store, order: Indices) -> "Window":
+    def merge_columns(self, other: Store, order: Indices) -> Window:
         return self.add_columns(other.cells(order))
 
-    def faded(self, factor: float) -> "Window":
+    def faded(self, factor: float) -> Window:
         middle = self.middle and self.middle._replace(factor=self.middle.factor * factor)
         weights = np.maximum(self.weights * factor, LEAST_WEIGHT)
         return self._with(warm=True, weights=weights, middle=middle)
 
-    def with_policy(self, policy: Policy) -> "Window":
+    def with_policy(self, policy: Policy) -> Window:
         return replace(self, policy=policy, middle=None, inner=None)
 
     @cached_property
     def _inner(self) -> Store:
         return self.inner or self.for_reading()._inner
 
-    def _with(self, warm: bool = False, **fields: Any) -> "Window":
+    def _with(self, warm: bool = False, **fields: Any) -> Window:
         """Return another window, whose estimate starts from this one's only if `warm`."""
         return replace(self, inner=None, start=self.start if warm else None, **fields)
 
@@ -235,7 +235,7 @@ class Window:
 
     def _edited(
         self, rows: Matrix, weights: Array, middle: _Middle, moments: Moments, scatter: Array
-    ) -> "Window":
+    ) -> Window:
         summary = Scatter.if_exact(self.policy, moments, scatter)
         edited = None if summary is None else middle._replace(summary=summary)
         return self.holding(rows, weights, edited)

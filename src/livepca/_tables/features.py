@@ -22,7 +22,7 @@ class Features:
     """Without names, pandas' default column labels as text. They only align frames."""
 
     @classmethod
-    def of(cls, table: Table) -> "Features":
+    def of(cls, table: Table) -> Features:
         count = table.values.shape[1]
         default = table.names is None and table.numbered_columns
         return cls(count, table.names, _numerals(0, count) if default else None)
@@ -77,7 +77,7 @@ class Features:
             return table
         return table.take_columns(sources[: self.count], fill_value(new_features))
 
-    def joined(self, table: Table, columns: Indices | None = None) -> "Features":
+    def joined(self, table: Table, columns: Indices | None = None) -> Features:
         """Return these features and then the table's, or some `columns` of it."""
         count = table.values.shape[1] if columns is None else len(columns)
         added = table.names if columns is None or table.names is None else table.names[columns]
@@ -107,7 +107,7 @@ class Features:
             new = added.tolist()
         return Features(total, np.array(old + new, dtype=object))
 
-    def take(self, kept: Indices) -> "Features":
+    def take(self, kept: Indices) -> Features:
         labels = (None if part is None else part[kept] for part in (self.names, self.numbers))
         return Features(len(kept), *labels)
 

@@ -66,7 +66,7 @@ class Keys:
     """The keys numbered below this have left a window."""
 
     @classmethod
-    def of(cls, keys: Array) -> "Keys":
+    def of(cls, keys: Array) -> Keys:
         return cls((_Run(keys, 0),))
 
     def __reduce__(self) -> tuple[Any, tuple[Array]]:
@@ -107,7 +107,7 @@ class Keys:
         positions = dict(zip(_numbered(self.array), range(len(self.array)), strict=True))
         return np.array([positions.get(key, -1) for key in _numbered(keys)], dtype=np.intp)
 
-    def joined(self, keys: Array, most: int | None = None) -> "Keys":
+    def joined(self, keys: Array, most: int | None = None) -> Keys:
         """Return these keys and then others; with `most`, only the last of them."""
         runs = list(self.runs)
         first = runs[-1].start + len(runs[-1].array)

@@ -26,7 +26,7 @@ class Samples:
     """If so, and without keys: the frames' labels, unless 0, 1, … They only align other frames."""
 
     @classmethod
-    def of(cls, table: Table) -> "Samples":
+    def of(cls, table: Table) -> Samples:
         return cls(None if table.keys is None else Keys.of(table.keys), table.numbered_rows)
 
     def outline(self, count: int) -> Table:
@@ -53,7 +53,7 @@ class Samples:
             )
         return keys
 
-    def joined(self, table: Table, count: int, window: int | None = None) -> "Samples":
+    def joined(self, table: Table, count: int, window: int | None = None) -> Samples:
         """Return these `count` samples and then the table's; with `window`, the last of them."""
         if self.keys is not None:
             return Samples(self.keys.joined(self.required_keys(table), window), self.numbered)
@@ -69,7 +69,7 @@ class Samples:
             return self
         return Samples(None, True, self._numbers(count).joined(added, window))
 
-    def take(self, kept: Indices, count: int) -> "Samples":
+    def take(self, kept: Indices, count: int) -> Samples:
         if self.keys is not None:
             return Samples(Keys.of(self.keys.array[kept]), self.numbered)
         if self.numbered:

@@ -50,7 +50,7 @@ class Table:
         """Return the store in a form that can take these cells."""
         return with_unknown_cells(store) if self.incomplete else store
 
-    def in_memory(self) -> "Table":
+    def in_memory(self) -> Table:
         """Return a table of these cells that is neither `lazy` nor on disk."""
         return replace(self, values=self.values[:]) if type(self.values) is OutOfCore else self
 
@@ -58,7 +58,7 @@ class Table:
         """Tell whether the rows are to be matched by order, not label, to samples with `keys`."""
         return False
 
-    def take_rows(self, rows: Any) -> "Table":
+    def take_rows(self, rows: Any) -> Table:
         values, keys = self.values[rows], self.keys
         if keys is None and self.numbered_rows:
             keys = np.arange(self.n_rows)
@@ -70,7 +70,7 @@ class Table:
             incomplete=self.incomplete and has_nan(values),
         )
 
-    def take_columns(self, sources: Indices, fill: float) -> "Table":
+    def take_columns(self, sources: Indices, fill: float) -> Table:
         """Return the columns at `sources`, without names, and `fill` where a source is -1."""
         values, lacking = self.in_memory().values, bool((sources < 0).any())
         if lacking:
@@ -79,7 +79,7 @@ class Table:
         incomplete = (self.incomplete or lacking) and has_nan(values)
         return Table(values, None, self.keys, self.weights, incomplete, self.numbered_rows)
 
-    def placed(self, positions: Indices, count: int) -> "Table":
+    def placed(self, positions: Indices, count: int) -> Table:
         """Return a table of `count` rows, with these at `positions` and NaN in the others."""
         if len(positions) == count:
             return self.in_memory().take_rows(np.argsort(positions))

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _OPSET, _IR_VERSION = 13, 7
 
 
-def to_onnx(network: "Network", path: str | os.PathLike[str]) -> None:
+def to_onnx(network: Network, path: str | os.PathLike[str]) -> None:
     """Write a float32 ONNX graph from `patterns` to `codes` and `reconstruction`."""
     with needs_extra("onnx", "ONNX export"):
         from onnx import TensorProto, helper
@@ -54,7 +54,7 @@ def to_onnx(network: "Network", path: str | os.PathLike[str]) -> None:
     Path(path).write_bytes(model.SerializeToString())
 
 
-def to_torch(network: "Network") -> Any:
+def to_torch(network: Network) -> Any:
     """Return a trainable `torch.nn.Sequential` of two linear layers, `encoder` and `decoder`."""
     with needs_extra("torch", "PyTorch export"):
         import torch

@@ -47,7 +47,7 @@ class Network:
         """Return the patterns that the codes stand for, shape (n_samples, M)."""
         return same_kind(codes, _layer(self._as_codes(codes), self.W2, self.w2))
 
-    def recode(self, codes: Any, older: "Network") -> Any:
+    def recode(self, codes: Any, older: Network) -> Any:
         """Restate codes that the network `older` made as codes of this one, without their rows.
 
         That is `encode(older.decode(codes))` as one small product. Features that `older` lacks

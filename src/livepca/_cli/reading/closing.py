@@ -25,7 +25,7 @@ class Cells:
     rows: Indices
     misfits: dict[int, int] = field(default_factory=dict)  # fields in each row of a wrong width
 
-    def where(self, keep: Mask) -> "Cells":
+    def where(self, keep: Mask) -> Cells:
         misfits = {row: n for row, n in self.misfits.items() if keep[self.rows.searchsorted(row)]}
         return self if keep.all() else Cells(self.frame.filter(keep), self.rows[keep], misfits)
 

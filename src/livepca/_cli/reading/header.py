@@ -19,7 +19,7 @@ HEAD_ROWS = 500
 COLUMNS_TO_JUDGE = 300
 _ROWS_TO_JUDGE = 20
 
-Row = list[str]
+type Row = list[str]
 
 
 @dataclass(frozen=True)

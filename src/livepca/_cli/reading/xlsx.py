@@ -38,7 +38,7 @@ def _sheet_xml(path: Path, sheet: str) -> bytes:
             link_id = next(value for key, value in entry.items() if key.endswith("}id"))
             target = next(link.attrib["Target"] for link in links if link.get("Id") == link_id)
             return archive.read(target[1:] if target.startswith("/") else f"xl/{target}")
-        except (KeyError, StopIteration, ElementTree.ParseError):
+        except KeyError, StopIteration, ElementTree.ParseError:
             return b""  # fastexcel may still know its way round the archive.
 
 

@@ -106,7 +106,7 @@ class Cauchy:
             return (cells[: len(self)] * self.row_scale[:, None])[rows]
         return self._scaled(self.row_scale[rows], self.column_scale[columns])
 
-    def __mul__(self, factors: Array) -> "Cauchy":
+    def __mul__(self, factors: Array) -> Cauchy:
         if factors.ndim == 2:
             return self._scaled(self.row_scale * factors[:, 0], self.column_scale)
         return self._scaled(self.row_scale, self.column_scale * factors)
@@ -142,7 +142,7 @@ class Cauchy:
         pairs = zip(self.runs, blocks, strict=True)
         return np.concatenate([block @ run.gathered(weights) for run, block in pairs])
 
-    def _scaled(self, rows: Array, columns: Array) -> "Cauchy":
+    def _scaled(self, rows: Array, columns: Array) -> Cauchy:
         return Cauchy(self.runs, self.blocks, self.shares, rows, columns)
 
     def _scaled_shares(self) -> Array:
