@@ -20,6 +20,7 @@ from livepca._dask.graphs import (
     tree,
 )
 from livepca._dask.summarising import Fingerprint
+from livepca._linalg.dense import orthogonal_part
 from livepca._stores.moments import Moments
 from livepca._stores.sketch import PROBES
 from livepca._stores.thin_svd import ThinSVD
@@ -134,7 +135,7 @@ def encoder_of(factors: ThinSVD) -> Array:
     if factors.sketch:
         sketch = factors.sketch.applied()
         probes = sketch.probes / sketch.gains.min()
-    return np.vstack([vectors, probes - probes @ vectors.T @ vectors])
+    return np.vstack([vectors, orthogonal_part(probes, vectors)])
 
 
 def _project(chunk: Chunk, encoder: tuple[Moments, Array], fingerprint: Fingerprint) -> Array:

@@ -51,11 +51,16 @@ def qr_factor(rows: Matrix) -> Matrix:
     return rows.qr_factor() if type(rows) is DeviceArray else np.linalg.qr(rows, mode="r")
 
 
+def orthogonal_part(rows: Array, vectors: Array) -> Array:
+    """Return the rows less their projection on orthonormal `vectors`."""
+    return np.asarray(rows - rows @ vectors.T @ vectors)
+
+
 def further_vectors(vectors: Array, count: int, seed: int = 0) -> Array:
     """Return `count` orthonormal vectors orthogonal to `vectors`, the same way every time."""
     extra = np.random.default_rng(seed).standard_normal((count, vectors.shape[1]))
     for _ in range(2):
-        extra -= (extra @ vectors.T) @ vectors
+        extra = orthogonal_part(extra, vectors)
         if count == 1 and (norm := np.linalg.norm(extra)) > tolerances.LEAST_REMAINING:
             return extra / norm  # Little has cancelled, so once is enough.
         extra = np.linalg.qr(extra.T)[0].T

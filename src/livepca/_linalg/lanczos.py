@@ -11,7 +11,7 @@ import numpy as np
 
 from livepca._linalg import tolerances
 from livepca._linalg.basis import Basis
-from livepca._linalg.dense import eigh, further_vectors, squared_norms
+from livepca._linalg.dense import eigh, further_vectors, orthogonal_part, squared_norms
 from livepca._linalg.gram_schmidt import project
 from livepca._progress import tracked
 from livepca._types import EPS, Array
@@ -103,7 +103,7 @@ def _next_block(
     found = project(Basis(basis), images, norm)
     block = np.asarray(found.vectors(Basis(basis)))
     if np.linalg.norm(found.normaliser @ found.overlap) > 0.1:
-        block -= block @ basis.T @ basis  # Or the basis's own rounding would grow with each block.
+        block = orthogonal_part(block, basis)  # Or the basis's rounding would grow with each block.
     if (lacking := min(width, basis.shape[1] - len(basis)) - len(block)) > 0:
         taken = np.vstack([basis, block])
         block = np.vstack([block, further_vectors(taken, lacking, seed=len(taken))])

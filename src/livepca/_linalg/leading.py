@@ -6,14 +6,14 @@ A first read takes block Lanczos. Later ones correct its vectors by precondition
 
 import math
 import weakref
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from livepca._linalg import crossovers, tolerances
 from livepca._linalg.basis import Basis
-from livepca._linalg.dense import eigh, squared_norms
+from livepca._linalg.dense import eigh, orthogonal_part, squared_norms
 from livepca._linalg.gram import Gram
 from livepca._linalg.lanczos import RowMap, lanczos, probes
 from livepca._linalg.svd import SVD
@@ -171,7 +171,7 @@ def _corrected(gram: Gram, count: int, guess: Guess) -> tuple[SVD, Guess] | None
         ceiling = _ceiling(gram, vectors, max(values[-1], last / 100), last)
     if not ceiling / last < room:
         return None
-    steps = steps[:count] - steps[:count] @ vectors.T @ vectors
+    steps = orthogonal_part(steps[:count], vectors)
     found = vectors[:count] + steps
     found -= 0.5 * (steps @ steps.T) @ found
     squares = values[:count] + np.vecdot(steps, residuals[:count])
@@ -227,10 +227,7 @@ def _ceiling(gram: Gram, vectors: Array, low: float, high: float) -> float:
     size = vectors.shape[1]
     rate = math.acosh(max(high / low, 1 / crossovers.FLAT_SPECTRUM))
     degree = math.ceil(math.acosh(math.sqrt(size) / tolerances.LEAST_OVERLAP) / rate)
-
-    def outside(some: Array) -> Array:
-        return np.asarray(some - some @ vectors.T @ vectors)
-
+    outside = partial(orthogonal_part, vectors=vectors)
     with np.errstate(all="ignore"):
         grown = _chebyshev(lambda v: outside(gram.times(v)), outside(_probe(size)), low, degree)
         growth = max(np.linalg.norm(grown) * math.sqrt(size) / tolerances.LEAST_OVERLAP, 1.0)

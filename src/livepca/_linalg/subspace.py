@@ -1,6 +1,7 @@
 """The leading SVD of a table that is large both ways, by block Lanczos on its Gram matrix."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from livepca._linalg import crossovers, tolerances
 from livepca._linalg.basis import Basis
 from livepca._linalg.blocks import Block
 from livepca._linalg.chunks import row_chunks
-from livepca._linalg.dense import squared_norms
+from livepca._linalg.dense import orthogonal_part, squared_norms
 from livepca._linalg.gram_schmidt import orthonormalised, wide_svd
 from livepca._linalg.lanczos import Ritz, RowMap, lanczos, probes
 from livepca._linalg.svd import SVD
@@ -94,9 +95,7 @@ def _leading_pairs(multiply: RowMap, start: Array, rank: int, count: int, tolera
         return ritz
     done = int(np.count_nonzero(values > tolerances.LEAST_EIGENVALUE**0.5 * values[0]))
     locked, others = np.split(ritz.vectors(), [done])
-
-    def outside(vectors: Array) -> Array:
-        return np.asarray(vectors - vectors @ locked.T @ locked)
+    outside = partial(orthogonal_part, vectors=locked)
 
     def deflated(vectors: Array) -> Array:
         return outside(outside(multiply(outside(vectors))))

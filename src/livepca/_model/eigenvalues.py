@@ -1,9 +1,11 @@
 """The components that rows are monitored with, and the eigenvalues that they leave over."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from livepca._linalg.dense import orthogonal_part
 from livepca._linalg.lanczos import lanczos, probes
 from livepca._model.spectrum import Spectrum
 from livepca._types import Array
@@ -68,9 +70,7 @@ def _by_quadrature(scatter: Array, components: Array, leading: Array) -> Array |
     whole = np.vdot(scatter, scatter)
     if (second := whole - leading @ leading) < 1e-10 * whole:
         return None
-
-    def residuals(rows: Array) -> Array:
-        return np.asarray(rows - rows @ components.T @ components)
+    residuals = partial(orthogonal_part, vectors=components)
 
     def multiply(rows: Array) -> Array:
         # For so few vectors, a product with each is quicker than one with all.

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from livepca._linalg.dense import squared_norms
+from livepca._linalg.dense import orthogonal_part, squared_norms
 from livepca._model import State
 from livepca._model.batch_means import BATCH, BATCHES
 from livepca._model.eigenvalues import Subspace
@@ -125,7 +125,7 @@ def _autocorrelation_time(state: State, subspace: Subspace) -> float:
     if len(means) < 4 or rest @ counts <= 1e-13:
         return 1.0
     steps = (np.diff(completed(spectrum, means), axis=0) / spectrum.scale)[:, spectrum.columns]
-    steps -= steps @ components.T @ components
+    steps = orthogonal_part(steps, components)
     variance = rest @ counts * spectrum.energy / spectrum.degrees_of_freedom
     return max(1.0, float(BATCH * squared_norms(steps).mean() / (2 * variance)))
 
