@@ -18,17 +18,19 @@ def run():
         part()
 
 
+def with_holes(count, width, rank, noise, missing):
+    """Return a table of low rank with scattered holes, and a function for their error."""
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((count, rank)) @ rng.standard_normal((rank, width))
+    X += noise * rng.standard_normal(X.shape)
+    hidden = rng.random(X.shape) < missing
+    return np.where(hidden, np.nan, X), lambda filled: np.sqrt(((filled - X)[hidden] ** 2).mean())
+
+
 def scattered():
     from ppca_rs import Dataset, PPCAModel
 
-    rng = np.random.default_rng(0)
-    X = rng.standard_normal((5000, 15)) @ rng.standard_normal((15, 200))
-    X += 0.5 * rng.standard_normal(X.shape)
-    hidden = rng.random(X.shape) < 0.2
-    given = np.where(hidden, np.nan, X)
-
-    def rmse(filled):
-        return np.sqrt(((filled - X)[hidden] ** 2).mean())
+    given, rmse = with_holes(5000, 200, rank=15, noise=0.5, missing=0.2)
 
     def extrapolate(model):
         return model.extrapolate(Dataset(given)).numpy()
@@ -143,15 +145,7 @@ def alternating_least_squares(given, rank, iterations, ridge):
 
 
 def ratings():
-    rng = np.random.default_rng(0)
-    X = rng.standard_normal((1500, 5)) @ rng.standard_normal((5, 500))
-    X += 0.3 * rng.standard_normal(X.shape)
-    hidden = rng.random(X.shape) < 0.94
-    given = np.where(hidden, np.nan, X)
-
-    def rmse(filled):
-        return np.sqrt(((filled - X)[hidden] ** 2).mean())
-
+    given, rmse = with_holes(1500, 500, rank=5, noise=0.3, missing=0.94)
     heading("1,500×500, rank 5, 6% known: fit and complete", "RMSE: livepca / peer")
     theirs, peer = timed(lambda: alternating_least_squares(given, 5, 20, 1.0))
     for estimator in ESTIMATORS:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from livepca._linalg.dense import eigh, squared_norms
+from livepca._linalg.dense import eigh
 from livepca._missing.estimate import Estimate, estimate
 from livepca._missing.imputed import Imputation
 from livepca._missing.stream import Imputed, IncompleteStream
@@ -61,10 +61,10 @@ def _table(stages: list[Stage], width: int, unknown: Matrix | None) -> Store:
         cells = summary.cells(np.arange(summary.n_samples))
         rows[-len(cells) :, columns[new]] = cells[:, new]
         if not summary.exact:
-            lost[columns[new]] = (summary.moments.squares - squared_norms(summary.root().T))[new]
+            lost[columns[new]] = summary.as_thin_svd().unheld_squares()[new]
     if unknown is not None:
         rows[unknown[samples].nonzero()] = np.nan
-    return replace(table, chunks=(rows,), lost=lost.clip(0.0)).unwrapped()
+    return replace(table, chunks=(rows,), lost=lost).unwrapped()
 
 
 def _over_all(summary: Summary, columns: Indices, width: int) -> Estimate:

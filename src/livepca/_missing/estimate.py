@@ -107,7 +107,7 @@ def estimate(
         "Use an IncrementalPCA.",
         "Fit the model with --streaming.",
     )
-    pasts = [s for past in earlier for s in past.stages or [past] if s.summary.n_samples]
+    pasts = stages_of(earlier)
     origin = np.zeros(values.shape[1])
     for past in earlier:
         origin = np.where(past.n_known > 0, past.summary.moments.mean, origin)
@@ -166,6 +166,11 @@ def estimate(
     follows = final.all() and is_squared(summary) and is_large(summary)
     filler = gaussian.of_table(summary) if follows else None
     return Estimate(summary, n_known * alive, known * alive, final, factors, (), filler)
+
+
+def stages_of(earlier: Sequence[Estimate]) -> list[Estimate]:
+    """Return the stages that have rows. An estimate without stages is its own."""
+    return [s for past in earlier for s in past.stages or [past] if s.summary.n_samples]
 
 
 def _as_rows(past: Estimate, origin: Array) -> Rows:

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from livepca._linalg.blocks import to_dense
-from livepca._missing.estimate import Estimate
+from livepca._missing.estimate import Estimate, stages_of
 from livepca._missing.groups import equal_runs
 from livepca._missing.imputed import impute
 from livepca._stores import Policy, empty_summary
@@ -33,7 +33,7 @@ def with_stages(
     patterns, labels = np.unique(known | found.final, return_inverse=True, axis=0)
     if len(patterns) > _MOST_STAGES:
         return found
-    stages = [s for past in earlier for s in past.stages or [past] if s.summary.n_samples]
+    stages = stages_of(earlier)
     for pattern, rows in zip(patterns, equal_runs(labels.ravel()), strict=True):
         filled, imputation = impute(found.factors, values[rows], weights[rows])
         summary = empty_summary(Policy(), width).add_rows(filled, weights[rows])

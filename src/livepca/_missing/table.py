@@ -8,7 +8,6 @@ import numpy as np
 
 from livepca._errors import RefusedError, require_memory
 from livepca._linalg.blocks import is_sparse, side_by_side, stack, to_dense
-from livepca._linalg.dense import squared_norms
 from livepca._linalg.device import to_host
 from livepca._linalg.tolerances import LEAST_WEIGHT
 from livepca._missing.estimate import Estimate, estimate
@@ -169,10 +168,9 @@ class IncompleteTable(IncompleteStream):
     def merge_rows(self, other: Store) -> Store:
         other.weights  # noqa: B018  A store whose samples are elsewhere refuses this.
         other = other.with_policy(self.policy)
-        ours, theirs = (
-            self,
-            other if isinstance(other, IncompleteTable) else self.of(Estimate.of(other.summary)),
-        )
+        if not isinstance(theirs := other, IncompleteTable):
+            theirs = self.of(Estimate.of(other.summary))
+        ours = self
         if (ours.past.final != theirs.past.final).any():  # The smaller SVD gives up its rows.
             if ours.past.summary.n_samples < theirs.past.summary.n_samples:
                 ours = ours.keeping(np.flatnonzero(~ours.kept))
@@ -217,7 +215,7 @@ class IncompleteTable(IncompleteStream):
         if not len(samples):
             return replace(self, past=past, updated=None)
         if not summary.exact:
-            unheld = np.maximum(summary.moments.squares - squared_norms(summary.root().T), 0.0)
+            unheld = summary.as_thin_svd().unheld_squares()
             lost = lost + unheld * (1 - past.summary.moments.weight / summary.moments.weight)
         # Cutting off the SVD's rounding gives back equal values as equal, and 0 as 0.
         cells, norms = self.cells(samples), summary.as_thin_svd().max_norm
@@ -234,14 +232,19 @@ class IncompleteTable(IncompleteStream):
         return np.argsort(np.argsort(self.kept, kind="stable"))
 
     @property
+    def _known_estimate(self) -> Estimate | None:
+        """The `estimate`, if it costs nothing."""
+        return self.updated or vars(self).get("estimate")
+
+    @property
     def _followable(self) -> Estimate | None:
         """The estimate, if it costs nothing and can follow a small change."""
-        found = self.updated or vars(self).get("estimate")
+        found = self._known_estimate
         return found if found and found.filler else None
 
     def _warm(self) -> IncompleteTable:
         """Start the next estimate from this one, if it has been read."""
-        start = (found := self.updated or vars(self).get("estimate")) and next_start(found)
+        start = (found := self._known_estimate) and next_start(found)
         return replace(self, past=replace(self.past, factors=start)) if start else self
 
     def _beside(self, past: Estimate, columns: Matrix) -> IncompleteTable:

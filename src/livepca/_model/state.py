@@ -113,8 +113,8 @@ class State(NamedTuple):
 
     def for_reading(self) -> State:
         """Flush the rows, unless they have holes that more rows would fill much better."""
-        for_good = self.settings.streaming and self.settings.window is None
-        if for_good and self.buffer and self.buffer.incomplete and self.n_samples < _YOUNG:
+        holed = self.buffer and self.buffer.incomplete
+        if holed and self.settings.forgets_rows and self.n_samples < _YOUNG:
             return self
         state = self.flushed()
         store = state.store.for_reading()

@@ -134,6 +134,10 @@ class ThinSVD(CompleteStore):
         root = self.root()
         return np.asarray(root.T @ root)
 
+    def unheld_squares(self) -> Array:
+        """Return each feature's sum of squares that truncation has cut off."""
+        return np.maximum(self.moments.squares - squared_norms(self.root().T), 0.0)
+
     def cells(self, samples: Indices) -> Array:
         scores = self._left.at(samples).T * self.svd.values / np.sqrt(self.weights[samples, None])
         cells = np.asarray(self.svd.right.combine(scores))
@@ -299,8 +303,7 @@ class ThinSVD(CompleteStore):
         else:
             squares = squared_norms(svd.rows().T) * scale**2
             if not self.exact:
-                beyond = self.moments.squares - squared_norms(self.root().T)
-                squares += np.maximum(beyond, 0.0) * weights.sum() / self.moments.weight
+                squares += self.unheld_squares() * weights.sum() / self.moments.weight
             # A constant must not pick up the SVD's rounding, or it would seem to vary later.
             moments = self.moments.moved(shift * scale * varies, squares * varies, weights)
             before = None

@@ -10,6 +10,7 @@ from livepca._linalg import crossovers
 from livepca._linalg.blocks import is_sparse, materialised, to_dense
 from livepca._linalg.chunks import row_chunks
 from livepca._linalg.device import device_of, empty, to_host
+from livepca._linalg.tolerances import FLOAT32_OFFSET
 from livepca._model import State
 from livepca._model.spectrum import Spectrum
 from livepca._model.updates import add_samples, require_new
@@ -163,7 +164,7 @@ def _offsets_are_harmless(spectrum: Spectrum, values: Matrix) -> bool:
     moments = spectrum.summary.moments
     if values.dtype == np.float64:
         return moments.near_zero()
-    return _product_type(values) == values.dtype and moments.near_zero(4.0)
+    return _product_type(values) == values.dtype and moments.near_zero(FLOAT32_OFFSET)
 
 
 def _encode_uncentred(spectrum: Spectrum, values: Matrix) -> Array:
