@@ -114,10 +114,8 @@ def right_factors(policy: Policy, chunks: Chunks) -> tuple[ThinSVD | None, list[
     if lost and (row := mean_row(policy, moments)).any():
         svd = projected(svd.rows(), with_mean(svd, row).right.vectors(kept), row)
         # The uncentred table's next value is at most the centred one's last.
-        kept, bound = (
-            len(svd.values),
-            summary.bound.along("columns", summary.svd.values[kept - 1] ** 2),
-        )
+        bound = summary.bound.along("columns", summary.svd.values[kept - 1] ** 2)
+        kept = len(svd.values)
     svd = SVD(None, svd.values[:kept], Basis(svd.right.vectors(kept).copy()))
     return ThinSVD.of(policy, moments, svd, bound, sketch=sketch), part.fingerprints
 

@@ -15,8 +15,7 @@ class IncrementalPCA(LivePCA):
     ----------
     n_components : int, float, "auto" or None
         How many components to report, the share of variance to explain, or those above the noise.
-        With None the first
-        batch decides: the fewer of its rows and its columns.
+        With None the first batch decides: the fewer of its rows and its columns.
     copy : bool
         Has no effect: the input is never changed.
     batch_size : int or None

@@ -65,9 +65,8 @@ def _is_accurate(products: Array, sums: Array, squares: Array, count: int) -> bo
     if underflows or not np.isfinite(products).all():
         return False
     # Equal terms round the same way, which the diagonal shows.
-    if np.linalg.norm(products.diagonal() - squares) > tolerances.FLOAT32_BIAS * np.linalg.norm(
-        squares
-    ):
+    bias = np.linalg.norm(products.diagonal() - squares)
+    if bias > tolerances.FLOAT32_BIAS * np.linalg.norm(squares):
         return False
     norms = np.where(varies, np.sqrt(squares), 1.0)
     correlations = (products - np.outer(sums, sums / count)) / np.outer(norms, norms)

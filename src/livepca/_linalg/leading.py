@@ -53,9 +53,8 @@ def iteration_pays(values: Array, wanted: int | float, size: int, change: float 
     That fall must also not be small beside the squared norm of a `change` to come.
     """
     width = _width(count := _count(values, wanted))
-    if len(values) <= width or size < max(
-        crossovers.WARM_START_RATIO * width, crossovers.TINY_SCATTER
-    ):
+    least_size = max(crossovers.WARM_START_RATIO * width, crossovers.TINY_SCATTER)
+    if len(values) <= width or size < least_size:
         return False
     last, least = values[count - 1], tolerances.LEAST_EIGENVALUE * values[0]
     falls = values[width] < min(crossovers.FLAT_SPECTRUM * last, last - change / 2)

@@ -39,8 +39,8 @@ def improved(
 
 def leading_span(
     block: Block, rank: int, count: int, tolerance: float
-) -> tuple[Ritz, Callable[[], Array]]:
-    """Return `rank` left vectors, found in small blocks from a random start.
+) -> tuple[Array, bool, Callable[[], Array]]:
+    """Return `rank` left vectors from small random blocks, and whether they converged.
 
     Also return a function that multiplies them by the block, from the products made on the way.
     """
@@ -56,12 +56,13 @@ def leading_span(
 
     def images() -> Array:
         if not halves or multiplied != len(ritz.basis):
-            return np.asarray(ritz.vectors() @ block)
+            return np.asarray(span @ block)
         return combined(ritz.rotation, halves)
 
     start = probes(min(rank, crossovers.LANCZOS_BLOCK), len(block))
     ritz = _leading_pairs(multiply, start, rank, count, tolerance)
-    return ritz, images
+    span = ritz.vectors()
+    return span, ritz.converged, images
 
 
 def combined(coefficients: Array, blocks: list[Array]) -> Array:

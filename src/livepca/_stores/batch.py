@@ -78,10 +78,9 @@ class Batch:
         centred, block, wide = self.centred, self._block, len(self.centred) < self.centred.shape[1]
         assert isinstance(centred, ImplicitlyCentred) and self.truncation.rank
         rank, row = self.truncation.rank, self._mean_row
-        ritz, images = leading_span(
+        span, converged, images = leading_span(
             convert(block if wide else block.T), rank, self._count(rank), tolerance
         )
-        span = ritz.vectors()
         if block is centred:
             svd = within(span, images())
         elif wide:
@@ -94,7 +93,7 @@ class Batch:
             return self.by_lanczos(tolerance)
         lost *= 1 + float32 * tolerances.FLOAT32_VARIANCE
         # A value lies within its residual of the batch's, once no other can have been passed over.
-        resolved = ritz.converged and tolerance <= tolerances.REFINE_RESIDUAL
+        resolved = converged and tolerance <= tolerances.REFINE_RESIDUAL
         sharp = svd.values[: self._count(rank) * resolved]
         known = tolerance * sharp + tolerances.ACCURACY * svd.norm
         return svd if wide else svd.T, Bound(0.0, lost, "rows" if wide else "columns", known)

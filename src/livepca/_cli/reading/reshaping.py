@@ -41,8 +41,8 @@ def transposed(batch: Batch, options: Reading, expected: Expected) -> Batch:
 def _refuse_axis_as_sample(batch: Batch) -> None:
     """Wavelengths or gene numbers are the only column in order, or the only one of integers."""
     first, *others = batch.values.T[:10]
+    is_distinct = len(np.unique(first)) == batch.n_rows >= 6
     for has_sign in (is_sorted, lambda column: np.all(column % 1 == 0)):
-        is_distinct = len(np.unique(first)) == batch.n_rows >= 6
         if is_distinct and others and has_sign(first) and not any(map(has_sign, others)):
             name = batch.features[0]
             raise ValueError(
