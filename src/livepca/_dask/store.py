@@ -26,7 +26,7 @@ from livepca._missing.stream import Imputed
 from livepca._stores import Policy, Store, Summary, empty_summary
 from livepca._stores.bound import Bound
 from livepca._stores.centring import take_samples
-from livepca._stores.sketch import PROBES, Images, Sketch
+from livepca._stores.sketch import PROBES, Images, Sketch, random_rotation
 from livepca._stores.thin_svd import ThinSVD
 from livepca._types import Array, Indices, Matrix, Value
 
@@ -219,8 +219,6 @@ class DistributedStore(Value):
 
     def add_columns(self, values: Matrix) -> DistributedStore:
         """Fit the new columns alone, and put both sets of codes side by side: Algorithm 2."""
-        from scipy.stats import ortho_group  # Its import takes a while.
-
         fill = partial(filled_columns, codes=self.codes, factors=self.factors)
         other = _fitted(self.policy, chunks := self.codes.aligned(Chunks.of(values)), fill)
         ours, theirs = self.factors, other.factors
@@ -236,7 +234,7 @@ class DistributedStore(Value):
             sketch=(ours.sketch or theirs.sketch) and ours.sketched().widened(theirs.n_features),
         )
         # Both sides drew their probes alike, and a random rotation makes them independent.
-        turn, unheld = ortho_group.rvs(PROBES, random_state=ours.sketched().drawn), None
+        turn, unheld = random_rotation(ours.sketched().drawn + theirs.n_features), None
         if factors.sketch:
             unheld = np.hstack([self._unheld(other, turn), turn @ other._unheld(self, turn.T)])
         codes = self._codes_to_change().beside(other._codes_to_change(), turn)

@@ -181,7 +181,9 @@ class Sketch:
         """Take in other columns of the same samples. Each SVD stands in for its own table."""
         width, wide = svds[0].right.length, self.widened(svds[1].right.length)
         fresh = replace(wide, probes=wide.probes[:, width:], gains=wide.gains[width:])
-        other = other.carried(svds[1], weights, fresh._held(svds[1], weights), _turn(wide.drawn))
+        other = other.carried(
+            svds[1], weights, fresh._held(svds[1], weights), random_rotation(wide.drawn)
+        )
         if wide.images is None or other.images is None:
             return Sketch.unknown(len(wide.gains))
         ours, theirs, cross = wide.images.centred(), other.images.centred(), []
@@ -281,7 +283,7 @@ class Sketch:
             return 0.0
         cells = self.images.centred() * _roots(weights)
         held = svd.T.right.combine(svd.right.coordinates(self.probes) * svd.values)
-        like = _turn(self.drawn) @ (self.gram - _times(svd, cells))
+        like = random_rotation(self.drawn) @ (self.gram - _times(svd, cells))
         size *= math.sqrt(squared_norms(cells - held).sum() / (squared_norms(like).sum() or 1.0))
         return np.asarray(like * size)
 
@@ -320,7 +322,7 @@ def _normal(seed: int, count: int) -> Array:
     return np.random.default_rng([0x5CE7C4, seed]).standard_normal((PROBES, count))
 
 
-def _turn(seed: int) -> Array:
+def random_rotation(seed: int) -> Array:
     """Return a random rotation of the probes, which makes one sample independent of another."""
     rotation, triangle = np.linalg.qr(_normal(seed, PROBES))
     return np.asarray(rotation * np.sign(triangle.diagonal()))
