@@ -116,6 +116,8 @@ def test_what_is_no_table_is_refused_by_name(tmp_path, monkeypatch, capsys):
 def test_a_file_ten_times_the_memory_cap_fits(rng, tmp_path, monkeypatch, layout, estimators):
     """A sparse file would need to be a gigabyte to be ten times an AutoAssociator's codes."""
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")  # Each thread reserves address space.
+    # Otherwise glibc keeps freed chunks in its heap, by a quarter of the cap from run to run.
+    monkeypatch.setenv("MALLOC_MMAP_THRESHOLD_", str(1 << 20))
     part = np.maximum(low_rank(rng, 500, 3000, 2, 0.01), 0)
     repeats, path = 36 if layout == "dense" else 48, tmp_path / "large.h5ad"
     stack = np.vstack if layout == "dense" else scipy.sparse.vstack

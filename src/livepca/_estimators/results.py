@@ -99,6 +99,7 @@ def _applied(use: Use, state: State, X: Any, names: Any, index: Any) -> tuple[An
 
     chunks = X if hasattr(X, "shape") else map(noted, X)
     tables = read_chunks(chunks, names, None, state.settings.batch_size)
-    result = unwrapped(concatenate([use(state, table) for table in tables]))
+    # Unlike a loop, `map` lets go of each chunk before the next is read.
+    result = unwrapped(concatenate(list(map(partial(use, state), tables))))
     labelled = indexes and all(part is not None for part in indexes)
     return result, indexes[0].append(indexes[1:]) if labelled else index

@@ -44,11 +44,12 @@ class Tails(NamedTuple):
 
     @classmethod
     def of(cls, spectrum: Spectrum, subspace: Subspace, rows: Array, weights: Array) -> Tails:
-        """Score rows, in time order, that the model has learned."""
+        """Score rows, in time order, that the model has learned. They are overwritten."""
         moments, (components, leading, rest, counts) = spectrum.summary.moments, subspace
         rows = rows if spectrum.in_order else rows[:, spectrum.columns]
         rows = spectrum.gaussian.completed(to_host(rows))[0] if has_nan(rows) else rows
-        z = rows - moments.mean
+        z = rows.astype(np.float64, copy=False)
+        z -= moments.mean
         z *= math.sqrt(moments.weight / (spectrum.energy or 1.0)) / spectrum.summary.scale
         squares = to_host(z @ components.T) ** 2
         statistics = squares @ (1 / leading), squared_norms(z) - squares.sum(axis=1)

@@ -65,8 +65,8 @@ def read_chunks(
         if hasattr(part, "shape") and comes_in_chunks(part):
             share = share if constant else np.asanyarray(share)
             for rows in row_chunks(count, 1, batch_size or _run_length(part)):
-                cells, own = part[rows], (_cut(labels, rows), _cut(share, rows))
-                yield as_table(cells, columns, *own, first_row=start + rows.start)
+                own = _cut(labels, rows), _cut(share, rows)
+                yield as_table(part[rows], columns, *own, first_row=start + rows.start)
         else:
             yield as_table(part, columns, labels, share, keyed=keyed, first_row=start)
         start += count
