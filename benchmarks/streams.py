@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse
 from sklearn import decomposition
 
+from benchmarks.python311 import lsi, on_python311
 from benchmarks.spectra import Oracle, Result, across
 from benchmarks.timing import excess_errors, heading, row, timed
 from livepca import AutoAssociator, IncrementalPCA
@@ -101,20 +102,11 @@ def documents(count, width, length):
 
 
 def sparse_stream():
-    from gensim.models import LsiModel
-
     heading("A sparse stream", "Excess error: livepca / peer")
     X = documents(size := 20_000, size, 42)
     batches = batched(X, 2000)
-    columns = [scipy.sparse.csc_matrix(batch.T) for batch in batches]
-
-    def lsi():
-        model = LsiModel(id2word=dict(enumerate(range(size))), num_topics=20, random_seed=0)
-        for batch in columns:
-            model.add_documents(batch)
-        return model.projection.u[:, :20].T
-
-    ours, theirs = timed(lambda: stream(IncrementalPCA(20), batches)), timed(lsi)
+    ours = timed(lambda: stream(IncrementalPCA(20), batches))
+    theirs = on_python311(lsi, [(b.data, b.indices, b.indptr) for b in batches], size, 20)
     work = f"Sparse 20,000×20,000, {X.nnz / size**2:.1%} filled, batches of 2,000"
     row(work, "gensim (uncentred)", theirs[0], ours[0], excess_errors(X, ours[1], theirs[1]))
     tracemalloc.start()

@@ -7,6 +7,7 @@ import scipy.sparse
 from sklearn.decomposition import PCA
 
 from benchmarks.data import TABLES, data_folder
+from benchmarks.python311 import on_python311, ppca, rmse
 from benchmarks.timing import factor_table, heading, row, timed
 from livepca import AutoAssociator, IncrementalPCA
 
@@ -19,28 +20,15 @@ def run():
 
 
 def with_holes(count, width, rank, noise, missing):
-    """Return a table of low rank with scattered holes, and a function for their error."""
+    """Return a table of low rank with scattered holes, and the same without them."""
     rng = np.random.default_rng(0)
     X = rng.standard_normal((count, rank)) @ rng.standard_normal((rank, width))
     X += noise * rng.standard_normal(X.shape)
-    hidden = rng.random(X.shape) < missing
-    return np.where(hidden, np.nan, X), lambda filled: np.sqrt(((filled - X)[hidden] ** 2).mean())
+    return np.where(rng.random(X.shape) < missing, np.nan, X), X
 
 
 def scattered():
-    from ppca_rs import Dataset, PPCAModel
-
-    given, rmse = with_holes(5000, 200, rank=15, noise=0.5, missing=0.2)
-
-    def extrapolate(model):
-        return model.extrapolate(Dataset(given)).numpy()
-
-    def train(iterations):
-        dataset = Dataset(given)
-        model = PPCAModel.init(15, dataset)
-        for _ in range(iterations):
-            model = model.iterate(dataset)
-        return model
+    given, X = with_holes(5000, 200, rank=15, noise=0.5, missing=0.2)
 
     def fit(estimator):
         model = estimator(15).fit(given)
@@ -48,18 +36,13 @@ def scattered():
         return model
 
     heading("Unknown cells: 5,000×200, rank 15, 20% missing", "RMSE: livepca / peer")
-    # ppca-rs gets the fewest iterations that bring it within 0.1% of livepca's error, more often
-    # than not, since it starts at random.
-    target = 1.001 * rmse(fit(IncrementalPCA).complete(given))
-    medians = (np.median([rmse(extrapolate(train(n))) for _ in range(5)]) for n in range(1, 30))
-    needed = next((n for n, median in enumerate(medians, 1) if median <= target), 30)
-    theirs, peer = timed(lambda: train(needed), repeats=3)
+    target = 1.001 * rmse(fit(IncrementalPCA).complete(given), given, X)
+    needed, fitting, completing, theirs = on_python311(ppca, given, X, 15, target)
     for estimator in ESTIMATORS:
         ours, model = timed(lambda estimator=estimator: fit(estimator))
-        errors = f"{rmse(model.complete(given)):.4f} / {rmse(extrapolate(peer)):.4f}"
-        row(f"`{estimator.__name__}.fit`", f"ppca-rs, {needed} iterations", theirs, ours, errors)
-    theirs, ours = timed(lambda: extrapolate(peer))[0], timed(lambda: model.complete(given))[0]
-    row("`complete`", "ppca-rs", theirs, ours, errors)
+        errors = f"{rmse(model.complete(given), given, X):.4f} / {rmse(theirs, given, X):.4f}"
+        row(f"`{estimator.__name__}.fit`", f"ppca-rs, {needed} iterations", fitting, ours, errors)
+    row("`complete`", "ppca-rs", completing, timed(lambda: model.complete(given))[0], errors)
 
 
 def stocks(days=40):
@@ -145,13 +128,13 @@ def alternating_least_squares(given, rank, iterations, ridge):
 
 
 def ratings():
-    given, rmse = with_holes(1500, 500, rank=5, noise=0.3, missing=0.94)
+    given, X = with_holes(1500, 500, rank=5, noise=0.3, missing=0.94)
     heading("1,500×500, rank 5, 6% known: fit and complete", "RMSE: livepca / peer")
     theirs, peer = timed(lambda: alternating_least_squares(given, 5, 20, 1.0))
     for estimator in ESTIMATORS:
         ours, filled = timed(lambda estimator=estimator: estimator(5).fit(given).complete(given))
-        name, errors = f"`{estimator.__name__}`", f"{rmse(filled):.3f} / {rmse(peer):.3f}"
-        row(name, "Alternating least squares, 20 rounds", theirs, ours, errors)
+        errors = f"{rmse(filled, given, X):.3f} / {rmse(peer, given, X):.3f}"
+        row(f"`{estimator.__name__}`", "Alternating least squares, 20 rounds", theirs, ours, errors)
 
 
 def completion():
