@@ -154,6 +154,6 @@ def completion():
         for estimator in ESTIMATORS:
             model = estimator(20, standardize=np.ndim(scale) > 0).fit(train)
             filled, errors = model.complete(np.where(hidden, np.nan, test), return_std=True)
-            rmse = np.sqrt((((filled - test) / scale)[hidden] ** 2).mean())
+            error = np.sqrt((((filled - test) / scale)[hidden] ** 2).mean())
             covered = (np.abs(filled - test) <= 1.96 * errors)[hidden].mean()
-            print(f"| {name} | `{estimator.__name__}` | {rmse:.4g} | {covered:.1%} |")
+            print(f"| {name} | `{estimator.__name__}` | {error:.4g} | {covered:.1%} |")
