@@ -6,9 +6,9 @@ from sklearn.decomposition import PCA, TruncatedSVD
 from sklearn.feature_extraction.text import TfidfTransformer
 
 from benchmarks.data import TABLES, data_folder
-from benchmarks.spectra import Oracle, Result, across, shown
+from benchmarks.spectra import Oracle, Result, across
 from benchmarks.streams import batched, documents
-from benchmarks.timing import heading, row, timed
+from benchmarks.timing import heading, row, shown, timed
 from livepca import AutoAssociator, IncrementalPCA
 
 ESTIMATORS = IncrementalPCA, AutoAssociator

@@ -2,7 +2,7 @@
 
 from copy import deepcopy
 
-from benchmarks.timing import duration, heading, row, timed
+from benchmarks.timing import duration, heading, row, shown, timed
 from livepca import AutoAssociator, IncrementalPCA
 
 try:
@@ -56,8 +56,7 @@ def excess_error_of(*parts):
     def excess(components):
         vectors = torch.linalg.qr(components.double().T).Q
         held = sum(((piece - mean) @ vectors).square().sum() for piece in pieces())
-        error = float((squares.sum() - held) / squares[:-COMPONENTS].sum() - 1)
-        return f"{error:.0e}" if error > 1e-12 else "0"
+        return shown(float((squares.sum() - held) / squares[:-COMPONENTS].sum() - 1))
 
     return excess
 

@@ -6,9 +6,9 @@ import numpy as np
 from sklearn import decomposition
 
 from benchmarks.data import TABLES, data_folder
-from benchmarks.spectra import Oracle, Result, across, shown
+from benchmarks.spectra import Oracle, Result, across
 from benchmarks.streams import batched
-from benchmarks.timing import heading, row, timed
+from benchmarks.timing import heading, row, shown, timed
 from livepca import IncrementalPCA
 
 START = 4000
@@ -31,13 +31,9 @@ def in_turn(X, k=20, sizes=ROWS):
             timed(lambda m, b=batches: loop(m, b), lambda e=e: e(k).partial_fit(X[:START]), 2)
             for e in (IncrementalPCA, decomposition.IncrementalPCA)
         )
-        work, errors = (
-            f"{X.shape[1]:,} features, batches of {size}",
-            Oracle(X[: START + ROWS[size]]),
-        )
-        yield Result(
-            work, "scikit-learn", theirs / len(batches), ours / len(batches), errors.excess(V, W)
-        )
+        work = f"{X.shape[1]:,} features, batches of {size}"
+        errors = Oracle(X[: START + ROWS[size]]).excess(V, W)
+        yield Result(work, "scikit-learn", theirs / len(batches), ours / len(batches), errors)
 
 
 def other_reads(make):

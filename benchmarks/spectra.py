@@ -9,7 +9,7 @@ import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
 from sklearn.datasets import load_sample_images
 
-from benchmarks.timing import duration, factor_table
+from benchmarks.timing import duration, factor_table, shown
 
 
 def power_law(count: int, width: int) -> np.ndarray:
@@ -58,10 +58,6 @@ def across(title: str, accuracy: str, *contests: Callable[..., Iterator[Result]]
             print("| " + " | ".join([*results[0][:2], time, *ratios, errors]) + " |", flush=True)
             rows.append(results)
     return rows
-
-
-def shown(error: float) -> str:
-    return f"{error:.0e}" if error > 1e-12 else "0"
 
 
 class Oracle:

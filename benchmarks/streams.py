@@ -84,10 +84,8 @@ def window(make):
 
     ours, V = timed(roll, lambda: IncrementalPCA(10, window=1000).fit(X[:1000]))
     theirs, W = timed(refit)
-    work, times = (
-        "Window of 1,000×100, read every 10 rows",
-        (theirs / len(stops), ours / len(stops)),
-    )
+    work = "Window of 1,000×100, read every 10 rows"
+    times = theirs / len(stops), ours / len(stops)
     yield Result(work, "`PCA` refit", *times, Oracle(X[-1000:]).excess(V, W))
 
 

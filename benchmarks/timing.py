@@ -43,6 +43,10 @@ def duration(seconds: float) -> str:
     return f"{seconds * 1e6:.3g} µs"
 
 
+def shown(error: float) -> str:
+    return f"{error:.0e}" if error > 1e-12 else "0"
+
+
 def factor_table(count: int, width: int, seed: int = 0) -> np.ndarray:
     """Return a table of 50 factors of falling strength plus noise."""
     rng = np.random.default_rng(seed)
@@ -73,4 +77,4 @@ def excess_errors(X: Any, *candidates: np.ndarray) -> str:
     total = (X * X).sum() - X.shape[0] * mean @ mean
     least = total - best[: len(candidates[0])].sum()
     errors = [(total - (forward(V.T) ** 2).sum()) / least - 1 for V in candidates]
-    return " / ".join(f"{error:.0e}" if error > 1e-12 else "0" for error in errors)
+    return " / ".join(map(shown, errors))
