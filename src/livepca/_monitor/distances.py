@@ -61,7 +61,7 @@ def measure(metric: Metric, z: Array, averages: Array) -> tuple[Array, Array, Ar
             pass
     squares = np.vecdot(z @ metric.precision, z)
     scalars[:, 0] = statistics[0] = _logarithm(squares / metric.typical, unknown_share)
-    if len(far := np.flatnonzero(squares > metric.ceiling)):
+    if len(far := (squares > metric.ceiling).nonzero()[0]):
         width = metric.n_features
         z[far, :width] *= np.sqrt(metric.ceiling / squares[far])[:, None]
         z[far, width:] = z[far, width:].clip(-_LARGEST_RATE, _LARGEST_RATE)
@@ -78,6 +78,8 @@ def measure(metric: Metric, z: Array, averages: Array) -> tuple[Array, Array, Ar
 def moving_average(rows: Array, start: Array) -> Array:
     """Solve mₜ = (1 − w) mₜ₋₁ + w xₜ by matrix products on blocks. `rows` may be overwritten."""
     count, width = rows.shape
+    if count == 1:
+        return np.asarray(start + _WEIGHT * (rows - start))
     size = min(count, _BLOCK)
     if count % size:
         rows = np.concatenate([rows, np.zeros((-count % size, width))])

@@ -51,6 +51,8 @@ def with_rates(values: Array, readings: Readings, columns: Indices) -> Array:
 
 def _runs(continues: Mask, count: Array, before: Array) -> Array:
     """Return how much `count` has grown in each run of true cells; the first run adds `before`."""
+    if len(continues) == 1:
+        return np.concatenate([before, continues * (before + count[1:])])
     starts = np.concatenate([-before, continues * _OPEN + count[1:]])
     # A running maximum by doubling, which is over in a few steps when the runs are short.
     step = 1
