@@ -1,6 +1,7 @@
 """The rules of docs/contributing.md that a program can check."""
 
 import ast
+import inspect
 import re
 import sys
 from pathlib import Path
@@ -98,3 +99,10 @@ def test_adding_a_feature_stays_easy_to_follow(rng):
     X = low_rank(rng, 200, 32, 5, 0.3)
     model = AutoAssociator(5).fit(X[:, :30]).add_features(X[:, 30:31])
     assert len(functions_run(lambda: model.add_features(X[:, 31:]))) <= 70
+
+
+@pytest.mark.parametrize("name", ["AutoAssociator", "IncrementalPCA", "Monitor", "Network"])
+def test_public_methods_have_signatures(name):
+    """`signature` evaluates annotations, and so fails on a name imported only for type checks."""
+    methods = inspect.getmembers(getattr(livepca, name), inspect.isfunction)
+    assert [inspect.signature(method) for _, method in methods]

@@ -1,5 +1,8 @@
 """The network in other frameworks' terms. Only weights and feature names leave the model."""
 
+# These are public methods, and `inspect.signature` would look for `Network` here.
+from __future__ import annotations
+
 import json
 import os
 from collections import OrderedDict
