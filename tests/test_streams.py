@@ -1,5 +1,6 @@
 """Long streams: bounded memory, no drift, no look-ahead."""
 
+import gc
 import pickle
 import tracemalloc
 from itertools import pairwise
@@ -22,13 +23,18 @@ def peak_memory(work):
 
 
 @pytest.mark.parametrize(("width", "size"), [(40, 100), (2500, 60)])
-def test_memory_does_not_grow_with_the_rows(rng, width, size):
+def test_memory_does_not_grow_with_the_rows(rng, width, size, request):
     def run(batches):
         model = IncrementalPCA(2).fit(rng.standard_normal((size, width)) for _ in range(batches))
         model.components_  # noqa: B018
         sizes.append(len(pickle.dumps(model)))
 
+    # Python's caches and free lists are filled first, and a collection would empty the lists.
+    gc.disable()
+    request.addfinalizer(gc.enable)
     sizes = []
+    run(120)
+    sizes.clear()
     assert peak_memory(lambda: run(120)) < 1.1 * peak_memory(lambda: run(12))
     assert sizes[0] < 1.1 * sizes[1]
 
