@@ -151,9 +151,10 @@ def completion():
     print("|---|---|---|---|")
     for name, (train, test, scale) in tables.items():
         hidden = rng.random(test.shape) < 0.3
+        given = np.where(hidden, np.nan, test)
         for estimator in ESTIMATORS:
             model = estimator(20, standardize=np.ndim(scale) > 0).fit(train)
-            filled, errors = model.complete(np.where(hidden, np.nan, test), return_std=True)
-            error = np.sqrt((((filled - test) / scale)[hidden] ** 2).mean())
+            filled, errors = model.complete(given, return_std=True)
+            error = rmse(filled / scale, given, test / scale)
             covered = (np.abs(filled - test) <= 1.96 * errors)[hidden].mean()
             print(f"| {name} | `{estimator.__name__}` | {error:.4g} | {covered:.1%} |")

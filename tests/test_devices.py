@@ -287,8 +287,6 @@ def test_bad_input_is_named_and_changes_nothing(library, rng):
 
 
 def test_a_device_without_float64_is_refused(strict):
-    if "no_float64" not in str(strict.xp.__array_namespace_info__().devices()):
-        pytest.skip("this array-api-strict has no device without float64")
     X = strict.xp.ones((3, 2), dtype=strict.xp.float32, device=strict.xp.Device("no_float64"))
     with pytest.raises(ValueError, match="no float64"):
         AutoAssociator().fit(X)

@@ -141,9 +141,8 @@ class Spectrum:
         errors = self.components[:, self.columns] @ sketch.unheld(self.summary.svd).T
         with np.errstate(divide="ignore", invalid="ignore"):
             shares = _CAUTION * np.linalg.norm(errors / self.singular_values[:, None] ** 2, axis=1)
-        return np.asarray(
-            np.where(self.singular_values > 0, shares, np.inf if self.energy else 0.0)
-        )
+        at_zero = np.inf if self.energy else 0.0
+        return np.asarray(np.where(self.singular_values > 0, shares, at_zero))
 
     @cached_property
     def degrees_of_freedom(self) -> float:

@@ -181,9 +181,8 @@ class Sketch:
         """Take in other columns of the same samples. Each SVD stands in for its own table."""
         width, wide = svds[0].right.length, self.widened(svds[1].right.length)
         fresh = replace(wide, probes=wide.probes[:, width:], gains=wide.gains[width:])
-        other = other.carried(
-            svds[1], weights, fresh._held(svds[1], weights), random_rotation(wide.drawn)
-        )
+        turn = random_rotation(wide.drawn)
+        other = other.carried(svds[1], weights, fresh._held(svds[1], weights), turn)
         if wide.images is None or other.images is None:
             return Sketch.unknown(len(wide.gains))
         ours, theirs, cross = wide.images.centred(), other.images.centred(), []
