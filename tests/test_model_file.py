@@ -237,3 +237,13 @@ def test_a_save_clears_abandoned_drafts_and_spares_live_ones(path):
     abandoned.write_bytes(b"samples")
     model.save(path)
     assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_truncated_window_stays_refined(estimator, rng, tmp_path):
+    X = rng.standard_normal((400, 60))
+    batch = np.linalg.svd(X[100:] - X[100:].mean(axis=0), compute_uv=False)[:3]
+    model = estimator(3, rank=6, window=300).fit(X)
+    assert np.abs(model.singular_values_ / batch - 1).max() > 1e-3
+    model.refine(X[100:]).save(tmp_path / "model")
+    for copy in model, load(tmp_path / "model"), pickle.loads(pickle.dumps(model)):
+        assert np.abs(copy.singular_values_ / batch - 1).max() < 1e-9

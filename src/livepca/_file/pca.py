@@ -39,8 +39,8 @@ _BOUND = ("slack", "lost", "axis", "known")
 _SKETCH = ("gram", "probes", "gains", "drawn")
 _BATCH_MEANS = ("means", "count")
 _TAILS = ("beyond", "moments", "squared_weight")
-_TAILS_NOTE = "livepca.tails"
-"""They are a note, since a reader of version 1 passes over those."""
+_TAILS_NOTE, _REFINED_NOTE = "livepca.tails", "livepca.refined"
+"""They are notes, since a reader of version 1 passes over those."""
 _FACTORS = ("coefficients", "noise", "products", "squares", "groups", "designs")
 _KNOWN = ("n_known", "known_weight", "final")
 _KEPT = ("kept", "rows", "kept_weights", "lost")
@@ -81,6 +81,8 @@ def encode(state: State) -> Tree:
     if state.aligned_axes is not None:
         tree["aligned"] = state.aligned_axes
     if isinstance(store, Window):
+        if store.refined:
+            tree["notes"] = {**state.notes, _REFINED_NOTE: True}
         return {**tree, "window": {"rows": store.rows, "weights": store.weights}}
     if isinstance(store, Imputed):
         summary, doubt = store.filled, store.imputation.covariance
@@ -104,6 +106,7 @@ def decode(tree: Tree) -> State:
     if settings.window is not None:
         rows, weights = _values(tree.pop("window"), "rows", "weights")
         store = Window(policy, settings.window, estimate_window, (), weights).holding(rows, weights)
+        store = replace(store, refined=tree["notes"].pop(_REFINED_NOTE, False))
     elif "incomplete" in tree:
         store = _decode_incomplete(tree.pop("incomplete"), policy)
     else:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,6 +55,8 @@ class Window:
     inner: Store | None = None
     """The store of all the rows, once `for_reading` has made it."""
     start: Any = None
+    refined: bool = False
+    """Whether a truncated inner store is to be iterated to the batch result, as after `refit`."""
 
     exact = accepts_unknown = True
     distributed = False
@@ -62,7 +64,8 @@ class Window:
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the rows alone: the summaries may still hold rows that have left."""
         settings = self.policy, self.size, self.estimate
-        return Window, (*settings, (stack(self.chunks),), self.weights, self.complete_from)
+        rows = (stack(self.chunks),), self.weights, self.complete_from
+        return partial(Window, refined=self.refined), (*settings, *rows)
 
     def holding(self, rows: Matrix, weights: Array, middle: _Middle | None = None) -> Window:
         """Return a window of these rows. `middle`, if given, summarises some of them."""
@@ -115,6 +118,7 @@ class Window:
         if rest := [*_first(chunks, middle.start), *_without_first(chunks, middle.stop)]:
             weights = np.concatenate([self.weights[: middle.start], self.weights[middle.stop :]])
             inner = inner.add_rows(stack(rest), unless_uniform(weights))
+        inner = self._refitted(inner) if self.refined else inner
         return replace(self, chunks=chunks, middle=middle, inner=inner.for_reading())
 
     def cells(self, samples: Indices) -> Array:
@@ -148,7 +152,8 @@ class Window:
             raise other_table("its rows differ, or are in another order")
         if not self.complete:
             return self.holding(self.rows, self.weights)
-        return replace(window, inner=window.summary.fit(self.rows, unless_uniform(self.weights)))
+        inner = self._refitted(window.summary)
+        return replace(window, inner=inner, refined=not inner.exact)
 
     def add_columns(self, values: Matrix) -> Window:
         rows = side_by_side(self.rows, values)
@@ -213,7 +218,7 @@ class Window:
         return self._with(warm=True, weights=weights, middle=middle)
 
     def with_policy(self, policy: Policy) -> Window:
-        return replace(self, policy=policy, middle=None, inner=None)
+        return replace(self, policy=policy, middle=None, inner=None, refined=False)
 
     @cached_property
     def _inner(self) -> Store:
@@ -221,7 +226,11 @@ class Window:
 
     def _with(self, warm: bool = False, **fields: Any) -> Window:
         """Return another window, whose estimate starts from this one's only if `warm`."""
-        return replace(self, inner=None, start=self.start if warm else None, **fields)
+        start = self.start if warm else None
+        return replace(self, inner=None, start=start, refined=False, **fields)
+
+    def _refitted(self, summary: Summary) -> Summary:
+        return summary.fit(self.rows, unless_uniform(self.weights))
 
     def _editable(self) -> _Middle | None:
         """Return the middle, faded, if editing its scatter matrix is quicker than a refit."""
