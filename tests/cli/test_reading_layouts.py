@@ -365,6 +365,27 @@ def test_samples_that_nearly_add_up_by_chance_stay(read, kind, shape, label):
         np.testing.assert_array_equal(read(header + lines(labels, values)).values, values)
 
 
+def with_summary_column(name, summary):
+    """The samples as columns, and after them one that sums them up."""
+    columns = np.column_stack([VALUES.T, summary(VALUES, axis=0).round(2)])
+    return ",".join(["gene", *IDS[: len(VALUES)], name]) + "\n" + lines(ABC, columns)
+
+
+@pytest.mark.parametrize(("name", "summary"), [("Total", np.sum), ("Mean", np.mean)])
+def test_a_transposed_table_s_total_is_no_sample(read, capsys, name, summary):
+    content = with_summary_column(name, summary)
+    np.testing.assert_array_equal(read(content, transpose=True).values, VALUES)
+    assert name in capsys.readouterr().err
+    assert read(content, transpose=True, include=(name,)).n_rows == len(VALUES) + 1
+
+
+def test_a_transposed_total_under_another_name_is_refused(run):
+    Path("t.csv").write_text(with_summary_column("all", np.sum))
+    assert "--exclude 'all'" in run("fit t.csv -o m --transpose", status=1).err
+    assert f"{len(VALUES)} samples" in run("fit t.csv -o m --transpose --exclude all").err
+    assert f"{len(VALUES) + 1} samples" in run("fit t.csv -o m --transpose --include all").err
+
+
 def test_a_transposed_feature_may_be_the_sum_of_others(read):
     content = in_groups("Total", np.sum).replace("Total", "Total A", 1).replace("Total,", "B,", 1)
     assert "Total A" in read(content, transpose=True).features

@@ -14,6 +14,7 @@ from livepca._cli.reading.batch import Batch, as_text, column_as_text, stacked
 from livepca._cli.reading.edges import are_dates
 from livepca._cli.reading.grid import ROW_NAMES
 from livepca._cli.reading.names import Expected, refuse_repeats, respelled, unused
+from livepca._cli.reading.totals import without_total_columns
 from livepca._errors import listed, require_memory
 from livepca._tables.features import positional_names
 from livepca._types import Indices
@@ -35,7 +36,9 @@ def transposed(batch: Batch, options: Reading, expected: Expected) -> Batch:
     labels = pl.DataFrame({unused(ROW_NAMES, features): batch.features} if batch.named else {})
     rows, order = 1 + np.arange(len(batch.features)), labels.columns + features
     values = np.ascontiguousarray(batch.values.T)
-    return Batch(batch.source, rows, values, features, labels, order, bool(columns), reshaped=own)
+    turned = Batch(batch.source, rows, values, features, labels, order, bool(columns), reshaped=own)
+    all_samples = not batch.features or set(options.include).intersection(batch.features)
+    return turned if all_samples else without_total_columns(turned, batch.features)
 
 
 def _refuse_axis_as_sample(batch: Batch) -> None:

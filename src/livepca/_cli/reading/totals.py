@@ -6,8 +6,10 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import polars as pl
 
+from livepca._cli.console import say
 from livepca._cli.reading import edges
 from livepca._cli.reading.batch import Batch
+from livepca._errors import listed
 from livepca._types import Array, Mask
 
 _COLUMNS_TO_JUDGE, _ROWS_TO_JUDGE, _CLOSING_ROWS = 16, 100, 10
@@ -24,7 +26,9 @@ def without_totals(batches: Iterable[Batch], are_samples: bool) -> Iterator[Batc
     table = None
     for batch in batches:
         table = table or _Table(batch, are_samples)
-        if (samples := table.samples_of(batch)).n_rows:
+        samples, totals = table.split(batch)
+        edges.say_passed_over(batch.source, totals)
+        if samples.n_rows:
             yield samples
     if table and (row := min(table.doubted_rows(), default=0)):
         rest = f"{row + 1}:" if row == table.first.rows[0] else f":{row - 1}"
@@ -32,6 +36,20 @@ def without_totals(batches: Iterable[Batch], are_samples: bool) -> Iterator[Batc
             f"{batch.source}: row {row} seems to sum up other rows. Delete such rows, or pass "
             f"--rows {rest} to leave it out, or --rows :{batch.rows[-1]} if all are samples."
         )
+
+
+def without_total_columns(batch: Batch, names: list[str]) -> Batch:
+    """Do the same for a whole transposed table, whose rows were the file's columns `names`."""
+    samples, totals = (table := _Table(batch, True)).split(batch)
+    if row := min(table.doubted_rows(), default=0):
+        name = names[row - 1]
+        raise ValueError(
+            f"{batch.source}: column {name!r} seems to sum up other columns. Pass --exclude "
+            f"{name!r} if it does, or --include {name!r} if all are samples."
+        )
+    if totals:
+        say(f"{batch.source}: passed over the totals {listed(totals.values())}. See --include.")
+    return samples
 
 
 class _Table:
@@ -48,7 +66,8 @@ class _Table:
         self.totals: dict[int, int] = {}  # The count of samples above each, by its row.
         self.doubted, self.unproven = list[int](), list[int]()
 
-    def samples_of(self, batch: Batch) -> Batch:
+    def split(self, batch: Batch) -> tuple[Batch, dict[int, str]]:
+        """Return the samples, and the labels of the totals by their rows."""
         cells, done, totals = batch.values[:, :_COLUMNS_TO_JUDGE], 0, dict[int, str]()
         suspects = dict.fromkeys(_near_sums(cells) if batch is self.first else (), "")
         for at, label in sorted((suspects | _labelled(batch.labels[self.labels])).items()):
@@ -61,10 +80,10 @@ class _Table:
                     self.tops.append(self.tally)
                     self.totals[batch.rows[at]] = self.n_samples
         self._count(cells[done:])
-        edges.say_passed_over(batch.source, {batch.rows[at]: totals[at] for at in totals})
+        labels = {batch.rows[at]: label for at, label in totals.items()}
         batch = batch.take(np.delete(np.arange(batch.n_rows), list(totals))) if totals else batch
         self.last = batch if batch.n_rows else self.last
-        return batch
+        return batch, labels
 
     def doubted_rows(self) -> Iterator[int]:
         """At the table's end, yield the rows that were taken for samples but may be none."""
