@@ -365,6 +365,13 @@ def test_samples_that_nearly_add_up_by_chance_stay(read, kind, shape, label):
         np.testing.assert_array_equal(read(header + lines(labels, values)).values, values)
 
 
+def test_a_total_is_found_behind_columns_of_zeros(read):
+    values = np.pad(VALUES, ((0, 0), (20, 0)))
+    names = ",".join(["id", *(f"g{at}" for at in range(23))]) + "\n"
+    content = names + lines(IDS, values) + closing(Total=values.sum(axis=0))
+    np.testing.assert_array_equal(read(content).values, values)
+
+
 def with_summary_column(name, summary):
     """The samples as columns, and after them one that sums them up."""
     columns = np.column_stack([VALUES.T, summary(VALUES, axis=0).round(2)])

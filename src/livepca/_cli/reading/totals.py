@@ -10,7 +10,7 @@ from livepca._cli.console import say
 from livepca._cli.reading import edges
 from livepca._cli.reading.batch import Batch
 from livepca._errors import listed
-from livepca._types import Array, Mask
+from livepca._types import Array, Indices, Mask
 
 _COLUMNS_TO_JUDGE, _ROWS_TO_JUDGE, _CLOSING_ROWS = 16, 100, 10
 _SUMMARY = r"(?i)(\b|_)((sub)?total[es]?|sum(s|m?[ae])?|mean|average|avg)(\b|_)"
@@ -56,7 +56,10 @@ class _Table:
     """Keeps a tally of the samples, and holds each suspect row against it."""
 
     def __init__(self, first: Batch, are_samples: bool) -> None:
-        cells, labels = first.values[:, :_COLUMNS_TO_JUDGE], first.labels[:1, :_COLUMNS_TO_JUDGE]
+        # Zeros add up by chance, so the columns that are mostly zero come last.
+        filled = np.count_nonzero(first.values, axis=0).clip(max=1 + first.n_rows // 2)
+        self.columns = np.argsort(-filled, kind="stable")[:_COLUMNS_TO_JUDGE]
+        cells, labels = first.values[:, self.columns], first.labels[:1, :_COLUMNS_TO_JUDGE]
         self.first, self.last, self.are_samples = first, first, are_samples
         self.usual = cells[:: 1 + len(cells) // _ROWS_TO_JUDGE]
         # A word that the first sample has too is part of the samples' names.
@@ -68,7 +71,7 @@ class _Table:
 
     def split(self, batch: Batch) -> tuple[Batch, dict[int, str]]:
         """Return the samples, and the labels of the totals by their rows."""
-        cells, done, totals = batch.values[:, :_COLUMNS_TO_JUDGE], 0, dict[int, str]()
+        cells, done, totals = batch.values[:, self.columns], 0, dict[int, str]()
         suspects = dict.fromkeys(_near_sums(cells) if batch is self.first else (), "")
         for at, label in sorted((suspects | _labelled(batch.labels[self.labels])).items()):
             is_last = at == batch.n_rows - 1
@@ -93,10 +96,10 @@ class _Table:
             # A few rows under a total may be statistics; beside subtotals, any total is suspect.
             yield from [row] if n_below < min(_CLOSING_ROWS, n_above) else self.unproven
         if self.n_samples > 5:
-            top = self.first.values[:1, :_COLUMNS_TO_JUDGE]
+            top = self.first.values[:1, self.columns]
             if self.are_samples and _luck(top[0], [self.tally - _tally(top)]) < _VERY_RARE:
                 yield self.first.rows[0]
-            yield from _closing_summaries(self.last, self.tally, self.usual)
+            yield from _closing_summaries(self.last, self.columns, self.tally, self.usual)
 
     def _count(self, cells: Array) -> None:
         self.tally, self.n_samples = self.tally + _tally(cells), self.n_samples + len(cells)
@@ -137,9 +140,9 @@ def _near_sums(cells: Array) -> list[int]:
         ]
 
 
-def _closing_summaries(last: Batch, tally: Array, usual: Array) -> Iterator[int]:
+def _closing_summaries(last: Batch, columns: Indices, tally: Array, usual: Array) -> Iterator[int]:
     """Yield the last batch's rows that may be statistics, under any label or none."""
-    cells, rows = last.values[-_CLOSING_ROWS:, :_COLUMNS_TO_JUDGE], last.rows[-_CLOSING_ROWS:]
+    cells, rows = last.values[-_CLOSING_ROWS:, columns], last.rows[-_CLOSING_ROWS:]
     for at in range(len(rows)):
         above = tally - _tally(cells[at:])
         luck = min(_luck(cells[at], [above]), _luck(cells[at], [above], usual))
