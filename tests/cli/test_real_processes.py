@@ -167,3 +167,12 @@ def test_what_a_killed_command_leaves_is_gone_after_the_next(run, command, last_
     assert set(Path().glob("[!.]*")) == visible
     run(command)
     assert not hidden()
+
+
+def test_info_spells_out_names_that_the_locale_lacks(run, plant):
+    plant.add_prefix("°").to_csv("accents.csv")
+    run("fit accents.csv -o accents -k 2")
+    process = start("info accents", env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    out, _ = process.communicate(timeout=PATIENCE)
+    assert process.returncode == 0
+    assert "\\xb0" in out

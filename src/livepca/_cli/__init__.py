@@ -1,6 +1,7 @@
 """The `livepca` command."""
 
 import gc
+import io
 import os
 import sys
 import warnings
@@ -41,6 +42,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # What the imports make lasts as long as the process, so no garbage is sought in it.
         gc.disable()
         arguments = sys.argv[1:]
+        if isinstance(sys.stdout, io.TextIOWrapper):  # The locale may lack a name's letters.
+            sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings(), without_repeats():
             warnings.showwarning = lambda message, *_, **__: warn(_explained(message))
