@@ -372,15 +372,16 @@ def test_a_total_is_found_behind_columns_of_zeros(read):
     np.testing.assert_array_equal(read(content).values, values)
 
 
-def with_summary_column(name, summary):
-    """The samples as columns, and after them one that sums them up."""
-    columns = np.column_stack([VALUES.T, summary(VALUES, axis=0).round(2)])
-    return ",".join(["gene", *IDS[: len(VALUES)], name]) + "\n" + lines(ABC, columns)
+def with_summary_column(name, summary, at=12):
+    """The samples as columns, and among them one that sums them up."""
+    columns = np.insert(VALUES, at, summary(VALUES, axis=0).round(2), axis=0).T
+    return ",".join(["gene", *IDS[:at], name, *IDS[at:]]) + "\n" + lines(ABC, columns)
 
 
+@pytest.mark.parametrize("at", [0, 5, 12])
 @pytest.mark.parametrize(("name", "summary"), [("Total", np.sum), ("Mean", np.mean)])
-def test_a_transposed_table_s_total_is_no_sample(read, capsys, name, summary):
-    content = with_summary_column(name, summary)
+def test_a_transposed_table_s_total_is_no_sample(read, capsys, name, summary, at):
+    content = with_summary_column(name, summary, at)
     np.testing.assert_array_equal(read(content, transpose=True).values, VALUES)
     assert name in capsys.readouterr().err
     assert read(content, transpose=True, include=(name,)).n_rows == len(VALUES) + 1

@@ -41,8 +41,16 @@ def without_totals(batches: Iterable[Batch], are_samples: bool) -> Iterator[Batc
 def without_total_columns(batch: Batch, names: list[str]) -> Batch:
     """Do the same for a whole transposed table, whose rows were the file's columns `names`."""
     samples, totals = (table := _Table(batch, True)).split(batch)
-    if row := min(table.doubted_rows(), default=0):
-        name = names[row - 1]
+    doubted = set(table.doubted_rows())
+    # Unlike a row of totals, such a column may stand anywhere, so those left are tried at the end.
+    named = np.isin(samples.rows - 1, list(_labelled([pl.Series(names)])))
+    if named.any():
+        reordered = samples.take(np.argsort(named, kind="stable"))
+        others = _Table(reordered, True).split(reordered)[1]
+        samples = samples.take(np.flatnonzero(~np.isin(samples.rows, list(others))))
+        totals, doubted = totals | others, doubted.difference(others)
+    if doubted:
+        name = names[min(doubted) - 1]
         raise ValueError(
             f"{batch.source}: column {name!r} seems to sum up other columns. Pass --exclude "
             f"{name!r} if it does, or --include {name!r} if all are samples."
