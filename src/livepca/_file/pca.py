@@ -58,6 +58,7 @@ def version_of(tree: Tree) -> int:
 
 def encode(state: State) -> Tree:
     features, samples, store = state.features, state.samples, state.spectrum.store
+    notes = dict(state.notes)
     tree = {
         "settings": _described(state.settings, _SETTINGS),
         "wanted": store.policy.n_components,
@@ -70,19 +71,18 @@ def encode(state: State) -> Tree:
         "single": state.float32,
         "run_means": _described(state.batch_means.without_open_batch(), _BATCH_MEANS),
         "components": state.last_components if state.settings.signs == "stable" else None,
-        "notes": dict(state.notes),
+        "notes": notes,
     }
     if not state.holds_rows:
         tails = tails_of(state)
-        note = {key: np.asarray(getattr(tails, key)).tolist() for key in _TAILS}
-        tree["notes"] = {**state.notes, _TAILS_NOTE: note}
+        notes[_TAILS_NOTE] = {key: np.asarray(getattr(tails, key)).tolist() for key in _TAILS}
     if not state.settings.center:
         tree["center"] = False
     if state.aligned_axes is not None:
         tree["aligned"] = state.aligned_axes
     if isinstance(store, Window):
         if store.refined:
-            tree["notes"] = {**state.notes, _REFINED_NOTE: True}
+            notes[_REFINED_NOTE] = True
         return {**tree, "window": {"rows": store.rows, "weights": store.weights}}
     if isinstance(store, Imputed):
         summary, doubt = store.filled, store.imputation.covariance

@@ -218,7 +218,7 @@ class Window:
         return self._with(warm=True, weights=weights, middle=middle)
 
     def with_policy(self, policy: Policy) -> Window:
-        return replace(self, policy=policy, middle=None, inner=None, refined=False)
+        return self._with(warm=True, policy=policy, middle=None)
 
     @cached_property
     def _inner(self) -> Store:
